@@ -1,0 +1,1 @@
+"""Intensive-care time series."""

@@ -1,0 +1,80 @@
+"""From a stay's raw rows to a model's input: grid, scale, fill.
+
+Registered models embed this file, so it imports only NumPy and the standard library.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+MAX_STAY_DAYS = 366
+MAX_MINUTE = MAX_STAY_DAYS * 24 * 60
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A value outside [low, high] cannot be a measurement. "log" standardises ln(1 + value)."""
+
+    name: str
+    unit: str
+    low: float = -1e9
+    high: float = 1e9
+    scale: Literal["standard", "log", "none"] = "standard"
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Steps of equal length from admission. A value on a boundary joins the step that is `closed` there."""
+
+    variables: tuple[Variable, ...]
+    step_minutes: int
+    closed: Literal["left", "right"] = "left"
+    min_steps: int = 1
+
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> "Grid":
+        return cls(**{**fields, "variables": tuple(Variable(**variable) for variable in fields["variables"])})
+
+    @property
+    def names(self) -> list[str]:
+        return [variable.name for variable in self.variables]
+
+    @property
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        low, high = np.array([(variable.low, variable.high) for variable in self.variables], np.float32).T
+        return low, high
+
+    def columns_scaled_by(self, scale: str) -> np.ndarray:
+        return np.array([variable.scale == scale for variable in self.variables])
+
+    def measurements(self, values: np.ndarray) -> np.ndarray:
+        """(rows, variables) in float32, whatever the file's width, with NaN for impossible values."""
+        with np.errstate(over="ignore"):
+            values = values.astype(np.float32)
+        low, high = self.bounds
+        return np.where((values >= low) & (values <= high), values, np.float32(np.nan))
+
+    def place(self, minutes: np.ndarray, measurements: np.ndarray) -> np.ndarray:
+        """(steps, variables): each step's mean, logged where the variable asks for it, or NaN."""
+        position = minutes / self.step_minutes
+        steps = np.floor(position) if self.closed == "left" else np.maximum(np.ceil(position) - 1, 0)
+        shape = (max(int(steps.max()) + 1, self.min_steps), len(self.variables))
+        present = ~np.isnan(measurements)
+        cells = (steps.astype(np.int64)[:, None] * shape[1] + np.arange(shape[1]))[present]
+        totals = np.bincount(cells, measurements[present], minlength=shape[0] * shape[1])
+        with np.errstate(invalid="ignore"):
+            gridded = (totals / np.bincount(cells, minlength=len(totals))).reshape(shape)
+        logged = self.columns_scaled_by("log")
+        gridded[:, logged] = np.log1p(gridded[:, logged])
+        return gridded.astype(np.float32)
+
+
+def scale_and_fill(gridded: np.ndarray, mean: list[float], std: list[float]) -> np.ndarray:
+    """Standardise, then hold each value until the next. Before the first, a variable is 0: its mean."""
+    scaled = (gridded - np.array(mean, np.float32)) / np.array(std, np.float32)
+    missing = np.isnan(scaled)
+    if not missing.any():
+        return scaled
+    latest = np.maximum.accumulate(np.where(missing, 0, np.arange(len(scaled))[:, None]), axis=0)
+    return np.nan_to_num(np.take_along_axis(scaled, latest, axis=0))

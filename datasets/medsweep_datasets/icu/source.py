@@ -1,0 +1,69 @@
+"""What a reader of ICU files provides."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from medsweep_datasets.icu.preprocessing import MAX_MINUTE, MAX_STAY_DAYS, Grid
+from medsweep_datasets.raw.files import FileSearch, RawFile
+from medsweep_datasets.raw.tables import refuse_cell
+
+
+@dataclass(frozen=True)
+class RawStay:
+    id: str
+    minutes: np.ndarray  # (rows,) since admission
+    values: np.ndarray  # (rows, variables) in raw units, NaN where not measured
+    file: str
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    died: dict[str, bool]
+    simulated: bool = False
+
+
+@dataclass(frozen=True)
+class IcuSource:
+    name: str
+    grid: Grid
+    window: int
+    probe_hours: float
+    credit: str
+    stay_files: FileSearch
+    read_outcomes: Callable[[Path], Outcomes]
+    read_stays: Callable[[Path, Counter[str]], Iterator[RawStay]]  # counts what it drops, by reason
+
+
+def whole_number_ids(file: RawFile, cells: pd.Series) -> np.ndarray:
+    if (wrong := ~((cells % 1 == 0) & (cells.abs() < 2**53))).any():
+        refuse_cell(file, cells, wrong, "is not a whole-number id")
+    return cells.to_numpy(np.int64)
+
+
+def add_outcomes(died: dict[str, bool], file: RawFile, ids: pd.Series, deaths: pd.Series) -> None:
+    stays = whole_number_ids(file, ids).astype(str).tolist()
+    conflicts = [died.setdefault(stay, death) != death for stay, death in zip(stays, deaths, strict=True)]
+    if any(conflicts):
+        refuse_cell(file, ids, np.array(conflicts), "is listed both as alive and as dead")
+
+
+def stays_of_table(
+    file: RawFile,
+    table: pd.DataFrame,
+    ids: np.ndarray,
+    time: str,
+    units_per_minute: int,
+    names: Sequence[str],
+) -> Iterator[RawStay]:
+    """Group a table with a column for each variable into stays."""
+    minutes = table[time].to_numpy() / units_per_minute
+    if (wrong := ~((minutes >= 0) & (minutes <= MAX_MINUTE))).any():
+        refuse_cell(file, table[time], wrong, f"is not a time from admission to {MAX_STAY_DAYS} days after it")
+    values = table[list(names)].to_numpy()
+    for stay, rows in table.groupby(ids, sort=False).indices.items():
+        yield RawStay(str(stay), minutes[rows], values[rows], file.path)

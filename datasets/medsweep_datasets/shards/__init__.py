@@ -1,0 +1,1 @@
+"""The stored form of every data set: safetensors files and a manifest."""
