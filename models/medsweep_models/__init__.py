@@ -1,0 +1,8 @@
+"""Networks, losses, packs and metrics, and what the platform asks of a model."""
+
+from medsweep_models.protocols.inference import Inference
+from medsweep_models.protocols.pack import Pack, Packing
+from medsweep_models.protocols.recipe import Baseline, Objective, Recipe
+from medsweep_models.protocols.trial import Score, Trial
+
+__all__ = ["Baseline", "Inference", "Objective", "Pack", "Packing", "Recipe", "Score", "Trial"]

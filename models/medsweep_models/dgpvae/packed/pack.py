@@ -1,0 +1,140 @@
+"""Which trial sits in which slot, and how large the stack should be."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from medsweep_datasets import Shards
+from medsweep_datasets.shards.manifest import Split
+from medsweep_models.dgpvae.config import Config
+from medsweep_models.dgpvae.mortality import mortality_scores
+from medsweep_models.dgpvae.packed.cuda_graph import fastest_sound_stepper
+from medsweep_models.dgpvae.packed.stack import TERMS, Stack
+from medsweep_models.dgpvae.trial import PlainTrial
+from medsweep_models.dgpvae.windows import training_windows
+from medsweep_models.precision import matmul_dtype
+from medsweep_models.protocols.pack import Losses, Packing
+from medsweep_models.protocols.trial import Score, State
+
+_CPU_SLOTS = 4
+_MAX_GPU_SLOTS = 128
+_GPU_BYTES_PER_SLOT = 2**27
+_GRAPH_LATENTS = 32
+_GRAPH_SHRINK_FACTOR = 4
+
+_PER_SLOT_FIELDS = (
+    "beta",
+    "latent_dim",
+    "length_scales",
+    "kernel",
+    "cauchy_scale",
+    "hurst",
+    "posterior",
+    "learning_rate",
+    "gradient_clip",
+)
+
+
+@dataclass
+class _Member:
+    config: Config
+    seed: int
+    place: int | State  # its slot, or its state while it waits for one
+
+
+class StackedPack:
+    def __init__(self, config: Config, data: Shards, device: torch.device, may_compile: bool) -> None:
+        self.dtype = matmul_dtype(config.precision, device)
+        self._shared, self._data, self._device = shared_settings(config), data, device
+        self._graphed = may_compile and device.type == "cuda"
+        self._members: dict[str, _Member] = {}
+        self._stack = self._new_stack(slots=0, latents=1)
+        self._step: Callable[[], Tensor] | None = None
+
+    def add(self, key: str, config: Config, seed: int, state: State | None) -> None:
+        if state is None:
+            state = PlainTrial(config, self._data, seed, self._device).state()
+        self._members[key] = _Member(config, seed, state)
+
+    def remove(self, key: str) -> None:
+        del self._members[key]
+
+    def train(self, steps: int) -> dict[str, Losses]:
+        slots = self._seat_members()
+        if self._step is None:
+            self._step = fastest_sound_stepper(self._stack, self.dtype) if self._graphed else self._stack.stepper()
+        terms = torch.stack([self._step() for _ in range(steps)], dim=-1).cpu()
+        return {key: dict(zip(TERMS, terms[:, slot], strict=True)) for key, slot in slots.items()}
+
+    def score(self, keys: Sequence[str], split: Split) -> list[Score]:
+        slots = self._seat_members()
+        latents = max(self._members[key].config.latent_dim for key in keys)
+        encode = self._stack.encoder([slots[key] for key in keys], latents)
+        return mortality_scores(encode, self._shared, self._data, split, self._device)
+
+    def state(self, key: str) -> State:
+        member = self._members[key]
+        return self._stack.state(member.place, member.config) if isinstance(member.place, int) else member.place
+
+    def _seat_members(self) -> dict[str, int]:
+        if (size := self._best_size()) != (self._stack.slots, self._stack.latents):
+            for key, member in self._members.items():
+                member.place = self.state(key)
+            self._stack, self._step = self._new_stack(*size), None
+
+        slots = {key: member.place for key, member in self._members.items() if isinstance(member.place, int)}
+        free = iter(sorted(set(range(self._stack.slots)) - set(slots.values())))
+        for key, member in self._members.items():
+            if not isinstance(member.place, int):
+                slots[key] = next(free)
+                self._stack.put(slots[key], member.config, member.seed, member.place)
+                member.place = slots[key]
+        return slots
+
+    def _best_size(self) -> tuple[int, int]:
+        """An exact fit where a new stack costs milliseconds. Where it costs a compilation, one that lasts."""
+        slots, latents = (
+            len(self._members),
+            max(member.config.latent_dim for member in self._members.values()),
+        )
+        if not self._graphed:
+            return slots, latents
+        still_fits = slots <= self._stack.slots < _GRAPH_SHRINK_FACTOR * slots
+        return (
+            self._stack.slots if still_fits else _power_of_two_from(slots),
+            max(_GRAPH_LATENTS, self._stack.latents, _power_of_two_from(latents)),
+        )
+
+    def _new_stack(self, slots: int, latents: int) -> Stack:
+        windows = training_windows(self._shared, self._data, self._device)
+        return Stack(self._shared, windows, slots, latents, self.dtype)
+
+
+def shared_settings(config: Config) -> Config:
+    """The configuration with every field that a slot can have to itself reset."""
+    return replace(config, **{name: getattr(Config, name) for name in _PER_SLOT_FIELDS})
+
+
+def group(config: Config, device: torch.device) -> Hashable:
+    """A GPU pads every latent size into one graph. A CPU stacks only equal sizes.
+
+    There, padding costs more than stacking saves, and changes which matrix kernel runs and so its rounding.
+    """
+    return shared_settings(config), None if device.type == "cuda" else config.latent_dim
+
+
+def pack_size(device: torch.device) -> int:
+    if device.type != "cuda":
+        return _CPU_SLOTS
+    # Half of the memory is left for the data and for scoring.
+    affordable = torch.cuda.get_device_properties(device).total_memory // 2 // _GPU_BYTES_PER_SLOT
+    return min(_MAX_GPU_SLOTS, _power_of_two_from(affordable + 1) // 2 or 1)
+
+
+def _power_of_two_from(number: int) -> int:
+    return 1 << (number - 1).bit_length()
+
+
+PACKING = Packing(build=StackedPack, group=group, size=pack_size)

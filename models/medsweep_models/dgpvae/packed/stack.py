@@ -1,0 +1,142 @@
+"""A fixed number of slots at a fixed latent size: the tensors, and one training step for all of them."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache
+
+import torch
+from torch import Tensor
+
+from medsweep_models.dgpvae.config import Config
+from medsweep_models.dgpvae.draws import example_keys, standard_normal
+from medsweep_models.dgpvae.model import DGPVAE
+from medsweep_models.dgpvae.packed import networks, recurrence
+from medsweep_models.dgpvae.packed.adam import clipped_adam_update
+from medsweep_models.dgpvae.prior import prior_covariance
+from medsweep_models.dgpvae.trial import ADAM_MOMENTS
+from medsweep_models.dgpvae.windows import TrainingWindows
+from medsweep_models.protocols.trial import State
+
+TERMS = ("nll", "kl", "loss", "gradient_norm")
+
+# Vector instructions round a row's ragged end differently, which would make results depend on the slot.
+_ROW_ALIGNMENT = 64
+
+
+class Stack:
+    """A smaller model sits in the corner of its slot. The rest is zero, and masked, so it stays zero."""
+
+    def __init__(self, shared: Config, windows: TrainingWindows, slots: int, latents: int, dtype: torch.dtype) -> None:
+        self.slots, self.latents = slots, latents
+        self._shared, self._windows, self._dtype = shared, windows, dtype
+        self._shapes = _parameter_shapes(shared, windows.variables, latents)
+
+        def zeros(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
+            return torch.zeros(slots, *shape, dtype=dtype, device=windows.device)
+
+        self._sizes = [shape.numel() for shape in self._shapes.values()]
+        self._sizes.append(-sum(self._sizes) % _ROW_ALIGNMENT)
+        self._rows = {name: zeros(sum(self._sizes)) for name in ("weights", *ADAM_MOMENTS)}
+        self._steps, self._seeds = zeros(dtype=torch.int64), zeros(dtype=torch.int64)
+        self._betas, self._rates, self._clips, self._signed = (
+            zeros(),
+            zeros(),
+            zeros(),
+            zeros(dtype=torch.bool),
+        )
+        self._channel_mask = zeros(latents)
+        like = recurrence.Prior.of(torch.eye(windows.window, dtype=torch.float64))
+        self._prior = recurrence.Prior(*(zeros(latents, *part.shape, dtype=part.dtype) for part in like))
+
+    @property
+    def changed_by_training(self) -> list[Tensor]:
+        return [*self._rows.values(), self._steps]
+
+    def put(self, slot: int, config: Config, seed: int, state: State) -> None:
+        """In place, so that a captured CUDA graph trains the newcomer."""
+        for tensor in (*self._rows.values(), self._channel_mask, *self._prior):
+            tensor[slot] = 0
+        for name, corner in self._corners(slot, config).items():
+            corner.copy_(state[name])
+        self._steps[slot], self._seeds[slot] = int(state["steps"]), seed
+        self._betas[slot], self._signed[slot] = config.beta, config.posterior == "signed"
+        self._rates[slot], self._clips[slot] = config.learning_rate, config.gradient_clip
+
+        self._channel_mask[slot, : config.latent_dim] = 1
+        prior = recurrence.Prior.of(prior_covariance(config, self._windows.window))
+        for stacked, own in zip(self._prior, prior, strict=True):
+            stacked[slot, : config.latent_dim].copy_(own)
+
+    def state(self, slot: int, config: Config) -> State:
+        tensors = {"steps": self._steps[slot], **self._corners(slot, config)}
+        return {name: tensor.clone(memory_format=torch.contiguous_format) for name, tensor in tensors.items()}
+
+    def stepper(self, compile_with: Callable[[Callable], Callable] = lambda plain: plain) -> Callable[[], Tensor]:
+        """A function that trains every slot for one step and returns (TERMS, K)."""
+        losses, update = compile_with(self._losses), compile_with(clipped_adam_update)
+        weights, first, second = self._rows.values()
+
+        def step() -> Tensor:
+            tracked = weights.detach().requires_grad_()
+            terms = losses(tracked)
+            # Each slot's loss reaches only its own row, so even a NaN in the sum spoils no neighbour.
+            (gradient,) = torch.autograd.grad(terms[-1].sum(), tracked)
+            norms = update(weights, gradient, (first, second), self._steps, self._rates, self._clips)
+            return torch.cat([terms.detach(), norms[None]])
+
+        return step
+
+    def encoder(self, slots: list[int], latents: int) -> Callable[[Tensor], Tensor]:
+        """Posterior means in float32, for windows that all slots share: (N, T, D) -> (slots, N, T, Z)."""
+        *body, (weight, bias) = networks.encoder_layers(self._named(self._rows["weights"][slots]), ("mean",))
+        layers = [*body, (weight[:, :latents], bias[:, :latents])]
+
+        def encode(windows: Tensor) -> Tensor:
+            patches = networks.patches(windows.permute(2, 1, 0)[None], self._shared.conv_width)
+            means = networks.run(layers, patches.expand(len(slots), -1, -1))
+            return means.unflatten(2, (-1, len(windows))).permute(0, 3, 2, 1)
+
+        return encode
+
+    def _losses(self, rows: Tensor) -> Tensor:
+        config, steps, weights = self._shared, self._windows.window, self._named(rows)
+        keys = example_keys(self._seeds, self._steps, config.batch_size)
+        x, observed = (drawn.permute(0, 3, 2, 1).contiguous() for drawn in self._windows.draw(keys))
+
+        patches = networks.patches(x.to(self._dtype), config.conv_width)
+        outputs = networks.run(networks.encoder_layers(weights, ("mean", "bands")), patches)
+        mean, bands = outputs.unflatten(2, (steps, -1)).split([self.latents, 2 * self.latents], dim=1)
+        a, b = bands.unflatten(1, (-1, 2)).unbind(2)
+        diagonal, carry = recurrence.bands(a, b, self._signed)
+        noise = standard_normal(keys, self.latents, steps)
+        z, channel_kl = recurrence.sample_and_kl(mean, diagonal, carry, noise, self._prior)
+
+        z = z.flatten(2) * self._channel_mask[..., None]
+        decoded = networks.run(networks.decoder_layers(weights), z.to(self._dtype))
+        twice_nll = (decoded - x.flatten(2)).square() + math.log(2 * math.pi)
+        if config.skip_unobserved:
+            twice_nll = twice_nll * observed.flatten(2)
+        nll = twice_nll.sum((1, 2)) / (2 * config.batch_size)
+        kl = (channel_kl * self._channel_mask).sum(1)
+        return torch.stack([nll, kl, nll + self._betas * kl])
+
+    def _named(self, rows: Tensor) -> dict[str, Tensor]:
+        *pieces, _ = rows.split(self._sizes, dim=1)
+        return {
+            name: piece.unflatten(1, shape) for (name, shape), piece in zip(self._shapes.items(), pieces, strict=True)
+        }
+
+    def _corners(self, slot: int, config: Config) -> State:
+        shapes = _parameter_shapes(self._shared, self._windows.variables, config.latent_dim)
+        return {
+            f"{kind}.{name}": padded[(slot, *map(slice, shapes[name]))]
+            for kind, rows in self._rows.items()
+            for name, padded in self._named(rows).items()
+        }
+
+
+@lru_cache(maxsize=256)
+def _parameter_shapes(shared: Config, variables: int, latents: int) -> dict[str, torch.Size]:
+    model = DGPVAE(replace(shared, latent_dim=latents, length_scales=(1.0,)), variables, window=2)
+    return {name: weight.shape for name, weight in model.named_parameters()}

@@ -1,0 +1,31 @@
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from torch import Tensor, nn
+
+from medsweep_models.protocols.trial import Score
+
+
+@dataclass(frozen=True)
+class Inference:
+    """What a registered model is made from.
+
+    network: takes one tensor, of any size along `dynamic_axes`, and gives one. It is exported as ONNX.
+    network_input: a made-up input for it.
+    rescore: the validation score, computed through the `predict` of the model as loaded back.
+    wrapper: a class built as `wrapper(run_network, settings)`, whose `predict` takes raw input. Its file,
+        and the files of ours that it imports names from, are embedded, and must not import torch.
+        Without one, `predict` takes and gives the network's arrays.
+    input_example: a made-up DataFrame, array or dict of arrays for the wrapper.
+    card: Markdown on what goes in and what comes out.
+    """
+
+    network: nn.Module
+    network_input: Tensor
+    rescore: Callable[[Callable[[Any], Any]], Score]
+    dynamic_axes: tuple[int, ...] = (0,)
+    wrapper: type | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+    input_example: Any = None
+    card: str = ""

@@ -1,0 +1,59 @@
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from medsweep_datasets import Shards
+from medsweep_datasets.shards.manifest import Split
+from medsweep_models.protocols.inference import Inference
+from medsweep_models.protocols.pack import Packing
+from medsweep_models.protocols.trial import Score, Trial
+
+
+@dataclass(frozen=True)
+class Objective:
+    """A metric that may rank trials. It must contain no swept weight, so it is never a loss.
+
+    statistic: the metric from `Score.per_patient`, for bootstrap intervals. Its tensors have patients on
+        the last axis and resamples on the first. By default, the mean of the entry with this name.
+    """
+
+    name: str
+    direction: Literal["max", "min"]
+    statistic: Callable[[Mapping[str, Tensor]], Tensor] | None = None
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """A score that needs no training, given the winner's configuration, the data, a seed and a device."""
+
+    name: str
+    score: Callable[[Any, Shards, int, torch.device, Split], Score]
+    seeded: bool = True
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A model, as a sweep sees it.
+
+    config: a frozen dataclass with defaults, which raises ValueError for values that make no sense.
+    objectives: the first is the default.
+    build: a plain trial, from a configuration, the data, a seed and a device.
+    check: raises InputError if a configuration cannot train on the data. It reads only the manifest.
+    paper: the published settings, which are confirmed beside the finalists and may win.
+    task: the fields that change the problem. They cannot be swept, and join the registered model's name.
+    inference: without it, a sweep keeps the winner's weights and registers nothing.
+    """
+
+    name: str
+    config: type
+    objectives: tuple[Objective, ...]
+    build: Callable[[Any, Shards, int, torch.device], Trial]
+    check: Callable[[Any, Shards], None] | None = None
+    packing: Packing | None = None
+    paper: Mapping[str, Any] | None = None
+    task: tuple[str, ...] = ()
+    baselines: tuple[Baseline, ...] = ()
+    inference: Callable[[Any], Inference] | None = None

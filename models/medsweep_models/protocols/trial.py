@@ -1,0 +1,33 @@
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from torch import Tensor
+
+from medsweep_datasets.shards.manifest import Split
+
+State = dict[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Score:
+    """`metrics` go to MLflow. `per_patient` has a value for each of `patients`, and stays in storage."""
+
+    metrics: dict[str, float]
+    patients: Sequence[str] = ()
+    per_patient: dict[str, Tensor] = field(default_factory=dict)
+
+
+class Trial(Protocol):
+    """One model in training. What it does must depend only on its configuration, seed and data."""
+
+    def step(self) -> Mapping[str, Tensor | float]:
+        """Make one update, and return each loss term. A term that is not finite ends the trial."""
+
+    def score(self, split: Split) -> Score:
+        """Every objective of the recipe. Scoring must leave training as it was."""
+
+    def state(self) -> State:
+        """All that `load` needs to go on as if never stopped: weights, optimiser, step count."""
+
+    def load(self, state: State) -> None: ...
