@@ -1,0 +1,3 @@
+from medsweep.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""The `medsweep` command, and the flags of a sweep script. Heavy libraries are imported late."""

@@ -1,0 +1,21 @@
+"""The `medsweep` command."""
+
+from medsweep.cli import data_commands, model_commands, sweep_commands
+from medsweep.cli.exits import new_app, run_and_exit
+
+app = new_app()
+app.command()(data_commands.prepare)
+app.command()(data_commands.simulate)
+app.command("list")(sweep_commands.list_sweeps)
+app.command()(sweep_commands.status)
+app.command()(sweep_commands.ui)
+app.command()(model_commands.predict)
+
+
+@app.callback(no_args_is_help=True)
+def about() -> None:
+    """Prepare data, follow sweeps and use their models. To start a sweep, run its script in sweeps/."""
+
+
+def main() -> None:
+    run_and_exit(app)

@@ -1,0 +1,85 @@
+"""The command line of a sweep script."""
+
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NoReturn
+
+from typer import Option
+
+from medsweep.cli.exits import new_app, run_and_exit
+from medsweep.cli.planning import default_preset, make_plan, preset_budget
+from medsweep_datasets import InputError
+
+if TYPE_CHECKING:
+    from medsweep.sweep import Sweep
+
+
+def _option(panel: str, help: str, *names: str, **settings: Any) -> Any:
+    return Option(*names, help=help, rich_help_panel=panel, **settings)
+
+
+def run_script(sweep: "Sweep") -> NoReturn:
+    app = new_app()
+    objectives = ", ".join(objective.name for objective in sweep.recipe.objectives)
+
+    @app.command(help=f"Sweep {sweep.recipe.name}, test the winner and register it. The same command resumes.")
+    def main(
+        data: Annotated[
+            str, _option("What", "A DVC output (NAME or NAME@GIT_REV), a folder or URI of shards, or demo.")
+        ] = sweep.data,
+        assignments: Annotated[
+            list[str] | None, _option("What", "Fix a setting. May be repeated.", "--set", metavar="KEY=VALUE")
+        ] = None,
+        objective: Annotated[str | None, _option("What", f"What ranks trials: {objectives}.")] = None,
+        search: Annotated[Literal["random", "tpe"] | None, _option("What", "How to draw configurations.")] = None,
+        seed: Annotated[int, _option("What", "Seeds the draws and the trials.", min=0, max=2**31 - 1)] = 0,
+        name: Annotated[str | None, _option("What", "By default, the script's name and a hash of the sweep.")] = None,
+        preset: Annotated[str, _option("Budget", f"One of: {', '.join(sweep.presets)}.")] = default_preset(sweep),
+        trials: Annotated[int | None, _option("Budget", "Configurations to draw. More extends a sweep.", min=1)] = None,
+        steps: Annotated[
+            int | None, _option("Budget", "The longest trial's steps. Rungs scale with it.", min=1)
+        ] = None,
+        confirm: Annotated[
+            int | None, _option("Budget", "Fresh seeds for each finalist; 0 skips.", min=0, metavar="SEEDS")
+        ] = None,
+        no_test: Annotated[bool, _option("Budget", "Stop before the test split is opened.", "--no-test")] = False,
+        device: Annotated[Literal["auto", "cpu", "cuda"], _option("Where", "auto takes CUDA if it is there.")] = "auto",
+        pack: Annotated[
+            int | None,
+            _option("Where", "Trials on each worker at once. By default, what suits it.", min=1, max=4096),
+        ] = None,
+        trial: Annotated[
+            str | None, _option("Other", "Rerun one trial in this process, without Ray.", metavar="ID")
+        ] = None,
+        resume_anyway: Annotated[
+            bool, _option("Other", "Resume the sweep --name although its code changed.", "--resume-anyway")
+        ] = False,
+        log_examples: Annotated[
+            bool, _option("Other", "Send single patients' scores to MLflow.", "--log-examples")
+        ] = False,
+    ) -> None:
+        if resume_anyway and name is None:
+            raise InputError("--resume-anyway needs the sweep's --name, which `medsweep list` shows.")
+        plan = make_plan(
+            sweep,
+            data,
+            preset_budget(sweep, preset).overridden(trials, steps, confirm),
+            assignments or [],
+            objective,
+            search=search or sweep.search,
+            seed=seed,
+            name=name,
+            device=device,
+            pack=pack,
+            test=not no_test,
+            resume_anyway=resume_anyway,
+            log_examples=log_examples,
+        )
+        if trial is None:
+            from medsweep.stages.run import run_sweep
+
+            run_sweep(plan)
+        else:
+            from medsweep.stages.rerun import rerun_trial
+
+            rerun_trial(plan, trial)
+
+    run_and_exit(app)

@@ -1,0 +1,97 @@
+import json
+import os
+import sys
+from datetime import datetime
+from typing import Annotated
+
+from typer import Argument, Option
+
+from medsweep import settings
+from medsweep.display.console import say, say_table
+from medsweep.display.results import leaders_table, tally
+from medsweep.display.summary import print_outcome
+from medsweep.errors import SweepError
+from medsweep.journal import status as journals
+from medsweep.storage.layout import storage_root, sweep_folder
+from medsweep_datasets.errors import InputError
+
+
+def list_sweeps() -> None:
+    """List the sweeps in the storage, oldest first."""
+    rows = []
+    for name in journals.sweep_names():
+        try:
+            state = journals.read_state(name)
+        except (InputError, SweepError):  # `status` says why; one bad journal must not hide the rest
+            rows.append([name, "unreadable", "", "", "", ""])
+            continue
+        score = state.model_score("validation")
+        rows.append(
+            [
+                name,
+                journals.liveness(state),
+                str(len(state.search_trials)),
+                "" if score is None else f"{state.objective} {score:.3f}",
+                state.registered.model_uri if state.registered else "",
+                f"{datetime.fromtimestamp(state.created.time):%Y-%m-%d %H:%M:%S}",
+            ]
+        )
+    if rows:
+        say_table(
+            [
+                ["name", "state", "trials", "validation", "model", "created"],
+                *sorted(rows, key=lambda row: row[-1]),
+            ]
+        )
+    else:
+        say(f"There are no sweeps in {storage_root()} yet.")
+
+
+def status(
+    name: Annotated[str, Argument(help="As `medsweep list` shows it.")],
+    as_json: Annotated[bool, Option("--json", help="Every trial, for programs.")] = False,
+) -> None:
+    """Show a sweep's state, leaders and results."""
+    state = journals.read_state(name)
+    if as_json:
+        print(json.dumps(journals.status(state), indent=1))
+        return
+    liveness = journals.liveness(state)
+    say(f"{name} is {liveness}: {tally(state.search_trials)}")
+    if state.leaders():
+        say_table(leaders_table(state))
+    if "validation" in state.results:
+        print_outcome(state, sweep_folder(name))
+    if state.ended and state.ended.error:
+        say(state.ended.error)
+    if liveness == "interrupted" and state.started:
+        say(f"Resume it with:\n  {state.started.command}")
+
+
+def ui(port: Annotated[int, Option(min=1, max=65535)] = 5000) -> None:
+    """Serve MLflow's pages for your sweeps, to this machine only."""
+    uri = settings.tracking_uri()
+    if uri.startswith("http"):
+        say(f"Your MLflow server has its own pages: {settings.without_passwords(uri)}")
+        return
+    settings.home().mkdir(parents=True, exist_ok=True)
+    say(f"Open http://127.0.0.1:{port} in a browser. Ctrl-C stops it.")
+    command = [
+        sys.executable,
+        "-m",
+        "mlflow",
+        "server",
+        "--host",
+        "127.0.0.1",
+        "--port",
+        str(port),
+        "--workers",
+        "1",
+    ]
+    environment = {
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # processes for features that sweeps do not use
+        **os.environ,
+        "MLFLOW_BACKEND_STORE_URI": uri,
+        "MLFLOW_ARTIFACTS_DESTINATION": str(settings.home() / "mlflow-artifacts"),
+    }
+    os.execve(sys.executable, command, environment)

@@ -1,0 +1,51 @@
+"""A sweep's state as rows of text."""
+
+from collections import Counter
+from collections.abc import Iterable
+from statistics import fmean, stdev
+from typing import Any
+
+from medsweep.journal.state import SweepState, TrialRecord
+
+
+def title_of(state: SweepState) -> str:
+    return (
+        f"{state.objective} on {state.created.data_name}: mean ± sd over seeds [95% bootstrap interval over patients]"
+    )
+
+
+def results_table(state: SweepState) -> list[list[str]]:
+    splits = [split for split in ("validation", "test") if split in state.results]
+    names = dict.fromkeys(name for split in splits for name in state.results[split].rows)
+    rows = [["", *splits]]
+    for name in names:
+        results = [state.results[split].rows.get(name) for split in splits]
+        rows.append([name, *(_score(result) if result else "" for result in results)])
+    return rows
+
+
+def leaders_table(state: SweepState, count: int = 5) -> list[list[str]]:
+    swept = state.created.swept
+    rows = [["trial", "state", "rung", state.objective, *swept]]
+    for trial in state.leaders()[:count]:
+        settings = [setting(trial.drawn.config.get(name)) for name in swept]
+        rows.append([trial.id, trial.state, str(trial.scored_at), f"{trial.score:.4f}", *settings])
+    return rows
+
+
+def tally(trials: Iterable[TrialRecord]) -> str:
+    counts = Counter(trial.state for trial in trials)
+    states = ("running", "completed", "pruned", "diverged", "failed")
+    return ", ".join(f"{counts[state]} {state}" for state in states if counts[state]) or "no trials yet"
+
+
+def setting(value: Any) -> str:
+    if isinstance(value, list):
+        return ",".join(map(setting, value)) if len(value) <= 4 else f"{setting(value[0])}..{setting(value[-1])}"
+    return f"{value:.3g}" if isinstance(value, float) else str(value)
+
+
+def _score(result: dict[str, Any]) -> str:
+    values, interval = result["values"], result["interval"]
+    spread = f" ± {stdev(values):.3f}" if len(values) > 1 else ""
+    return f"{fmean(values):.3f}{spread}" + (f" [{interval[0]:.3f}, {interval[1]:.3f}]" if interval else "")

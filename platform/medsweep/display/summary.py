@@ -1,0 +1,54 @@
+"""What a sweep says before it trains, and when it is over."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from medsweep import settings
+from medsweep.display.console import say, say_table
+from medsweep.display.results import results_table, setting, tally, title_of
+from medsweep.journal.facts import PAPER
+from medsweep.journal.state import SweepState
+from medsweep.storage.folder import Folder
+
+if TYPE_CHECKING:
+    from medsweep.plan import Plan
+
+
+def print_heading(plan: "Plan", state: SweepState, sweep: Folder, is_new: bool) -> None:
+    budget, manifest = plan.budget, plan.data.manifest
+    patients = " / ".join(f"{len(ids):,}" for ids in manifest.splits.values())
+    confirmation = f"the best {budget.finalists} again on {budget.seeds} seeds" if budget.seeds else "no confirmation"
+    say(f"Sweep {state.created.name}" + ("" if is_new else f", resumed with {tally(state.trials.values())}"))
+    say(f"  code     {Path(__file__).parents[1]}")
+    say(f"  data     {manifest.name} ({manifest.digest[:8]}), {patients} patients in train / validation / test")
+    say(f"  storage  {sweep}")
+    say(f"  tracker  {settings.without_passwords(settings.tracking_uri())}")
+    say(f"  budget   {budget.trials} trials, scored at steps {', '.join(map(str, budget.rungs))}; {confirmation}")
+
+
+def print_outcome(state: SweepState, sweep: Folder) -> None:
+    assert state.chosen
+    trial = state.trials[state.chosen.model_trial]
+    winner = "the paper's configuration" if state.chosen.candidate == PAPER else state.chosen.candidate
+    values = " ".join(f"{name}={setting(trial.drawn.config.get(name))}" for name in state.created.swept)
+    say(f"\nSearch: {tally(state.search_trials)}")
+    if broken := [trial for trial in state.trials.values() if trial.state in ("diverged", "failed")]:
+        say(f"{broken[0].id} {broken[0].state}: {(broken[0].reports[-1].error or '').strip().splitlines()[-1]}")
+    say(f"Winner: {winner}  {values}\n")
+    say(title_of(state))
+    say_table(results_table(state))
+    say()
+
+    if "test" not in state.results:
+        say("This winner has not seen the test split. Run the sweep without --no-test to test and register it.")
+        return
+    say(f"Openings of this test split, by all sweeps in this storage: {state.results['test'].openings}.")
+    if not state.registered:
+        say(f"No model is registered. The winner's weights are in {sweep}/checkpoints/{trial.id}.")
+        return
+    say(f"Registered {state.registered.model_uri}. {state.registered.champion}")
+    say("Compare the trials with `medsweep ui`. Load the model with:")
+    tracker = settings.without_passwords(settings.tracking_uri())
+    say(
+        f"  import mlflow; mlflow.set_tracking_uri({tracker!r}); model = mlflow.pyfunc.load_model({state.registered.model_uri!r})"
+    )

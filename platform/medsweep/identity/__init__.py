@@ -1,0 +1,1 @@
+"""What makes two runs the same sweep, and where a result came from."""

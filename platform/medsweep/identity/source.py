@@ -1,0 +1,87 @@
+"""A hash of a recipe's code: the files that define it, and those that they import, short of libraries."""
+
+import ast
+import hashlib
+import importlib.util
+import inspect
+import sys
+import sysconfig
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from medsweep_models import Recipe
+
+# Data is covered by its digest, and upgrading the platform must not orphan a sweep.
+_NOT_MODEL_CODE = ("medsweep", "medsweep_datasets", "medsweep_models.protocols")
+
+
+def source_hash(recipe: Recipe) -> str:
+    parts = [
+        recipe.config,
+        recipe.build,
+        recipe.check,
+        recipe.inference,
+        recipe.packing and recipe.packing.build,
+    ]
+    roots = {_module_of(part) for part in (*parts, *(baseline.score for baseline in recipe.baselines)) if part}
+    own_packages = {"medsweep_models", *(root.partition(".")[0] for root in roots)}
+
+    texts: dict[str, str] = {}
+    waiting, seen = list(roots), set(roots)
+    while waiting:
+        module = waiting.pop()
+        file = _file_of(module, own_packages)
+        if file is not None:
+            texts[module] = file.read_text(encoding="utf-8")
+            package = module if file.name == "__init__.py" else module.rpartition(".")[0]
+            found = set(_imports(texts[module], package)) - seen
+            seen |= found
+            waiting += found
+    # Names and paths stay out: the same code is the same sweep in an uploaded copy of the tree.
+    return hashlib.sha256("\0".join(sorted(texts.values())).encode()).hexdigest()
+
+
+def _module_of(part: Any) -> str:
+    return _module_of(part.func) if isinstance(part, partial) else inspect.unwrap(part).__module__
+
+
+def _file_of(module: str, own_packages: set[str]) -> Path | None:
+    if module == "medsweep_models" or any(f"{module}.".startswith(f"{name}.") for name in _NOT_MODEL_CODE):
+        return None
+    top = module.partition(".")[0]
+    if top not in own_packages and _is_library(_origin(top)):
+        return None
+    origin = _origin(module)
+    return origin if origin and origin.suffix == ".py" and origin.is_file() else None
+
+
+def _origin(module: str) -> Path | None:
+    """A module's file, or a namespace package's folder."""
+    if file := getattr(sys.modules.get(module), "__file__", None):
+        return Path(file).absolute()
+    try:
+        spec = importlib.util.find_spec(module)
+    except (ImportError, ValueError):  # `from package import name`, where the name is not a module
+        return None
+    location = spec and (spec.origin or next(iter(spec.submodule_search_locations or []), None))
+    return Path(location) if location else None
+
+
+def _is_library(origin: Path | None) -> bool:
+    if origin is None or not origin.is_absolute():
+        return True
+    return origin.is_relative_to(sysconfig.get_path("stdlib")) or bool(
+        {"site-packages", "dist-packages"} & {*origin.parts}
+    )
+
+
+def _imports(text: str, package: str) -> Iterator[str]:
+    for node in ast.walk(ast.parse(text)):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            yield module
+            yield from (f"{module}.{alias.name}" for alias in node.names)

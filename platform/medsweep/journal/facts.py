@@ -1,0 +1,111 @@
+"""What the journal records. These names and fields are a stored format."""
+
+import time
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+FORMAT_VERSION = 1
+
+TrialState = Literal["running", "pruned", "completed", "diverged", "failed"]
+
+PAPER = "paper"
+
+
+@dataclass(frozen=True)
+class Fact:
+    time: float = field(default_factory=time.time, kw_only=True)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"fact": type(self).__name__, **asdict(self)}
+
+    @staticmethod
+    def from_json(fields: dict[str, Any]) -> "Fact":
+        kind = {kind.__name__: kind for kind in Fact.__subclasses__()}[fields["fact"]]
+        return kind(**{name: value for name, value in fields.items() if name != "fact"})
+
+
+@dataclass(frozen=True)
+class Created(Fact):
+    id: str  # unique, where a name may be used again in another storage
+    name: str
+    script: str
+    identity: dict[str, Any]
+    direction: Literal["max", "min"]
+    swept: list[str]
+    data_name: str
+    model_name: str
+
+
+@dataclass(frozen=True)
+class Started(Fact):
+    """A driver took the sweep. Its provenance holds for the trials that it draws."""
+
+    trials: int
+    seeds: int
+    command: str
+    provenance: dict[str, str]
+    accepted_source: str | None = None  # by --resume-anyway
+
+
+@dataclass(frozen=True)
+class Drawn(Fact):
+    """A search trial has the searcher's raw `draw`. A confirming one has a `candidate`: a trial, or PAPER."""
+
+    trial: str
+    config: dict[str, Any]
+    seed: int
+    draw: dict[str, Any] | None = None
+    candidate: str | None = None
+
+
+@dataclass(frozen=True)
+class Reported(Fact):
+    """A trial's progress since its last report. A running or completed one has a checkpoint at `step`."""
+
+    trial: str
+    step: int
+    state: TrialState
+    losses: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
+    metrics: dict[str, float] = field(default_factory=dict)  # on validation; empty between rungs
+    error: str | None = None
+    hardware: str = ""
+
+
+@dataclass(frozen=True)
+class Tracked(Fact):
+    trial: str | None  # None for the sweep's parent run
+    run_id: str
+
+
+@dataclass(frozen=True)
+class Chosen(Fact):
+    candidate: str
+    trials: list[str]  # its seeds
+    model_trial: str  # the median seed, which is registered
+
+
+@dataclass(frozen=True)
+class Evaluated(Fact):
+    """For each row of the results table, `values` over seeds and a 95% `interval` over patients."""
+
+    split: Literal["validation", "test"]
+    rows: dict[str, dict[str, Any]]
+    openings: int = 0  # of this test split, by every sweep in the storage
+
+
+@dataclass(frozen=True)
+class Exported(Fact):
+    trial: str
+    reproduced: float  # the validation score of the model as loaded back
+
+
+@dataclass(frozen=True)
+class Registered(Fact):
+    model_uri: str
+    champion: str  # what happened to the alias, and why
+
+
+@dataclass(frozen=True)
+class Ended(Fact):
+    state: Literal["finished", "interrupted", "failed"]
+    error: str | None = None

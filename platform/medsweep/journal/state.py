@@ -1,0 +1,109 @@
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from medsweep.journal import facts
+from medsweep.journal.facts import Drawn, Fact, Reported, TrialState
+
+WINNER_ROW = "winner"
+MODEL_ROW = "winner's median seed"
+PAPER_ROW = "paper's configuration"
+
+
+@dataclass
+class TrialRecord:
+    drawn: Drawn
+    provenance: dict[str, str]
+    reports: list[Reported] = field(default_factory=list)
+    run_id: str | None = None
+    state: TrialState = "running"
+    step: int = 0
+    checkpoint: int = 0  # 0 means none
+    scored_at: int = 0
+    score: float | None = None  # at its latest rung
+
+    @property
+    def id(self) -> str:
+        return self.drawn.trial
+
+
+class SweepState:
+    """What follows from a journal's facts, the first of which is `Created`."""
+
+    def __init__(self, history: Iterable[Fact]) -> None:
+        created, *rest = history
+        assert isinstance(created, facts.Created)
+        self.created = created
+        self.objective: str = created.identity["objective"]
+        self.accepted_sources: list[str] = [created.identity["source"]]
+        self.started: facts.Started | None = None
+        self.ended: facts.Ended | None = None
+        self.trials: dict[str, TrialRecord] = {}
+        self.parent_run_id: str | None = None
+        self.chosen: facts.Chosen | None = None
+        self.results: dict[str, facts.Evaluated] = {}
+        self.exported: facts.Exported | None = None
+        self.registered: facts.Registered | None = None
+        for fact in rest:
+            self.apply(fact)
+
+    def apply(self, fact: Fact) -> None:
+        match fact:
+            case facts.Started():
+                self.started, self.ended = fact, None
+                self.accepted_sources += [fact.accepted_source] if fact.accepted_source else []
+            case Drawn():
+                self.trials[fact.trial] = TrialRecord(fact, self.started.provenance if self.started else {})
+            case Reported():
+                self._apply_report(self.trials[fact.trial], fact)
+            case facts.Tracked(trial=None):
+                self.parent_run_id = fact.run_id
+            case facts.Tracked(trial=str(trial)):
+                self.trials[trial].run_id = fact.run_id
+            case facts.Chosen():
+                self.results.pop("validation", None)
+                if self.chosen is None or self.chosen.model_trial != fact.model_trial:
+                    self.results, self.exported, self.registered = {}, None, None
+                self.chosen = fact
+            case facts.Evaluated():
+                self.results[fact.split] = fact
+            case facts.Exported():
+                self.exported = fact
+            case facts.Registered():
+                self.registered = fact
+            case facts.Ended():
+                self.ended = fact
+
+    @property
+    def search_trials(self) -> list[TrialRecord]:
+        return [trial for trial in self.trials.values() if trial.drawn.candidate is None]
+
+    @property
+    def confirmations(self) -> dict[str, list[TrialRecord]]:
+        """Each candidate's seeds."""
+        seeds: dict[str, list[TrialRecord]] = {}
+        for trial in self.trials.values():
+            if trial.drawn.candidate is not None:
+                seeds.setdefault(trial.drawn.candidate, []).append(trial)
+        return seeds
+
+    def merit(self, score: Any) -> float:
+        """Higher is better, whatever the objective's direction."""
+        return score if self.created.direction == "max" else -score
+
+    def leaders(self) -> list[TrialRecord]:
+        """Sound search trials, best first. Scores are compared only at the same rung."""
+        sound = [t for t in self.search_trials if t.score is not None and t.state not in ("diverged", "failed")]
+        return sorted(sound, key=lambda trial: (-trial.scored_at, -self.merit(trial.score)))
+
+    def model_score(self, split: str) -> float | None:
+        """The score that the registered model advertises: its own."""
+        return self.results[split].rows[MODEL_ROW]["values"][0] if split in self.results else None
+
+    def _apply_report(self, trial: TrialRecord, report: Reported) -> None:
+        trial.reports.append(report)
+        trial.state, trial.step = report.state, report.step
+        if report.state != "failed":
+            trial.checkpoint = report.step if report.state in ("running", "completed") else 0
+        if self.objective in report.metrics:
+            trial.scored_at, trial.score = report.step, report.metrics[self.objective]

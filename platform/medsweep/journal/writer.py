@@ -1,0 +1,87 @@
+import threading
+import time
+from collections.abc import Callable, Sequence
+
+from medsweep.journal.facts import Created, Fact
+from medsweep.journal.segments import read_facts, segment_count, write_segment
+from medsweep.journal.state import SweepState
+from medsweep.storage.folder import Folder
+
+SECONDS_BETWEEN_SEGMENTS = 1.0
+
+Follower = Callable[[Sequence[Fact]], None]
+
+
+class Journal:
+    """Appending changes `state` at once. A thread then stores the facts in batches and tells the followers.
+
+    Whatever leaves the sweep (MLflow, deleting a checkpoint) follows stored facts, so a crash can lose work
+    but never contradict the journal.
+    """
+
+    def __init__(self, sweep: Folder, created: Created) -> None:
+        """`created` is used only if the sweep has no journal yet."""
+        self._sweep = sweep
+        if not segment_count(sweep):
+            write_segment(sweep, 0, [created])
+        self._segments = segment_count(sweep)
+        self.earlier_facts = read_facts(sweep, self._segments)
+        self.state = SweepState(self.earlier_facts)
+        self.followers: list[Follower] = []
+        self._unstored: list[Fact] = []
+        self._appended = self._stored = 0
+        self._failure: Exception | None = None
+        self._closing = False
+        self._changed = threading.Condition()
+        self._thread = threading.Thread(target=self._store_batches, name="journal", daemon=True)
+        self._thread.start()
+
+    def append(self, fact: Fact) -> None:
+        with self._changed:
+            self.raise_if_broken()
+            self.state.apply(fact)
+            self._unstored.append(fact)
+            self._appended += 1
+            self._changed.notify_all()
+
+    def wait_until_stored(self) -> None:
+        with self._changed:
+            appended = self._appended
+            self._changed.wait_for(lambda: self._stored >= appended or self._failure)
+        self.raise_if_broken()
+
+    def raise_if_broken(self) -> None:
+        if self._failure:
+            raise self._failure
+
+    def close(self) -> None:
+        with self._changed:
+            self._closing = True
+            self._changed.notify_all()
+        self._thread.join()
+        self.raise_if_broken()
+
+    def _store_batches(self) -> None:
+        next_write = 0.0
+        while not self._failure:
+            with self._changed:
+                self._changed.wait_for(lambda: self._unstored or self._closing)
+                if not self._unstored:
+                    return
+            time.sleep(max(0, next_write - time.monotonic()))
+            with self._changed:
+                batch, self._unstored = self._unstored, []
+            next_write = time.monotonic() + SECONDS_BETWEEN_SEGMENTS
+            self._store(batch)
+
+    def _store(self, batch: list[Fact]) -> None:
+        try:
+            write_segment(self._sweep, self._segments, batch)
+            self._segments += 1
+            for follower in self.followers:
+                follower(batch)
+        except Exception as error:  # raised again in the driver's own thread
+            self._failure = error
+        with self._changed:
+            self._stored += len(batch)
+            self._changed.notify_all()

@@ -1,0 +1,51 @@
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from ray.tune.search import Searcher
+
+from medsweep.search.budget import Budget
+from medsweep.search.configs import Values, config_values, make_config
+from medsweep.search.space import Space
+from medsweep_datasets import Shards
+from medsweep_models import Objective, Recipe
+
+DeviceChoice = Literal["auto", "cpu", "cuda"]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One run of a sweep: its script's declaration, after the command line."""
+
+    script: str
+    recipe: Recipe
+    data: Shards
+    space: Space
+    objective: Objective
+    budget: Budget
+    search: str | Searcher = "random"
+    seed: int = 0
+    name: str | None = None
+    device: DeviceChoice = "auto"
+    pack: int | None = None
+    test: bool = True
+    resume_anyway: bool = False
+    log_examples: bool = False
+
+    @property
+    def model_name(self) -> str:
+        task = [
+            f"{name}-{value:g}" if isinstance(value, float) else f"{name}-{value}"
+            for name, value in self.space.fixed.items()
+            if name in self.recipe.task and value != getattr(self.recipe.config, name, None)
+        ]
+        return "-".join([self.recipe.name, self.data.manifest.name, *task])
+
+    @property
+    def paper_values(self) -> Values | None:
+        """The published settings, on this sweep's task."""
+        if self.recipe.paper is None:
+            return None
+        return config_values(make_config(self.recipe.config, {**self.space.fixed, **self.recipe.paper}))
+
+    def sample_config(self, number: int) -> Any:
+        return make_config(self.recipe.config, self.space.values(self.space.random_draw(self.seed, number)))

@@ -1,0 +1,1 @@
+"""Turning the winner into a registered model that needs nothing of ours."""

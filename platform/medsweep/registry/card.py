@@ -1,0 +1,23 @@
+from medsweep.display.results import results_table, title_of
+from medsweep.journal.state import MODEL_ROW, SweepState
+
+
+def card_heading(state: SweepState) -> str:
+    """What a model card says whatever the recipe."""
+    assert state.chosen
+    created, trial = state.created, state.trials[state.chosen.model_trial]
+    header, *rows = results_table(state)
+    table = "\n".join(f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *rows))
+    origin = "\n".join(f"- {name}: `{value}`" for name, value in {**trial.provenance, "seed": trial.drawn.seed}.items())
+    return f"""\
+# {created.model_name}
+
+For research only; not a medical device. This model is trial {trial.id} of the sweep {created.name}, trained on
+{created.data_name}. It is the row "{MODEL_ROW}" below.
+
+{title_of(state)}
+
+{table}
+
+{origin}
+"""

@@ -1,0 +1,87 @@
+"""Runs on a worker: builds the model, loads it back, checks its score and stores it."""
+
+import json
+import tempfile
+import warnings
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import mlflow.pyfunc
+
+from medsweep.errors import SweepError
+from medsweep.registry.bundle import model_source
+from medsweep.registry.onnx_graph import write_onnx
+from medsweep.registry.signature import signature
+from medsweep.registry.standalone import FORMAT_VERSION, ArraysInArraysOut, onnx_runner
+from medsweep.storage.layout import model_folder
+from medsweep.storage.tensors import to_bytes
+from medsweep.tracking.tracker import quiet_mlflow
+from medsweep.workers.actor import Workbench
+from medsweep.workers.messages import Assignment
+from medsweep_models import Inference
+
+SCORE_TOLERANCE = 1e-3
+CARD_FILE = "MODEL_CARD.md"
+
+
+def export_model(bench: Workbench, trial: Assignment, advertised: float, card_heading: str) -> float:
+    """Returns the validation score of the model as loaded back."""
+    quiet_mlflow()
+    assert bench.recipe.inference
+    inference = bench.recipe.inference(bench.trained(trial))
+    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="mlflow")
+        folder = Path(scratch, "model")
+        metadata = {"format_version": FORMAT_VERSION, "source": bench.data.manifest.settings.get("source")}
+        _save(inference, trial.config, metadata, Path(scratch), folder)
+        credit = bench.data.manifest.settings.get("credit")
+        card = [
+            card_heading,
+            *([f"Data: {credit}.\n"] if credit else []),
+            "## Input and output\n",
+            inference.card,
+        ]
+        (folder / CARD_FILE).write_text("\n".join(card), encoding="utf-8")
+
+        loaded = mlflow.pyfunc.load_model(str(folder))
+        try:
+            reproduced = float(inference.rescore(loaded.predict).metrics[bench.objective.name])
+        except mlflow.exceptions.MlflowException:  # its text quotes the patients' rows
+            raise SweepError("The exported model's signature refuses the input that `rescore` gives it.") from None
+        if not abs(reproduced - advertised) <= SCORE_TOLERANCE * max(1, abs(advertised)):
+            raise SweepError(
+                f"The exported model scores {reproduced:.5f} where the trial scored {advertised:.5f}, "
+                "so it is not registered. Its wrapper and its training must preprocess alike."
+            )
+        for file in folder.rglob("*"):
+            if file.is_file() and "__pycache__" not in file.parts:
+                model_folder(bench.sweep, trial.trial).write(file.relative_to(folder).as_posix(), file.read_bytes())
+    return reproduced
+
+
+def _save(inference: Inference, config: dict[str, Any], metadata: dict[str, Any], parts: Path, folder: Path) -> None:
+    artifacts = {
+        "network": parts / "network.onnx",
+        "weights": parts / "weights.safetensors",
+        "config": parts / "config.json",
+        "settings": parts / "settings.json",
+    }
+    write_onnx(inference, artifacts["network"])
+    artifacts["weights"].write_bytes(to_bytes(inference.network.state_dict()))
+    artifacts["config"].write_text(json.dumps(config, indent=1), encoding="utf-8")
+    artifacts["settings"].write_text(json.dumps(inference.settings, indent=1), encoding="utf-8")
+    wrapper = inference.wrapper or ArraysInArraysOut
+    (parts / "model.py").write_text(model_source(wrapper), encoding="utf-8")
+
+    example = inference.network_input.cpu().numpy() if inference.input_example is None else inference.input_example
+    output = wrapper(onnx_runner(str(artifacts["network"])), inference.settings).predict(example)
+    mlflow.pyfunc.save_model(
+        str(folder),
+        python_model=str(parts / "model.py"),
+        artifacts={name: str(path) for name, path in artifacts.items()},
+        signature=signature(example, output, () if inference.wrapper else inference.dynamic_axes),
+        input_example=example,
+        pip_requirements=[f"{name}=={version(name)}" for name in ("mlflow", "numpy", "onnxruntime", "pandas")],
+        metadata=metadata,
+    )

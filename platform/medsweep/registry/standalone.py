@@ -1,0 +1,40 @@
+"""The part of a registered model that MLflow calls. Models embed this file, so it imports nothing of ours."""
+
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from mlflow.pyfunc import PythonModel, PythonModelContext
+
+FORMAT_VERSION = 1
+
+
+def onnx_runner(path: str) -> Callable[[np.ndarray], np.ndarray]:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read on import
+    import onnxruntime
+
+    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    return lambda batch: session.run(None, {"input": batch})[0]
+
+
+class ArraysInArraysOut:
+    """The wrapper of a recipe that has none."""
+
+    def __init__(self, run_network: Callable[[np.ndarray], np.ndarray], settings: dict[str, Any]) -> None:
+        self.predict = run_network
+
+
+class StandaloneModel(PythonModel):
+    def __init__(self, wrapper_type: type) -> None:
+        self._wrapper_type = wrapper_type
+
+    def load_context(self, context: PythonModelContext) -> None:
+        settings = json.loads(Path(context.artifacts["settings"]).read_text(encoding="utf-8"))
+        self.wrapper = self._wrapper_type(onnx_runner(context.artifacts["network"]), settings)
+
+    # MLflow would read a schema from an annotation on `model_input`; the signature is the schema.
+    def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
+        return self.wrapper.predict(model_input)

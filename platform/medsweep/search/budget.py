@@ -1,0 +1,52 @@
+import math
+from dataclasses import dataclass, replace
+
+from medsweep_datasets import InputError
+
+REDUCTION_FACTOR = 3
+
+_RANGES = {
+    "trials": (1, 1_000_000),
+    "steps": (1, 1_000_000_000),
+    "first_rung": (1, 1_000_000_000),
+    "finalists": (1, 1_000),
+    "seeds": (0, 1_000),
+}
+
+
+@dataclass(frozen=True)
+class Budget:
+    """How much a sweep trains.
+
+    trials: configurations to draw.
+    steps: the longest trial's steps.
+    first_rung: the step at which ASHA first stops trials. Each later rung is three times as far.
+    finalists: the best configurations, which are trained again.
+    seeds: the fresh seeds for each finalist; 0 skips confirmation.
+    """
+
+    trials: int
+    steps: int
+    first_rung: int
+    finalists: int = 1
+    seeds: int = 0
+
+    def __post_init__(self) -> None:
+        for name, (low, high) in _RANGES.items():
+            if not isinstance(value := getattr(self, name), int) or not low <= value <= high:
+                raise InputError(f"A budget's {name} must be a whole number from {low} to {high:,}, not {value}.")
+
+    @property
+    def rungs(self) -> list[int]:
+        """The steps at which a trial is scored. The last is its end."""
+        rungs, rung = [], self.first_rung
+        while rung < self.steps:
+            rungs.append(rung)
+            rung *= REDUCTION_FACTOR
+        return [*rungs, self.steps]
+
+    def overridden(self, trials: int | None = None, steps: int | None = None, seeds: int | None = None) -> "Budget":
+        """Another length moves the first rung in proportion, so that ASHA prunes as often."""
+        given = {"trials": trials, "steps": steps, "seeds": seeds}
+        budget = replace(self, **{name: value for name, value in given.items() if value is not None})
+        return replace(budget, first_rung=math.ceil(self.first_rung * budget.steps / self.steps))

@@ -1,0 +1,70 @@
+"""Between a recipe's config dataclass and the plain values of the command line, the journal and MLflow."""
+
+import dataclasses
+import difflib
+import typing
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from medsweep_datasets import InputError
+
+Values = dict[str, Any]
+
+
+def make_config(config_type: type, values: Mapping[str, Any]) -> Any:
+    require_fields(config_type, values)
+    try:
+        return _adapter(config_type).validate_python(dict(values))
+    except ValidationError as error:
+        raise InputError(f"Not a valid configuration: {_describe(error)}.") from None
+
+
+def config_values(config: Any) -> Values:
+    return _adapter(type(config)).dump_python(config, mode="json")
+
+
+def require_fields(config_type: type, names: Iterable[str]) -> None:
+    known = [field.name for field in dataclasses.fields(config_type)]
+    for name in names:
+        if name not in known:
+            guess = "".join(f" Did you mean {match}?" for match in difflib.get_close_matches(name.lower(), known, 1))
+            raise InputError(f"Unknown setting {name!r}.{guess} The settings are: {', '.join(known)}.")
+
+
+def parse_assignments(config_type: type, assignments: Sequence[str]) -> Values:
+    """`--set KEY=VALUE`, each value converted to its field's type, so that 1 and 1.0 name one sweep."""
+    values = {}
+    for assignment in assignments:
+        name, equals, text = (part.strip() for part in assignment.partition("="))
+        if not equals:
+            raise InputError(f"--set takes KEY=VALUE, not {assignment!r}.")
+        require_fields(config_type, [name])
+        annotation = typing.get_type_hints(config_type)[name]
+        options = (annotation, *typing.get_args(annotation))
+        written: Any = text
+        if type(None) in options and text.lower() == "none":
+            written = None
+        elif any(typing.get_origin(option) in (tuple, list) for option in options):
+            written = [item.strip() for item in text.strip("[]()").split(",")]
+        try:
+            adapter: TypeAdapter = TypeAdapter(annotation)
+            values[name] = adapter.validate_python(written)
+        except ValidationError as error:
+            raise InputError(f"--set {assignment}: {_describe(error)}.") from None
+    return values
+
+
+@cache
+def _adapter(config_type: type) -> TypeAdapter:
+    return TypeAdapter(config_type)
+
+
+def _describe(error: ValidationError) -> str:
+    faults = []
+    for fault in error.errors():
+        field = f"{fault['loc'][0]}: " if fault["loc"] and isinstance(fault["loc"][0], str) else ""
+        faults.append(field + fault["msg"].removeprefix("Value error, "))
+    return "; ".join(faults)

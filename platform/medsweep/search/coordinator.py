@@ -1,0 +1,128 @@
+"""Draws trials and judges them, by calling Tune's searcher and ASHA directly."""
+
+import contextlib
+from collections import deque
+from dataclasses import replace
+from types import SimpleNamespace
+from typing import Any
+
+from ray.tune.schedulers import ASHAScheduler
+from ray.tune.search import Searcher
+from ray.tune.utils import flatten_dict
+
+from medsweep.journal.facts import Drawn, Reported
+from medsweep.journal.state import TrialRecord
+from medsweep.journal.writer import Journal
+from medsweep.plan import Plan
+from medsweep.search.budget import REDUCTION_FACTOR
+from medsweep.search.configs import Values, config_values, make_config
+from medsweep.search.searchers import new_searcher
+from medsweep.search.seeds import search_seed
+from medsweep.search.space import describe
+from medsweep_datasets import InputError
+
+# The scheduler's hooks take Tune's controller, and ASHA's do not use it.
+_NO_CONTROLLER: Any = None
+
+
+class Coordinator:
+    def __init__(self, plan: Plan, journal: Journal) -> None:
+        self._plan, self._journal = plan, journal
+        self._searcher = new_searcher(plan.search, plan.space, plan.objective, plan.seed)
+        self._asha = ASHAScheduler(
+            metric=plan.objective.name,
+            mode=plan.objective.direction,
+            max_t=plan.budget.steps,
+            grace_period=plan.budget.rungs[0],
+            reduction_factor=REDUCTION_FACTOR,
+        )
+        self._unknown_to_searcher: dict[str, Values] = {}
+        self._replay()
+        self._drawn = len(journal.state.search_trials)
+        self._target = plan.budget.trials
+        self._waiting = deque(trial.id for trial in journal.state.trials.values() if trial.state == "running")
+
+    @property
+    def queued(self) -> int:
+        return len(self._waiting) + max(0, self._target - self._drawn)
+
+    def take(self) -> TrialRecord | None:
+        """The next trial for a worker, or None if there is none for now."""
+        if not self._waiting and self._drawn < self._target:
+            self._draw()
+        return self._journal.state.trials[self._waiting.popleft()] if self._waiting else None
+
+    def add(self, drawn: Drawn) -> None:
+        self._journal.append(drawn)
+        self._waiting.append(drawn.trial)
+
+    def put_back(self, trial: str) -> None:
+        self._waiting.appendleft(trial)
+
+    def judge(self, report: Reported) -> Reported:
+        """Record a worker's report with ASHA's verdict on it."""
+        if self._journal.state.trials[report.trial].drawn.candidate is None:
+            if self._asha_stops(report):
+                report = replace(report, state="pruned")
+            self._tell_searcher(report)
+        self._journal.append(report)
+        return report
+
+    def fail(self, trial: str, error: str) -> None:
+        self.judge(Reported(trial, self._journal.state.trials[trial].step, "failed", error=error))
+
+    def _draw(self) -> None:
+        plan, trial = self._plan, f"t{self._drawn:04d}"
+        draw = self._searcher.suggest(trial)
+        if draw == Searcher.FINISHED:
+            self._target = self._drawn
+        elif draw is not None:
+            draw = describe(draw)
+            values = describe(plan.space.values(draw))
+            # A corner of the space that is not valid fails as a trial, with the reason, and the sweep goes on.
+            with contextlib.suppress(InputError):
+                values = config_values(make_config(plan.recipe.config, values))
+            self._asha.on_trial_add(_NO_CONTROLLER, _tune_trial(trial))
+            self.add(Drawn(trial, values, search_seed(plan.seed, self._drawn), draw=draw))
+            self._drawn += 1
+
+    def _replay(self) -> None:
+        """The journal's verdicts stand. This only brings the scheduler and the searcher to where they were."""
+        trials = self._journal.state.trials
+        for fact in self._journal.earlier_facts:
+            if isinstance(fact, Drawn) and fact.draw is not None:
+                self._asha.on_trial_add(_NO_CONTROLLER, _tune_trial(fact.trial))
+                self._replay_draw(fact.trial, fact.draw)
+            elif isinstance(fact, Reported) and trials[fact.trial].drawn.candidate is None:
+                self._asha_stops(fact)
+                self._tell_searcher(fact)
+
+    def _replay_draw(self, trial: str, recorded: Values) -> None:
+        suggested = self._searcher.suggest(trial)
+        if describe(suggested) != recorded:  # an unseeded searcher: it learns the recorded point at its end
+            self._unknown_to_searcher[trial] = recorded
+            if isinstance(suggested, dict):
+                self._searcher.on_trial_complete(trial, error=True)
+
+    def _asha_stops(self, report: Reported) -> bool:
+        if not report.metrics or report.state not in ("running", "pruned"):
+            return False
+        result = {**report.metrics, "training_iteration": report.step}
+        return self._asha.on_trial_result(_NO_CONTROLLER, _tune_trial(report.trial), result) == ASHAScheduler.STOP
+
+    def _tell_searcher(self, report: Reported) -> None:
+        if report.state == "running":
+            return
+        # A pruned trial's score is from an earlier rung than a completed one's, so it ends with no result.
+        result = report.metrics if report.state == "completed" else None
+        error = report.state in ("diverged", "failed")
+        if (draw := self._unknown_to_searcher.pop(report.trial, None)) is None:
+            self._searcher.on_trial_complete(report.trial, result, error)
+            return
+        value: Any = result and result[self._plan.objective.name]
+        with contextlib.suppress(NotImplementedError):
+            self._searcher.add_evaluated_point(flatten_dict(draw), value, error, pruned=report.state == "pruned")
+
+
+def _tune_trial(trial: str) -> Any:
+    return SimpleNamespace(trial_id=trial)

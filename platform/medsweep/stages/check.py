@@ -1,0 +1,50 @@
+"""Everything that can be known to be wrong before training, in one message."""
+
+import uuid
+from collections.abc import Callable
+from functools import partial
+
+from medsweep.plan import Plan
+from medsweep.search.configs import make_config
+from medsweep.search.searchers import new_searcher
+from medsweep.storage.layout import storage_root
+from medsweep_datasets import InputError
+
+_SAMPLED_CONFIGS = 32
+
+
+def check(plan: Plan) -> None:
+    checks: list[Callable[[], None]] = [plan.data.verify, partial(_check_space, plan), _check_storage]
+    faults = []
+    for one_check in checks:
+        try:
+            one_check()
+        except InputError as error:
+            faults.append(str(error))
+    if faults:
+        raise InputError("\n".join(faults))
+
+
+def _check_space(plan: Plan) -> None:
+    recipe = plan.recipe
+    if swept_task := [name for name in recipe.task if name in plan.space.swept]:
+        raise InputError(f"{', '.join(swept_task)} changes the problem, so it cannot be swept. Fix it with --set.")
+    new_searcher(plan.search, plan.space, plan.objective, plan.seed)
+    configs = [plan.sample_config(number) for number in range(_SAMPLED_CONFIGS)]
+    if plan.budget.seeds and (paper := plan.paper_values):
+        configs.append(make_config(recipe.config, paper))
+    if recipe.check:
+        for config in configs:
+            recipe.check(config, plan.data)
+
+
+def _check_storage() -> None:
+    storage, probe = storage_root(), f".{uuid.uuid4().hex}"
+    try:
+        storage.create(probe, b"")
+        storage.delete(probe)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to the storage, {storage}: {error.strerror}. "
+            "Set MEDSWEEP_STORAGE to a writable folder on a file system with hard links."
+        ) from None

@@ -1,0 +1,48 @@
+"""The best of a search owes part of its lead to luck, so finalists are trained again on fresh seeds."""
+
+from collections.abc import Iterator
+from statistics import fmean
+
+from medsweep.errors import SweepError
+from medsweep.journal.facts import PAPER, Chosen, Drawn
+from medsweep.journal.state import SweepState, TrialRecord
+from medsweep.plan import Plan
+from medsweep.search.seeds import confirmation_seed
+
+
+def missing_confirmations(plan: Plan, state: SweepState) -> Iterator[Drawn]:
+    """Earlier finalists stay in the running, and every candidate gets the same seeds."""
+    confirmations = state.confirmations
+    seeds = max([plan.budget.seeds, *map(len, confirmations.values())])
+    configs = {candidate: trials[0].drawn.config for candidate, trials in confirmations.items()}
+    configs |= {trial.id: trial.drawn.config for trial in state.leaders()[: plan.budget.finalists]}
+    if not configs:
+        raise _nothing_to_choose(state)
+    if seeds and (paper := plan.paper_values) is not None:
+        configs.setdefault(PAPER, paper)
+    for candidate, config in configs.items():
+        for number in range(len(confirmations.get(candidate, [])), seeds):
+            yield Drawn(f"{candidate}-seed{number}", config, confirmation_seed(plan.seed, number), candidate=candidate)
+
+
+def choose_winner(state: SweepState) -> Chosen:
+    candidates = state.confirmations or {trial.id: [trial] for trial in state.search_trials}
+    sound = {name: seeds for name, seeds in candidates.items() if all(seed.state == "completed" for seed in seeds)}
+    if not sound:
+        raise _nothing_to_choose(state)
+
+    def merit(trial: TrialRecord) -> float:
+        return state.merit(trial.score)
+
+    winner = max(sound, key=lambda name: fmean(map(merit, sound[name])))
+    ranked = sorted(sound[winner], key=merit)
+    model_trial = ranked[(len(ranked) - 1) // 2].id  # of two middle seeds, the worse
+    if state.chosen and state.chosen.candidate == winner and "test" in state.results:
+        model_trial = state.chosen.model_trial  # more seeds must not become a way to reopen the test
+    return Chosen(winner, [trial.id for trial in sound[winner]], model_trial)
+
+
+def _nothing_to_choose(state: SweepState) -> SweepError:
+    broken = [trial for trial in state.trials.values() if trial.state in ("diverged", "failed")]
+    example = f" {broken[0].id} {broken[0].state}: {broken[0].reports[-1].error}" if broken else ""
+    return SweepError(f"There is no winner: {len(broken)} of {len(state.trials)} trials diverged or failed.{example}")

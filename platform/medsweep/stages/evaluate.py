@@ -1,0 +1,67 @@
+"""The results table for one split: the winner beside its baselines."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, Literal
+
+from medsweep.journal.facts import PAPER, Evaluated
+from medsweep.journal.state import MODEL_ROW, PAPER_ROW, WINNER_ROW, TrialRecord
+from medsweep.journal.writer import Journal
+from medsweep.storage.layout import record_test_opening
+from medsweep.storage.tensors import load_score, save_score
+from medsweep.workers.actor import Workbench
+from medsweep.workers.messages import Assignment
+from medsweep.workers.pool import Pool
+from medsweep_datasets.shards.manifest import Split
+from medsweep_models import Score
+from medsweep_models.metrics.bootstrap import patient_interval
+
+
+def evaluate(split: Literal["validation", "test"], journal: Journal, pool: Pool) -> None:
+    state = journal.state
+    assert state.chosen
+    if split in state.results:
+        return
+
+    rows: dict[str, list[TrialRecord]] = {
+        WINNER_ROW: [state.trials[trial] for trial in state.chosen.trials],
+        MODEL_ROW: [state.trials[state.chosen.model_trial]],
+        PAPER_ROW: [trial for trial in state.confirmations.get(PAPER, []) if trial.state == "completed"],
+    }
+    rungs = state.created.identity["rungs"]
+    assignments = {name: [Assignment.of(trial, rungs) for trial in trials] for name, trials in rows.items() if trials}
+
+    openings = 0
+    if split == "test":
+        journal.wait_until_stored()  # the winner is fixed for good before the test is seen
+        openings = record_test_opening(state.created.identity["data"], f"{state.created.id}-{state.chosen.model_trial}")
+    journal.append(Evaluated(split, pool.run(_score_rows, split, assignments), openings))
+
+
+def _score_rows(bench: Workbench, split: Split, rows: dict[str, list[Assignment]]) -> dict[str, dict[str, Any]]:
+    def stored(key: str, compute: Callable[[Split], Score]) -> Score:
+        if (score := load_score(bench.sweep, key, split)) is None:
+            score = compute(split)
+            save_score(bench.sweep, key, split, score)
+        return score
+
+    def score_trial(trial: Assignment, split: Split) -> Score:
+        return bench.trained(trial).score(split)
+
+    scores = {
+        name: [stored(trial.trial, partial(score_trial, trial)) for trial in trials] for name, trials in rows.items()
+    }
+    for number, baseline in enumerate(bench.recipe.baselines):
+        scores[baseline.name] = [
+            stored(
+                f"{trial.trial}-baseline{number}",
+                partial(baseline.score, bench.config(trial), bench.data, trial.seed, bench.device),
+            )
+            for trial in rows[WINNER_ROW][: None if baseline.seeded else 1]
+        ]
+    return {name: _row(bench, seeds) for name, seeds in scores.items()}
+
+
+def _row(bench: Workbench, seeds: Sequence[Score]) -> dict[str, Any]:
+    values = [float(score.metrics[bench.objective.name]) for score in seeds]
+    return {"values": values, "interval": patient_interval(bench.objective, seeds)}

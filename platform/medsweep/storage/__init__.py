@@ -1,0 +1,1 @@
+"""Where sweeps keep their journals, checkpoints, per-patient scores and models."""

@@ -1,0 +1,1 @@
+"""Copying the journal to MLflow."""

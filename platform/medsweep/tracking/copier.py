@@ -1,0 +1,88 @@
+"""Bringing MLflow's runs up to their content. Any call may be cut short and made again."""
+
+from dataclasses import dataclass
+
+from mlflow.entities import Param, RunTag, ViewType
+from mlflow.exceptions import MlflowException
+
+from medsweep.tracking.runs import RunContent, milliseconds
+from medsweep.tracking.tracker import Tracker
+
+_SWEEP_TAG = "medsweep.sweep_id"
+_TRIAL_TAG = "medsweep.trial"
+_COPIED_TAG = "medsweep.metrics_copied"
+_STATE_TAG = "state"
+
+
+@dataclass
+class _Run:
+    id: str
+    status: str = "RUNNING"
+    state: str | None = None  # None until its parameters are in
+    metrics_copied: int = 0
+    deleted: bool = False
+
+
+class RunCopier:
+    """Starts from what MLflow holds, since a killed driver may have made a run that its journal lacks."""
+
+    def __init__(self, tracker: Tracker, sweep_id: str, parent_run_id: str | None) -> None:
+        self._client, self._sweep_id = tracker.client, sweep_id
+        self._experiment = _experiment_of(tracker, parent_run_id)
+        self._runs: dict[str | None, _Run] = {}
+        token = None
+        while True:
+            page = self._client.search_runs(
+                [self._experiment], f"tags.`{_SWEEP_TAG}` = '{sweep_id}'", ViewType.ALL, page_token=token
+            )
+            for run in page:
+                tags, deleted = run.data.tags, run.info.lifecycle_stage != "active"
+                self._runs[tags.get(_TRIAL_TAG)] = _Run(
+                    run.info.run_id,
+                    run.info.status,
+                    tags.get(_STATE_TAG),
+                    int(tags.get(_COPIED_TAG, 0)),
+                    deleted,
+                )
+            if not (token := page.token):
+                break
+
+    def copy(self, trial: str | None, content: RunContent) -> str:
+        """Returns the run's id. `trial` is None for the parent run, which must come first."""
+        run = self._runs.get(trial) or self._create(trial, content)
+        if run.deleted:
+            return run.id
+        is_parent = trial is None
+        if is_parent or (run.state, run.metrics_copied) != (content.state, len(content.metrics)):
+            # A metric carries the journal's time, and MLflow ignores one that it already has.
+            metrics = content.metrics[0 if is_parent else run.metrics_copied :]
+            params = [Param(*item) for item in content.params.items()] if run.state is None else []
+            self._client.log_batch(run.id, metrics, params)
+            tags = {**content.tags, _STATE_TAG: content.state, _COPIED_TAG: str(len(content.metrics))}
+            self._client.log_batch(run.id, tags=[RunTag(*item) for item in tags.items()])
+            run.state, run.metrics_copied = content.state, len(content.metrics)
+        if run.status != content.status:
+            if content.status == "RUNNING":
+                self._client.update_run(run.id, status="RUNNING")
+            else:
+                self._client.set_terminated(run.id, content.status, milliseconds(content.updated))
+            run.status = content.status
+        return run.id
+
+    def _create(self, trial: str | None, content: RunContent) -> _Run:
+        tags = {_SWEEP_TAG: self._sweep_id}
+        if trial is not None:
+            tags |= {_TRIAL_TAG: trial, "mlflow.parentRunId": self._runs[None].id}
+        run = self._client.create_run(self._experiment, milliseconds(content.started), tags, content.name)
+        self._runs[trial] = _Run(run.info.run_id)
+        return self._runs[trial]
+
+
+def _experiment_of(tracker: Tracker, parent_run_id: str | None) -> str:
+    """A resumed sweep stays in its experiment, even if the setting has changed."""
+    try:
+        return tracker.client.get_run(parent_run_id).info.experiment_id if parent_run_id else tracker.experiment_id
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+            raise
+        return tracker.experiment_id  # another server

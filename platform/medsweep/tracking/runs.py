@@ -1,0 +1,134 @@
+"""What each MLflow run should hold, given a sweep's state. Nothing here is about a single patient."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from mlflow.entities import Metric
+
+from medsweep.journal.state import SweepState, TrialRecord
+
+# MLflow has no status for pruned or diverged, so the tag `state` tells apart what shares one.
+_STATUS_OF = {
+    "running": "RUNNING",
+    "completed": "FINISHED",
+    "finished": "FINISHED",
+    "pruned": "KILLED",
+    "interrupted": "KILLED",
+    "diverged": "FAILED",
+    "failed": "FAILED",
+}
+_LONGEST_TEXT = 5000
+
+
+@dataclass(frozen=True)
+class RunContent:
+    name: str
+    state: str
+    started: float
+    updated: float
+    params: dict[str, str]
+    tags: dict[str, str]
+    metrics: list[Metric]  # only ever grows at its end, for a trial
+
+    @property
+    def status(self) -> str:
+        return _STATUS_OF[self.state]
+
+
+def trial_run(state: SweepState, trial: TrialRecord) -> RunContent:
+    drawn, last = trial.drawn, trial.reports[-1] if trial.reports else None
+    metrics = []
+    for report in trial.reports:
+        when = milliseconds(report.time)
+        metrics += [
+            Metric(_key(term), value, when, step) for term, points in report.losses.items() for step, value in points
+        ]
+        metrics += [
+            Metric(f"validation_{_key(name)}", value, when, report.step) for name, value in report.metrics.items()
+        ]
+        if state.objective in report.metrics:  # a run's latest score mixes rungs, so each rung gets a column
+            at_rung = f"validation_{_key(state.objective)}_at_{report.step}"
+            metrics.append(Metric(at_rung, report.metrics[state.objective], when, report.step))
+
+    tags = {
+        **trial.provenance,
+        "sweep": state.created.name,
+        "stage": "confirm" if drawn.candidate else "search",
+    }
+    if last:
+        tags["hardware"] = last.hardware
+    if last and last.error:
+        tags["error"] = last.error[-_LONGEST_TEXT:]
+    return RunContent(
+        name=f"{trial.id} {state.created.name}",
+        state="interrupted" if trial.state == "running" and state.ended else trial.state,
+        started=drawn.time,
+        updated=last.time if last else drawn.time,
+        params={**dict(parameters(drawn.config)), "seed": str(drawn.seed)},
+        tags=tags,
+        metrics=metrics,
+    )
+
+
+def parent_run(state: SweepState) -> RunContent:
+    created, started = state.created, state.started
+    metrics = []
+    for split, evaluated in state.results.items():
+        for row, result in evaluated.rows.items():
+            name = f"{split}_{_key(state.objective)}.{_key(row)}"
+            ends = zip((f"{name}.low", f"{name}.high"), result["interval"] or [], strict=False)
+            for key, value in [(name, fmean(result["values"])), *ends]:
+                metrics.append(Metric(key, value, milliseconds(evaluated.time), 0))
+
+    tags = {
+        "sweep": created.name,
+        "stage": "sweep",
+        "error": ((state.ended and state.ended.error) or "")[-_LONGEST_TEXT:],
+    }
+    if started:
+        tags |= {
+            **started.provenance,
+            "command": started.command[:_LONGEST_TEXT],
+            "trials": str(started.trials),
+        }
+    if state.chosen:
+        tags |= {
+            "winner": state.chosen.candidate,
+            "model_uri": state.registered.model_uri if state.registered else "",
+        }
+    identity = {name: value for name, value in created.identity.items() if name not in ("space", "source", "data")}
+    return RunContent(
+        name=created.name,
+        state=state.ended.state if state.ended else "running",
+        started=created.time,
+        updated=state.ended.time if state.ended else created.time,
+        params={
+            **{f"sweep.{name}": str(value) for name, value in identity.items()},
+            **{f"space.{name}": json.dumps(entry)[:_LONGEST_TEXT] for name, entry in created.identity["space"].items()},
+        },
+        tags=tags,
+        metrics=metrics,
+    )
+
+
+def parameters(values: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """`length_scales=[20, 5]` becomes `length_scale.0` and `length_scale.1`, which the UI can filter and plot."""
+    for name, value in values.items():
+        if isinstance(value, list):
+            yield from parameters({f"{name.removesuffix('s')}.{place}": item for place, item in enumerate(value)})
+        elif isinstance(value, Mapping):
+            yield from parameters({f"{name}.{_key(key)}": item for key, item in value.items()})
+        else:
+            yield name, str(value)[:_LONGEST_TEXT]
+
+
+def milliseconds(seconds: float) -> int:
+    return int(seconds * 1000)
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[^\w-]+", "_", name.replace("'s", ""))

@@ -1,0 +1,1 @@
+"""Long-lived processes that train, and the Ray cluster that holds them."""

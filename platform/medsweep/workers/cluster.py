@@ -1,0 +1,59 @@
+"""Joining the user's Ray cluster, or starting a private one that stays on loopback."""
+
+import logging
+import os
+import secrets
+import signal
+import site
+from pathlib import Path
+
+import ray
+from ray._private import ray_constants
+
+from medsweep import settings
+from medsweep.storage.folder import Folder
+from medsweep_datasets import InputError
+
+
+def connect() -> bool:
+    """Returns whether the connection is ours to close."""
+    if ray.is_initialized():
+        return False
+    on_sigterm = signal.getsignal(signal.SIGTERM)
+    if address := os.environ.get("RAY_ADDRESS"):
+        try:
+            ray.init(logging_level=logging.ERROR)
+        except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+            raise InputError(
+                settings.without_passwords(f"Cannot join the Ray cluster at RAY_ADDRESS={address}: {error}\n")
+                + "Start it, or unset RAY_ADDRESS to run on this machine."
+            ) from None
+    else:
+        _start_private_cluster()
+    signal.signal(signal.SIGTERM, on_sigterm)  # Ray replaces it with an exit that would skip our clean-up
+    return True
+
+
+def _start_private_cluster() -> None:
+    # Ray finds its address by probing a public one, unless told that it is alone. It reads the variable on
+    # import, which a script does before it reaches us, so this process needs the constant changed too.
+    os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+    ray_constants.ENABLE_RAY_CLUSTER = False
+    os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
+
+    # Ray asks three clouds' metadata addresses where it runs, unless HOME holds an autoscaler file.
+    real_home = str(Path.home())
+    stand_in = Folder(settings.cache() / "ray-home")
+    stand_in.write("ray_bootstrap_config.yaml", b"{}")
+    os.environ["HOME"] = str(stand_in)
+    os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())  # packages installed under the real HOME
+    try:
+        ray.init(
+            address="local",
+            include_dashboard=False,
+            logging_level=logging.ERROR,
+            object_store_memory=2**28,  # only small messages pass through it
+            runtime_env={"env_vars": {"HOME": real_home}},
+        )
+    finally:
+        os.environ["HOME"] = real_home

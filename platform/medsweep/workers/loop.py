@@ -1,0 +1,175 @@
+"""The one loop of every worker: take trials, train to the next stop, checkpoint, report, obey."""
+
+import math
+import time
+import traceback
+import warnings
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from medsweep.journal.facts import Reported, TrialState
+from medsweep.search.configs import make_config
+from medsweep.storage.folder import Folder
+from medsweep.storage.tensors import load_checkpoint, save_checkpoint, save_score
+from medsweep.workers.messages import Assignment, Turn
+from medsweep.workers.packs import PackOfOne, pack_disagreement
+from medsweep_datasets import Shards
+from medsweep_models import Pack, Packing, Recipe, Score
+from medsweep_models.protocols.pack import Losses
+
+CHECKPOINT_SECONDS = 300.0
+TURN_SECONDS = 1.0
+
+
+@dataclass
+class _Resident:
+    assignment: Assignment
+    group: Hashable
+    step: int
+    checkpointed_at: float = field(default_factory=time.monotonic)
+    unreported: dict[str, list[tuple[int, float]]] = field(default_factory=lambda: defaultdict(list))
+
+    @property
+    def steps_to_stop(self) -> int:
+        return next(stop for stop in self.assignment.stops if stop > self.step) - self.step
+
+
+class TrainingLoop:
+    def __init__(
+        self,
+        recipe: Recipe,
+        data: Shards,
+        objective: str,
+        sweep: Folder,
+        device: torch.device,
+        may_compile: bool = True,
+    ) -> None:
+        self._recipe, self._data, self._objective, self._sweep = recipe, data, objective, sweep
+        self._device, self._may_compile = device, may_compile
+        self._packing, self._packing_checked = recipe.packing, False
+        self._residents: dict[str, _Resident] = {}
+        self._packs: dict[Hashable, Pack] = {}
+        self._reports: list[Reported] = []
+        self._steps_per_turn = 1
+
+    def advance(self, admit: Sequence[Assignment], drop: Sequence[str]) -> Turn:
+        """Train until a trial reaches a stop, or for about a second so that progress shows."""
+        for trial in drop:
+            self._remove(trial)
+        for assignment in admit:
+            self._admit(assignment)
+
+        steps = min([self._steps_per_turn, *(resident.steps_to_stop for resident in self._residents.values())])
+        trial_steps, start = steps * len(self._residents), time.monotonic()
+        for group in list(self._packs):
+            if self._members(group):
+                self._advance_pack(group, steps)
+            else:
+                del self._packs[group]  # only now, so that a pack which is refilled at once keeps its graph
+        affordable = int(steps * TURN_SECONDS / max(time.monotonic() - start, 1e-6))
+        self._steps_per_turn = max(1, min(affordable, 4 * self._steps_per_turn))
+
+        reports, self._reports = sorted(self._reports, key=lambda report: report.trial), []
+        return Turn(reports, {trial: resident.step for trial, resident in self._residents.items()}, trial_steps)
+
+    def _admit(self, assignment: Assignment) -> None:
+        trial, step = assignment.trial, assignment.checkpoint
+        try:
+            config = make_config(self._recipe.config, assignment.config)
+            if self._recipe.check:
+                self._recipe.check(config, self._data)
+            packing = self._trusted_packing(config)
+            group = packing.group(config, self._device) if packing else trial
+            if group not in self._packs:
+                self._packs[group] = (
+                    packing.build(config, self._data, self._device, self._may_compile)
+                    if packing
+                    else PackOfOne(self._recipe, self._data, self._device)
+                )
+            state = load_checkpoint(self._sweep, trial, step) if step else None
+            self._packs[group].add(trial, config, assignment.seed, state)
+            self._residents[trial] = _Resident(assignment, group, step)
+        except Exception:  # a recipe is the user's code
+            self._reports.append(Reported(trial, step, "failed", error=traceback.format_exc()))
+
+    def _trusted_packing(self, config: Any) -> Packing | None:
+        if self._packing and not self._packing_checked:
+            reason = pack_disagreement(self._recipe, self._packing, config, self._data, self._device)
+            self._packing_checked = True
+            if reason:
+                warnings.warn(f"Training plain trials, which is slower, and not the pack: {reason}.", stacklevel=1)
+                self._packing = None
+        return self._packing
+
+    def _advance_pack(self, group: Hashable, steps: int) -> None:
+        pack = self._packs[group]
+        try:
+            for trial, losses in pack.train(steps).items():
+                self._record(trial, losses, steps)
+            members = {trial: self._residents[trial] for trial in self._members(group)}
+            due = [trial for trial, resident in members.items() if resident.step in resident.assignment.stops]
+            for trial, score in zip(due, pack.score(due, "validation") if due else [], strict=True):
+                self._reach_stop(trial, score)
+            for trial, resident in members.items():
+                if trial not in due and time.monotonic() - resident.checkpointed_at > CHECKPOINT_SECONDS:
+                    self._report(trial, "running")
+        except OSError:
+            raise  # the storage's fault and not the trials': they resume once it is mended
+        except Exception:
+            error = traceback.format_exc()
+            for trial in self._members(group):
+                self._report(trial, "failed", error=error)
+            del self._packs[group]
+
+    def _record(self, trial: str, losses: Losses, steps: int) -> None:
+        resident = self._residents[trial]
+        finite = torch.stack([values.isfinite() for values in losses.values()])
+        sound_steps = int(finite.all(0).cumprod(0).sum())
+        every, first = resident.assignment.log_every, resident.step + 1
+        logged = [step for step in range(first, first + sound_steps) if step == 1 or step % every == 0]
+        for term, values in losses.items():
+            resident.unreported[term] += [(step, float(values[step - first])) for step in logged]
+        resident.step += min(sound_steps + 1, steps)
+        if sound_steps < steps:
+            term = list(losses)[int(finite[:, sound_steps].int().argmin())]
+            self._report(trial, "diverged", error=f"{term} is not finite at step {resident.step}")
+
+    def _reach_stop(self, trial: str, score: Score) -> None:
+        resident = self._residents[trial]
+        if self._objective not in score.metrics:
+            raise KeyError(f"The trial's score has {list(score.metrics)}, and not the objective {self._objective}.")
+        metrics = {name: float(value) for name, value in score.metrics.items() if math.isfinite(value)}
+        if self._objective not in metrics:
+            self._report(trial, "diverged", error=f"{self._objective} is not finite at step {resident.step}")
+        elif resident.step == resident.assignment.stops[-1]:
+            save_score(self._sweep, trial, "validation", score)
+            self._report(trial, "completed", metrics)
+        else:
+            self._report(trial, "running", metrics)
+
+    def _report(
+        self, trial: str, state: TrialState, metrics: dict[str, float] | None = None, error: str | None = None
+    ) -> None:
+        resident = self._residents[trial]
+        pack = self._packs[resident.group]
+        if state in ("running", "completed"):
+            save_checkpoint(self._sweep, trial, resident.step, pack.state(trial))
+            resident.checkpointed_at = time.monotonic()
+        hardware = f"{self._device.type} {str(pack.dtype).removeprefix('torch.')}"
+        self._reports.append(
+            Reported(trial, resident.step, state, dict(resident.unreported), metrics or {}, error, hardware)
+        )
+        resident.unreported.clear()
+        if state != "running":
+            self._remove(trial)
+
+    def _members(self, group: Hashable) -> list[str]:
+        return [trial for trial, resident in self._residents.items() if resident.group == group]
+
+    def _remove(self, trial: str) -> None:
+        if resident := self._residents.pop(trial, None):
+            self._packs[resident.group].remove(trial)

@@ -1,0 +1,71 @@
+"""Every trial trains in a pack: the recipe's own, or a pack of one around its plain trial."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from medsweep_datasets import Shards
+from medsweep_datasets.shards.manifest import Split
+from medsweep_models import Pack, Packing, Recipe, Score, Trial
+from medsweep_models.protocols.pack import Losses
+from medsweep_models.protocols.trial import State
+
+_TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 5e-2}
+
+
+class PackOfOne:
+    dtype = torch.float32
+    _key: str
+    _trial: Trial
+
+    def __init__(self, recipe: Recipe, data: Shards, device: torch.device) -> None:
+        self._recipe, self._data, self._device = recipe, data, device
+
+    def add(self, key: str, config: Any, seed: int, state: State | None) -> None:
+        self._key, self._trial = key, self._recipe.build(config, self._data, seed, self._device)
+        if state is not None:
+            self._trial.load(state)
+
+    def remove(self, key: str) -> None:
+        del self._trial
+
+    def train(self, steps: int) -> dict[str, Losses]:
+        history = [
+            {name: torch.as_tensor(term).detach() for name, term in self._trial.step().items()} for _ in range(steps)
+        ]
+        return {self._key: {name: torch.stack([terms[name] for terms in history]).cpu() for name in history[0]}}
+
+    def score(self, keys: Sequence[str], split: Split) -> list[Score]:
+        return [self._trial.score(split)]
+
+    def state(self, key: str) -> State:
+        return self._trial.state()
+
+
+def lone_pack(recipe: Recipe, config: Any, data: Shards, device: torch.device) -> Pack:
+    """An empty, uncompiled pack that trains one trial as a worker would."""
+    if recipe.packing and not pack_disagreement(recipe, recipe.packing, config, data, device):
+        return recipe.packing.build(config, data, device, False)
+    return PackOfOne(recipe, data, device)
+
+
+def pack_disagreement(recipe: Recipe, packing: Packing, config: Any, data: Shards, device: torch.device) -> str | None:
+    """Why a recipe's pack cannot be trusted, if so. An edit to the readable model alone must not be ignored.
+
+    Only the first step is compared: at a large learning rate, later ones part through rounding alone.
+    """
+    plain, pack = PackOfOne(recipe, data, device), packing.build(config, data, device, False)
+    plain.add("check", config, 0, None)
+    expected = plain.train(1)["check"]
+    try:
+        pack.add("check", config, 0, None)
+        found = pack.train(1)["check"]
+        tolerance = _TOLERANCE[pack.dtype]
+        for term, values in expected.items():
+            # A trial that is blowing up says nothing of the pack.
+            if values.isfinite().all() and not torch.allclose(found[term][0], values[0], tolerance, tolerance):
+                return f"its {term} is {found[term][0]:g} where the plain trial's is {values[0]:g}"
+    except Exception as error:  # whatever an edit broke
+        return f"it raised {error!r}"
+    return None

@@ -1,0 +1,24 @@
+"""Sweep DGP-VAE's β, latent size, length scales and posterior on ICU time series."""
+
+from ray import tune
+
+from medsweep import Budget, PerChannel, Sweep
+from medsweep_models import dgpvae
+
+sweep = Sweep(
+    recipe=dgpvae.RECIPE,
+    data="hirid",
+    space={
+        "beta": tune.loguniform(0.01, 8),
+        "latent_dim": tune.choice([4, 8, 16, 32]),
+        "length_scales": PerChannel(tune.loguniform(1, 40), count="latent_dim"),
+        "posterior": tune.choice(["paper", "signed"]),
+    },
+    presets={
+        "quick": Budget(trials=18, steps=360, first_rung=40, finalists=2, seeds=2),
+        "full": Budget(trials=512, steps=32_400, first_rung=1_200, finalists=5, seeds=3),
+    },
+)
+
+if __name__ == "__main__":
+    sweep.main()
