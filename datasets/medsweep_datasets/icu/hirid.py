@@ -6,14 +6,7 @@ from pathlib import Path
 
 from medsweep_datasets.errors import InputError
 from medsweep_datasets.icu.preprocessing import Grid, Variable
-from medsweep_datasets.icu.source import (
-    IcuSource,
-    Outcomes,
-    RawStay,
-    add_outcomes,
-    stays_of_table,
-    whole_number_ids,
-)
+from medsweep_datasets.icu.source import IcuSource, Outcomes, RawStay, add_outcomes, stays_of_table, whole_number_ids
 from medsweep_datasets.raw.files import FileSearch
 from medsweep_datasets.raw.tables import read_table, refuse_cell
 

@@ -53,12 +53,7 @@ def add_outcomes(died: dict[str, bool], file: RawFile, ids: pd.Series, deaths: p
 
 
 def stays_of_table(
-    file: RawFile,
-    table: pd.DataFrame,
-    ids: np.ndarray,
-    time: str,
-    units_per_minute: int,
-    names: Sequence[str],
+    file: RawFile, table: pd.DataFrame, ids: np.ndarray, time: str, units_per_minute: int, names: Sequence[str]
 ) -> Iterator[RawStay]:
     """Group a table with a column for each variable into stays."""
     minutes = table[time].to_numpy() / units_per_minute

@@ -45,9 +45,6 @@ RECIPE = Recipe(
     packing=PACKING,
     paper={field.name: field.default for field in fields(Config) if field.name not in ("precision", "probe_hours")},
     task=("probe_hours",),
-    baselines=(
-        Baseline("untrained encoder", untrained_encoder),
-        Baseline("raw inputs", raw_inputs, seeded=False),
-    ),
+    baselines=(Baseline("untrained encoder", untrained_encoder), Baseline("raw inputs", raw_inputs, seeded=False)),
     inference=inference,
 )

@@ -16,8 +16,7 @@ from medsweep_datasets.errors import InputError, require_known_format
 def predict(
     model_uri: Annotated[str, Argument(help="Such as models:/dgpvae-hirid@champion.")],
     raw: Annotated[
-        Path,
-        Argument(metavar="INPUT", help="The publisher's files, or one table of stay, minute and the variables."),
+        Path, Argument(metavar="INPUT", help="The publisher's files, or one table of stay, minute and the variables.")
     ],
     out: Annotated[Path, Option(help="The folder for latents.csv.")],
 ) -> None:
@@ -61,7 +60,8 @@ def _load(model_uri: str) -> tuple[str, Any]:
         metadata = mlflow.models.Model.load(folder).metadata or {}
     except (mlflow.exceptions.MlflowException, OSError) as error:
         raise InputError(
-            f"Cannot load {model_uri} from {settings.tracking_uri()}: {error}\n`medsweep list` shows each sweep's model."
+            f"Cannot load {model_uri} from {settings.tracking_uri()}: {error}\n"
+            "`medsweep list` shows each sweep's model."
         ) from None
     # Checked before loading, since another tool's model may be a pickle.
     if metadata.get("source") not in READERS:

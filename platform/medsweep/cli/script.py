@@ -43,8 +43,7 @@ def run_script(sweep: "Sweep") -> NoReturn:
         no_test: Annotated[bool, _option("Budget", "Stop before the test split is opened.", "--no-test")] = False,
         device: Annotated[Literal["auto", "cpu", "cuda"], _option("Where", "auto takes CUDA if it is there.")] = "auto",
         pack: Annotated[
-            int | None,
-            _option("Where", "Trials on each worker at once. By default, what suits it.", min=1, max=4096),
+            int | None, _option("Where", "Trials on each worker at once. By default, what suits it.", min=1, max=4096)
         ] = None,
         trial: Annotated[
             str | None, _option("Other", "Rerun one trial in this process, without Ray.", metavar="ID")

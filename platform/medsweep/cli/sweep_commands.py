@@ -38,10 +38,7 @@ def list_sweeps() -> None:
         )
     if rows:
         say_table(
-            [
-                ["name", "state", "trials", "validation", "model", "created"],
-                *sorted(rows, key=lambda row: row[-1]),
-            ]
+            [["name", "state", "trials", "validation", "model", "created"], *sorted(rows, key=lambda row: row[-1])]
         )
     else:
         say(f"There are no sweeps in {storage_root()} yet.")
@@ -76,18 +73,7 @@ def ui(port: Annotated[int, Option(min=1, max=65535)] = 5000) -> None:
         return
     settings.home().mkdir(parents=True, exist_ok=True)
     say(f"Open http://127.0.0.1:{port} in a browser. Ctrl-C stops it.")
-    command = [
-        sys.executable,
-        "-m",
-        "mlflow",
-        "server",
-        "--host",
-        "127.0.0.1",
-        "--port",
-        str(port),
-        "--workers",
-        "1",
-    ]
+    command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
     environment = {
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # processes for features that sweeps do not use
         **os.environ,

@@ -49,6 +49,5 @@ def print_outcome(state: SweepState, sweep: Folder) -> None:
     say(f"Registered {state.registered.model_uri}. {state.registered.champion}")
     say("Compare the trials with `medsweep ui`. Load the model with:")
     tracker = settings.without_passwords(settings.tracking_uri())
-    say(
-        f"  import mlflow; mlflow.set_tracking_uri({tracker!r}); model = mlflow.pyfunc.load_model({state.registered.model_uri!r})"
-    )
+    load = f"mlflow.pyfunc.load_model({state.registered.model_uri!r})"
+    say(f"  import mlflow; mlflow.set_tracking_uri({tracker!r}); model = {load}")

@@ -18,13 +18,7 @@ _NOT_MODEL_CODE = ("medsweep", "medsweep_datasets", "medsweep_models.protocols")
 
 
 def source_hash(recipe: Recipe) -> str:
-    parts = [
-        recipe.config,
-        recipe.build,
-        recipe.check,
-        recipe.inference,
-        recipe.packing and recipe.packing.build,
-    ]
+    parts = [recipe.config, recipe.build, recipe.check, recipe.inference, recipe.packing and recipe.packing.build]
     roots = {_module_of(part) for part in (*parts, *(baseline.score for baseline in recipe.baselines)) if part}
     own_packages = {"medsweep_models", *(root.partition(".")[0] for root in roots)}
 

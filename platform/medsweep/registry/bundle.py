@@ -19,10 +19,7 @@ def model_source(wrapper: type) -> str:
     for module in (importlib.import_module(wrapper.__module__), standalone):
         _embed(module, embedded)
     return "\n\n".join(
-        [
-            *embedded.values(),
-            f"import mlflow\n\nmlflow.models.set_model(StandaloneModel({wrapper.__name__}))\n",
-        ]
+        [*embedded.values(), f"import mlflow\n\nmlflow.models.set_model(StandaloneModel({wrapper.__name__}))\n"]
     )
 
 

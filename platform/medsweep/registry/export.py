@@ -36,12 +36,7 @@ def export_model(bench: Workbench, trial: Assignment, advertised: float, card_he
         metadata = {"format_version": FORMAT_VERSION, "source": bench.data.manifest.settings.get("source")}
         _save(inference, trial.config, metadata, Path(scratch), folder)
         credit = bench.data.manifest.settings.get("credit")
-        card = [
-            card_heading,
-            *([f"Data: {credit}.\n"] if credit else []),
-            "## Input and output\n",
-            inference.card,
-        ]
+        card = [card_heading, *([f"Data: {credit}.\n"] if credit else []), "## Input and output\n", inference.card]
         (folder / CARD_FILE).write_text("\n".join(card), encoding="utf-8")
 
         loaded = mlflow.pyfunc.load_model(str(folder))

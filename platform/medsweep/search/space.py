@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from ray.tune.search.sample import Categorical, Domain, Integer, Sampler
-from ray.tune.search.variant_generator import count_spec_samples, generate_variants
+from ray.tune.search.variant_generator import generate_variants, parse_spec_vars
 
 from medsweep.search.configs import Values, require_fields
 from medsweep_datasets import InputError
@@ -48,7 +48,8 @@ class Space:
         """The same for the same seed and number, with no state. Grids are walked in order, again and again."""
         space = self.for_tune()
         variants = generate_variants(space, random_state=np.random.default_rng([seed, number]))
-        _, draw = next(islice(variants, number % count_spec_samples(space, 1), None))
+        _, _, grids = parse_spec_vars(space)
+        _, draw = next(islice(variants, number % math.prod(len(grid) for _, grid in grids), None))
         return draw
 
     def values(self, draw: Mapping[str, Any]) -> Values:

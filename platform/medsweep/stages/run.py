@@ -67,10 +67,7 @@ def _run_stages(plan: Plan, sweep: Folder, journal: Journal, pool: Pool, mirror:
         coordinator.add(drawn)
     train("Confirming")
     chosen = choose_winner(state)
-    if not state.chosen or (state.chosen.trials, state.chosen.model_trial) != (
-        chosen.trials,
-        chosen.model_trial,
-    ):
+    if not state.chosen or (state.chosen.trials, state.chosen.model_trial) != (chosen.trials, chosen.model_trial):
         journal.append(chosen)
 
     evaluate("validation", journal, pool)

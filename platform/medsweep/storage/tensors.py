@@ -45,10 +45,7 @@ def _checkpoint_name(trial: str, step: int) -> str:
 
 
 def save_score(sweep: Folder, key: str, split: str, score: Score) -> None:
-    about = {
-        "metrics": {name: float(value) for name, value in score.metrics.items()},
-        "patients": list(score.patients),
-    }
+    about = {"metrics": {name: float(value) for name, value in score.metrics.items()}, "patients": list(score.patients)}
     _save(sweep, _score_name(key, split), score.per_patient, about)
 
 

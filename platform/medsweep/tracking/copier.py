@@ -38,11 +38,7 @@ class RunCopier:
             for run in page:
                 tags, deleted = run.data.tags, run.info.lifecycle_stage != "active"
                 self._runs[tags.get(_TRIAL_TAG)] = _Run(
-                    run.info.run_id,
-                    run.info.status,
-                    tags.get(_STATE_TAG),
-                    int(tags.get(_COPIED_TAG, 0)),
-                    deleted,
+                    run.info.run_id, run.info.status, tags.get(_STATE_TAG), int(tags.get(_COPIED_TAG, 0)), deleted
                 )
             if not (token := page.token):
                 break

@@ -54,11 +54,7 @@ def trial_run(state: SweepState, trial: TrialRecord) -> RunContent:
             at_rung = f"validation_{_key(state.objective)}_at_{report.step}"
             metrics.append(Metric(at_rung, report.metrics[state.objective], when, report.step))
 
-    tags = {
-        **trial.provenance,
-        "sweep": state.created.name,
-        "stage": "confirm" if drawn.candidate else "search",
-    }
+    tags = {**trial.provenance, "sweep": state.created.name, "stage": "confirm" if drawn.candidate else "search"}
     if last:
         tags["hardware"] = last.hardware
     if last and last.error:
@@ -90,16 +86,9 @@ def parent_run(state: SweepState) -> RunContent:
         "error": ((state.ended and state.ended.error) or "")[-_LONGEST_TEXT:],
     }
     if started:
-        tags |= {
-            **started.provenance,
-            "command": started.command[:_LONGEST_TEXT],
-            "trials": str(started.trials),
-        }
+        tags |= {**started.provenance, "command": started.command[:_LONGEST_TEXT], "trials": str(started.trials)}
     if state.chosen:
-        tags |= {
-            "winner": state.chosen.candidate,
-            "model_uri": state.registered.model_uri if state.registered else "",
-        }
+        tags |= {"winner": state.chosen.candidate, "model_uri": state.registered.model_uri if state.registered else ""}
     identity = {name: value for name, value in created.identity.items() if name not in ("space", "source", "data")}
     return RunContent(
         name=created.name,

@@ -6,12 +6,7 @@ _EPSILON = 1e-8
 
 
 def clipped_adam_update(
-    weights: Tensor,
-    gradient: Tensor,
-    moments: tuple[Tensor, Tensor],
-    steps: Tensor,
-    rates: Tensor,
-    clips: Tensor,
+    weights: Tensor, gradient: Tensor, moments: tuple[Tensor, Tensor], steps: Tensor, rates: Tensor, clips: Tensor
 ) -> Tensor:
     """`clip_grad_norm_` and `Adam.step`, in place, with each slot's own step count, rate and clip.
 

@@ -95,10 +95,7 @@ class StackedPack:
 
     def _best_size(self) -> tuple[int, int]:
         """An exact fit where a new stack costs milliseconds. Where it costs a compilation, one that lasts."""
-        slots, latents = (
-            len(self._members),
-            max(member.config.latent_dim for member in self._members.values()),
-        )
+        slots, latents = (len(self._members), max(member.config.latent_dim for member in self._members.values()))
         if not self._graphed:
             return slots, latents
         still_fits = slots <= self._stack.slots < _GRAPH_SHRINK_FACTOR * slots

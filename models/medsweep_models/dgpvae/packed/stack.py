@@ -39,12 +39,7 @@ class Stack:
         self._sizes.append(-sum(self._sizes) % _ROW_ALIGNMENT)
         self._rows = {name: zeros(sum(self._sizes)) for name in ("weights", *ADAM_MOMENTS)}
         self._steps, self._seeds = zeros(dtype=torch.int64), zeros(dtype=torch.int64)
-        self._betas, self._rates, self._clips, self._signed = (
-            zeros(),
-            zeros(),
-            zeros(),
-            zeros(dtype=torch.bool),
-        )
+        self._betas, self._rates, self._clips, self._signed = (zeros(), zeros(), zeros(), zeros(dtype=torch.bool))
         self._channel_mask = zeros(latents)
         like = recurrence.Prior.of(torch.eye(windows.window, dtype=torch.float64))
         self._prior = recurrence.Prior(*(zeros(latents, *part.shape, dtype=part.dtype) for part in like))
