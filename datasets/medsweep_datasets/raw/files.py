@@ -47,7 +47,7 @@ class FileSearch:
         if not root.exists():
             raise InputError(f"{root} does not exist.")
         for path in self._loose_files(root) if root.is_dir() else [root]:
-            yield from self._visit(path.as_posix(), path.stat().st_size, partial(path.open, "rb"), nesting=0)
+            yield from self._visit(path.as_posix(), path.stat().st_size, partial(_open_bytes, path), nesting=0)
 
     def _loose_files(self, root: Path) -> list[Path]:
         paths = []
@@ -83,6 +83,10 @@ class FileSearch:
                     yield RawFile(path, stream.read())
         except _DAMAGE as error:
             raise InputError(f"{path} is damaged or incomplete ({error}). Download it again.") from None
+
+
+def _open_bytes(path: Path) -> IO[bytes]:
+    return path.open("rb")
 
 
 def _members(name: str, stream: IO[bytes]) -> Iterator[tuple[str, int, Callable[[], IO[bytes] | None]]]:

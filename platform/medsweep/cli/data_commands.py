@@ -15,11 +15,15 @@ _SIMULATED = {name: reader for name, reader in READERS.items() if reader.simulat
 
 def prepare(
     data_set: Annotated[str, Argument(help=f"One of: {', '.join(READERS)}.")],
-    raw: Annotated[Path, Argument(help="A folder or archive with the publisher's files, at any depth.")],
     out: Annotated[Path, Option(help="The folder for the shards.")],
+    raw: Annotated[Path | None, Argument(help="A folder or archive with the publisher's files, at any depth.")] = None,
+    # DVC quotes a path for the shell only when it passes it as an option.
+    raw_from_dvc: Annotated[Path | None, Option("--raw", hidden=True)] = None,
 ) -> None:
     """Turn raw files into shards, split by patient."""
     reader = _one_of(READERS, data_set)
+    if (raw := raw or raw_from_dvc) is None:
+        raise InputError(f"Name the raw files: medsweep prepare {data_set} RAW --out DIR. {reader.how_to_get}")
     if not raw.exists():
         raise InputError(f"{raw} does not exist. {reader.how_to_get}")
     with counting() as progress:

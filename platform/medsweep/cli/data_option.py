@@ -17,6 +17,7 @@ from medsweep_datasets import InputError, Shards
 from medsweep_datasets.shards.manifest import MANIFEST_FILE
 
 DVC_OUTPUTS = "data"
+_NO_REPOSITORY = "This is not in a DVC repository. In an uploaded Ray job, set MEDSWEEP_DVC_REPO to yours."
 
 
 def open_data(requested: str, script_default: str) -> Shards:
@@ -28,19 +29,17 @@ def open_data(requested: str, script_default: str) -> Shards:
     folder = Path(requested).expanduser().resolve()
     output = re.fullmatch(r"(\w[\w.-]*)(?:@(.+))?", requested)
     if output and not (folder / MANIFEST_FILE).exists():
-        if shards := _dvc_output(*output.groups()):
+        repository = os.environ.get("MEDSWEEP_DVC_REPO") or _enclosing_repository()
+        if repository and (shards := _dvc_output(repository, *output.groups())):
             return shards
         if requested in READERS or not folder.exists():
-            raise InputError(_no_such_output(*output.groups()))
+            raise InputError(_no_such_output(*output.groups()) + ("" if repository else f"\n{_NO_REPOSITORY}"))
     if not folder.exists():
         raise InputError(f"--data {requested}: {folder} does not exist.")
     return Shards(folder)
 
 
-def _dvc_output(name: str, revision: str | None) -> Shards | None:
-    repository = os.environ.get("MEDSWEEP_DVC_REPO") or _enclosing_repository()
-    if repository is None:
-        return None
+def _dvc_output(repository: str, name: str, revision: str | None) -> Shards | None:
     in_workspace = Path(repository, DVC_OUTPUTS, name)
     if revision is None and (in_workspace / MANIFEST_FILE).exists():
         return Shards(in_workspace.resolve())
@@ -55,7 +54,6 @@ def _dvc_output(name: str, revision: str | None) -> Shards | None:
     except (DvcException, OSError) as error:
         raise InputError(
             f"DVC cannot read {name} from {repository}: {error}\n"
-            "An uploaded tree has no git history, so a Ray job needs MEDSWEEP_DVC_REPO set to the repository.\n"
             + _no_such_output(name, revision)
         ) from None
 

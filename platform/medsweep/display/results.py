@@ -34,7 +34,7 @@ def leaders_table(state: SweepState, count: int = 5) -> list[list[str]]:
 
 
 def tally(trials: Iterable[TrialRecord]) -> str:
-    counts = Counter(trial.state for trial in trials)
+    counts: Counter[str] = Counter(trial.state for trial in trials)
     states = ("running", "completed", "pruned", "diverged", "failed")
     return ", ".join(f"{counts[state]} {state}" for state in states if counts[state]) or "no trials yet"
 

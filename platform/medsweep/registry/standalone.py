@@ -35,6 +35,6 @@ class StandaloneModel(PythonModel):
         settings = json.loads(Path(context.artifacts["settings"]).read_text(encoding="utf-8"))
         self.wrapper = self._wrapper_type(onnx_runner(context.artifacts["network"]), settings)
 
-    # MLflow would read a schema from an annotation on `model_input`; the signature is the schema.
-    def predict(self, context, model_input, params=None):  # type: ignore[no-untyped-def]
+    # MLflow warns of a missing annotation and reads a schema from most. From this one it reads none.
+    def predict(self, context: PythonModelContext, model_input: np.ndarray, params: dict | None = None) -> Any:
         return self.wrapper.predict(model_input)

@@ -23,7 +23,8 @@ def make_config(config_type: type, values: Mapping[str, Any]) -> Any:
 
 
 def config_values(config: Any) -> Values:
-    return _adapter(type(config)).dump_python(config, mode="json")
+    config_type: type = type(config)
+    return _adapter(config_type).dump_python(config, mode="json")
 
 
 def require_fields(config_type: type, names: Iterable[str]) -> None:

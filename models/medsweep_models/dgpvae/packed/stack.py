@@ -125,7 +125,7 @@ class Stack:
     def _corners(self, slot: int, config: Config) -> State:
         shapes = _parameter_shapes(self._shared, self._windows.variables, config.latent_dim)
         return {
-            f"{kind}.{name}": padded[(slot, *map(slice, shapes[name]))]
+            f"{kind}.{name}": padded[slot][tuple(slice(size) for size in shapes[name])]
             for kind, rows in self._rows.items()
             for name, padded in self._named(rows).items()
         }

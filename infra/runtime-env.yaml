@@ -1,0 +1,5 @@
+# For `ray job submit --runtime-env`, from the repository's root: uploads the tree, less what .rayignore lists.
+working_dir: .
+env_vars:
+  # Without this, the job would import the packages installed on the cluster.
+  PYTHONPATH: platform:models:datasets

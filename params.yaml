@@ -1,0 +1,9 @@
+# Where you keep each publisher's files: a folder, absolute or relative to this file. DVC does not expand ~.
+hirid:
+  raw: raw/hirid
+physionet2012:
+  raw: raw/physionet2012
+
+simulate-hirid:
+  stays: 1000
+  seed: 0
