@@ -94,7 +94,6 @@ def _read_delimited(file: RawFile, required: Sequence[str], numbers: Sequence[st
                 na_values={place: MISSING_NUMBERS for place, name in enumerate(headings) if name in numeric},
                 skip_blank_lines=False,
                 skipinitialspace=True,
-                float_precision="round_trip",
                 low_memory=False,
             )
     except UnicodeDecodeError:

@@ -53,8 +53,7 @@ def _dvc_output(repository: str, name: str, revision: str | None) -> Shards | No
         return Shards(folder, filesystem) if filesystem.isfile(f"{folder}/{MANIFEST_FILE}") else None
     except (DvcException, OSError) as error:
         raise InputError(
-            f"DVC cannot read {name} from {repository}: {error}\n"
-            + _no_such_output(name, revision)
+            f"DVC cannot read {name} from {repository}: {error}\n" + _no_such_output(name, revision)
         ) from None
 
 

@@ -1,0 +1,57 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+from medsweep_datasets import Shards
+from medsweep_datasets.icu import hirid
+from medsweep_datasets.icu.prepare import prepare
+from medsweep_datasets.icu.simulate import simulate
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+torch.set_num_threads(1)  # as in a worker
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _away_from_the_users_sweeps(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            is_setting = name.startswith(("MEDSWEEP_", "MLFLOW_TRACKING", "MLFLOW_EXPERIMENT", "RAY_ADDRESS"))
+            if is_setting and name != "MEDSWEEP_TEST_DATA":
+                patch.delenv(name)
+        patch.setenv("MEDSWEEP_HOME", str(tmp_path_factory.mktemp("home")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """Finds a public data set's folder under MEDSWEEP_TEST_DATA."""
+
+    def folder(name):
+        if "MEDSWEEP_TEST_DATA" not in os.environ:
+            pytest.skip(f"set MEDSWEEP_TEST_DATA to a folder that holds {name}")
+        return Path(os.environ["MEDSWEEP_TEST_DATA"], name)
+
+    return folder
+
+
+@pytest.fixture(scope="session")
+def hirid_raw(tmp_path_factory):
+    raw = tmp_path_factory.mktemp("hirid-raw")
+    simulate(raw, stays=150)
+    return raw
+
+
+@pytest.fixture(scope="session")
+def hirid_folder(hirid_raw, tmp_path_factory):
+    out = tmp_path_factory.mktemp("hirid-shards")
+    prepare(hirid.SOURCE, hirid_raw, out)
+    return out
+
+
+@pytest.fixture(scope="session")
+def icu_data(hirid_folder):
+    return Shards(hirid_folder)

@@ -1,0 +1,68 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from medsweep_datasets import InputError
+from medsweep_datasets.raw.export import to_spreadsheet_csv
+from medsweep_datasets.raw.files import RawFile
+from medsweep_datasets.raw.tables import read_table
+
+
+def read(content, name="table.csv"):
+    content = content.encode() if isinstance(content, str) else content
+    return read_table(RawFile(name, content), text=["stay"], numbers=["value"])
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "stay,value\n007,1.5\nNA,\n",
+        "stay;value\n007;1,5\nNA;\n",
+        "stay\tvalue\r\n007\t1.5\r\nNA\tNaN\r\n",
+        "\ufeffSTAY , Value\n007 , 1.5\nNA,N/A",
+        "Export of 1 May, ward 3\n\nstay,value\n\n007,1.5\n,\nNA,\n\n",
+        'value,note,stay\n"1,5","a, b",007\n,,NA\n',
+        "stay,value,,\r007,15e-1,,\rNA,,,\r",
+    ],
+)
+def test_files_as_people_save_them_read_alike(content):
+    table = read(content)
+    assert table["stay"].tolist() == ["007", "NA"]
+    np.testing.assert_array_equal(table["value"], [1.5, np.nan])
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('stay,value\na,"1,234"\n', "row 2, column value: '1,234' is ambiguous"),
+        ("title\nstay,value\na,1\nb,high\n", "row 4, column value: 'high' is not a number"),
+        ("stay,amount\na,1\n", "no column named value"),
+        ("stay,value,Value\na,1,2\n", "more than one column named value"),
+        ("stay,value\na,1,5\n", "rows that do not fit its header"),
+        ("stay,value\né,1\n".encode("latin-1"), "not UTF-8"),
+        ("", "no column named stay, value"),
+    ],
+)
+def test_ambiguous_or_broken_files_name_the_cause(content, message):
+    with pytest.raises(InputError, match=message):
+        read(content)
+
+
+def test_a_cut_parquet_file_is_named():
+    whole = pd.DataFrame({"stay": ["a"], "value": [1]}).to_parquet()
+    assert read(whole, "part.parquet")["value"].tolist() == [1.0]
+    with pytest.raises(InputError, match=r"part\.parquet is damaged"):
+        read(whole[:-20], "part.parquet")
+
+
+@given(st.lists(st.floats(allow_nan=False, allow_infinity=False), min_size=1), st.sampled_from(",;\t|"))
+def test_numbers_survive_any_separator(values, separator):
+    written = pd.DataFrame({"stay": "a", "value": values}).to_csv(sep=separator, index=False)
+    assert read(written)["value"].tolist() == values
+
+
+def test_exported_text_is_no_formula():
+    table = pd.DataFrame({"stay": ["=1+1", "plain"], "z": [-1.5, 2.0]})
+    assert to_spreadsheet_csv(table) == "stay,z\n'=1+1,-1.5\nplain,2.0\n"

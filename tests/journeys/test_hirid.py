@@ -1,0 +1,174 @@
+"""The main job as a user does it: raw files, `dvc repro`, `ray job submit`, and the model in other hands."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+import safetensors.torch
+import torch
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from medsweep_datasets import Shards
+from medsweep_datasets.icu.hirid import GRID
+from medsweep_datasets.icu.stays import load_stays
+from medsweep_models.dgpvae import Config, Encoder
+from tests.journeys.ray_head import ray_head
+from tests.records import Home
+from tests.standalone import run_standalone
+from tests.test_layout import ROOT
+
+FIRST_PLANTED_ID = 7_355_608_000
+PLANTED_ID = re.compile(rb"(?<![\d.])7355608\d{3}(?!\d)")
+TREE = "platform models datasets sweeps infra dvc.yaml params.yaml .dvcignore .gitignore .rayignore .dvc/config"
+MODEL = "models:/dgpvae-hirid-simulated"
+SWEEP = ["python", "sweeps/dgpvae_hirid.py", "--preset", "quick", "--steps", "18", "--trials", "3", "--confirm", "0"]
+SWEEP += ["--set", "precision=float32"]
+
+
+def clone_with_planted_ids(clone, simulated):
+    for name in [*TREE.split(), ".dvc/.gitignore"]:
+        (clone / name).parent.mkdir(parents=True, exist_ok=True)
+        (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, clone / name)
+    raw = clone / "Ann's downloads"  # in the tree, and not ignored by git
+    raw.mkdir()
+    rows, general = pd.read_parquet(simulated / "imputed_stage/parquet"), pd.read_csv(simulated / "general_table.csv")
+    for table in (rows, general):
+        table["patientid"] += FIRST_PLANTED_ID
+    rows.to_parquet(raw / "part-0.parquet")
+    general.to_csv(raw / "general_table.csv")
+    replace_text(clone / "params.yaml", "raw/hirid", raw.name)
+    return raw
+
+
+def replace_text(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+@pytest.fixture(scope="module")
+def journey(tmp_path_factory, hirid_raw):
+    """Version 1 comes from the literal command, and version 2 from an uploaded tree whose encoder is edited."""
+    clone, home = tmp_path_factory.mktemp("clone"), Home(tmp_path_factory.mktemp("home"))
+    raw = clone_with_planted_ids(clone, hirid_raw)
+    environment = os.environ | {
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "MEDSWEEP_HOME": str(home.path),
+        "DVC_SITE_CACHE_DIR": str(tmp_path_factory.mktemp("dvc")),
+    }
+    logs = []
+
+    def run(*command, environment=environment):
+        finished = subprocess.run(command, cwd=clone, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        logs.append(finished.stdout)
+        assert finished.returncode == 0, finished.stdout.decode()
+        return finished.stdout.decode()
+
+    run("git", "init")
+    run("dvc", "repro", "hirid")
+    # A GPU that Ray counts and torch cannot use, as on a Mac.
+    with ray_head(clone, environment, "--num-gpus=1", "--num-cpus=1") as (client, ray_files):
+        literal = run("ray", "job", "submit", "--", *SWEEP, environment=client)
+        replace_text(clone / "models/medsweep_models/dgpvae/model.py", "layer(hidden).relu()", "layer(hidden).tanh()")
+        submit = ["ray", "job", "submit", "--runtime-env", "infra/runtime-env.yaml", "--", "env"]
+        uploaded = run(*submit, "MEDSWEEP_COMMIT=abc123", f"MEDSWEEP_DVC_REPO={clone}", *SWEEP, environment=client)
+        session = ray_files / "session_latest"
+        upload = [path for path in (session / "runtime_resources/working_dir_files").rglob("*") if path.is_file()]
+        logs += [path.read_bytes() for path in (session / "logs").rglob("*") if path.is_file()]
+
+    versions = [home.client.get_model_version("dgpvae-hirid-simulated", number) for number in (1, 2)]
+    return SimpleNamespace(**locals(), data=Shards(clone / "data/hirid"))
+
+
+def test_the_uploaded_code_runs_as_a_new_sweep_and_no_data_goes_with_it(journey):
+    assert "_ray_pkg_" not in re.search(r"  code .*", journey.literal)[0]
+    assert "_ray_pkg_" in re.search(r"  code .*", journey.uploaded)[0]
+    assert re.search("This is a new sweep. It differs from .* in: the model's source code", journey.uploaded)
+    assert "Training plain trials" in journey.uploaded  # the pack still has the ReLU
+    assert journey.versions[1].tags["git_commit"] == "abc123"
+    assert {path.suffix for path in journey.upload} <= {".py", ".pyc"}
+
+
+def test_patient_ids_reach_neither_mlflow_nor_a_log(journey):
+    assert PLANTED_ID.search((journey.clone / "data/hirid/manifest.json").read_bytes())
+    tracked = [journey.home.path / "mlflow.db", *(journey.home.path / "mlflow-artifacts").rglob("*")]
+    contents = [path.read_bytes() for path in tracked if path.is_file()] + journey.logs
+    assert not [match for content in contents if (match := PLANTED_ID.search(content))]
+
+
+@pytest.fixture(scope="module")
+def standalone(journey, tmp_path_factory):
+    """Both versions' outputs, from one process that has no medsweep, Ray or torch."""
+    scratch = tmp_path_factory.mktemp("standalone")
+    code = f"""
+import json, mlflow, pandas as pd
+mlflow.set_tracking_uri({journey.home.tracking_uri!r})
+models = [mlflow.pyfunc.load_model(f"{MODEL}/{{number}}") for number in (1, 2)]
+rows = pd.read_parquet({str(journey.raw / "part-0.parquet")!r}).query("reldatetime < 24 * 3600")
+rows = rows.assign(stay=rows.patientid, minute=rows.reldatetime.astype(int) // 60, vm28=rows.vm28.astype(int))
+for number, model in enumerate(models, 1):
+    model.predict(rows.iloc[:, ::-1]).to_parquet(f"{{number}}.parquet")
+try:
+    models[0].predict(rows.drop(columns="vm5").head(1))
+except Exception as error:
+    print(json.dumps(str(error)))
+"""
+    printed = run_standalone(code, model_folder(journey.versions[0]), scratch)
+    return SimpleNamespace(
+        latents=[pd.read_parquet(scratch / f"{n}.parquet") for n in (1, 2)], error=json.loads(printed)
+    )
+
+
+def model_folder(version):
+    return Path(version.source.removeprefix("file://"))
+
+
+def test_a_missing_column_is_named(standalone):
+    assert "missing inputs ['vm5']" in standalone.error
+
+
+@pytest.mark.parametrize("version", [0, 1])
+def test_raw_rows_reproduce_the_advertised_scores(journey, standalone, version):
+    latents = standalone.latents[version].drop(columns="minute").astype(float)
+    features = latents.groupby("stay").agg(["mean", "min", "max", "last"])
+    died = pd.read_csv(journey.raw / "general_table.csv", index_col="patientid")["discharge_status"].dropna() == "dead"
+    stays = {split: [int(s) for s in ids if int(s) in died] for split, ids in journey.data.manifest.splits.items()}
+    probe = make_pipeline(StandardScaler(), LogisticRegression(tol=1e-10, solver="newton-cholesky"))
+    probe.fit(features.loc[stays["train"]].to_numpy(), died[stays["train"]])
+    for split in ("validation", "test"):
+        found = roc_auc_score(died[stays[split]], probe.decision_function(features.loc[stays[split]].to_numpy()))
+        assert found == pytest.approx(float(journey.versions[version].tags[split]))
+
+
+@pytest.mark.parametrize(("version", "activation"), [(0, torch.relu), (1, torch.tanh)])
+def test_each_version_runs_its_own_network(journey, standalone, version, activation):
+    artifacts = model_folder(journey.versions[version]) / "artifacts"
+    encoder = Encoder(Config(**json.loads((artifacts / "config.json").read_text())), len(GRID.names))
+    encoder.load_state_dict(safetensors.torch.load_file(artifacts / "weights.safetensors"))
+    stays = load_stays(journey.data, "test")
+    padded = torch.nn.functional.pad(torch.from_numpy(stays.values[:25]).T, encoder.padding)
+    expected = encoder.mean(activation(encoder.dense[0](encoder.conv(padded).T))).detach()
+
+    found = standalone.latents[version].query(f"stay == {stays.ids[0]}").iloc[:25, 2:]
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_predict_gives_the_same_latents_from_raw_files(journey, standalone, tmp_path):
+    journey.run("medsweep", "predict", f"{MODEL}/1", journey.raw, "--out", tmp_path)
+    whole_windows = "minute < 275 * 5"  # later steps look past the 24 hours that the other process was given
+    found, expected = (t.query(whole_windows) for t in (pd.read_csv(tmp_path / "latents.csv"), standalone.latents[0]))
+    np.testing.assert_allclose(found, expected, atol=1e-5, rtol=0)
+
+
+def test_list_names_both_sweeps_and_their_models(journey):
+    assert re.findall(r"finished .* (models:\S+)", journey.run("medsweep", "list")) == [f"{MODEL}/1", f"{MODEL}/2"]

@@ -1,0 +1,124 @@
+"""The pack against the readable module."""
+
+from dataclasses import replace
+from functools import partial
+
+import pytest
+import torch
+
+from medsweep_models.dgpvae import Config
+from medsweep_models.dgpvae.packed.pack import StackedPack
+from medsweep_models.dgpvae.packed.stack import Stack
+from medsweep_models.dgpvae.trial import PlainTrial
+
+CPU = torch.device("cpu")
+PAPER = Config(precision="float32")
+SMALL = replace(PAPER, batch_size=16, conv_channels=16, encoder_widths=(16, 8), decoder_widths=(32,))
+DEVICES = [
+    CPU,
+    pytest.param(torch.device("cuda"), marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")),
+]
+
+
+def variant(config, latent_dim, **changes):
+    return replace(config, latent_dim=latent_dim, length_scales=(9.0, 2.0), **changes)
+
+
+def readable_losses(config, data, steps, device=CPU):
+    trial = PlainTrial(config, data, 7, device)
+    history = [trial.step() for _ in range(steps)]
+    return {term: torch.stack([terms[term] for terms in history]).cpu() for term in ("nll", "kl", "loss")}
+
+
+def pack_of(configs, data, device=CPU, may_compile=False):
+    """The trial named "ours" gets the readable one's seed."""
+    pack = StackedPack(next(iter(configs.values())), data, device, may_compile)
+    for seed, (key, config) in enumerate(configs.items()):
+        pack.add(key, config, 7 if key == "ours" else seed, None)
+    return pack
+
+
+def assert_losses_agree(found, expected, tolerance=1e-4):
+    torch.testing.assert_close({term: found[term] for term in expected}, expected, rtol=tolerance, atol=0)
+
+
+@pytest.mark.parametrize("device", DEVICES, ids=str)
+def test_the_papers_trial_agrees_for_50_steps_alone_and_beside_others(icu_data, device):
+    expected = readable_losses(PAPER, icu_data, 50, device)
+    assert_losses_agree(pack_of({"ours": PAPER}, icu_data, device).train(50)["ours"], expected)
+
+    neighbours = {"wider": variant(PAPER, 16, posterior="signed"), "exploding": variant(PAPER, 4, learning_rate=1e30)}
+    losses = pack_of({**neighbours, "ours": PAPER}, icu_data, device).train(50)
+    assert losses["exploding"]["loss"][-1].isnan()
+    assert_losses_agree(losses["ours"], expected)
+
+
+@pytest.mark.parametrize("slot", range(3))
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"beta": 0.01, "posterior": "signed"},
+        {"beta": 8, "kernel": "rbf", "gradient_clip": 10},
+        {"kernel": "free_brownian_bridge", "learning_rate": 3e-4},
+    ],
+    ids=str,
+)
+def test_every_slot_keeps_its_own_settings(icu_data, slot, changes):
+    ours = variant(SMALL, 4, **changes)
+    members = [("wider", variant(SMALL, 32)), ("exploding", variant(SMALL, 2, learning_rate=1e30))]
+    members.insert(slot, ("ours", ours))
+    losses = pack_of(dict(members), icu_data).train(50)
+    assert losses["exploding"]["loss"][-1].isnan()
+    assert_losses_agree(losses["ours"], readable_losses(ours, icu_data, 50))
+
+
+def test_a_newcomer_to_a_poisoned_slot_and_its_neighbour_train_as_if_alone(icu_data):
+    pack = pack_of({"exploding": replace(SMALL, learning_rate=1e30), "stays": SMALL}, icu_data)
+    before = pack.train(10)
+    pack.remove("exploding")
+    pack.add("ours", SMALL, 7, None)
+    after = pack.train(10)
+    assert_losses_agree(after["ours"], readable_losses(SMALL, icu_data, 10))
+
+    alone = StackedPack(SMALL, icu_data, CPU, False)
+    alone.add("stays", SMALL, 1, None)
+    losses = torch.cat([before["stays"]["loss"], after["stays"]["loss"]])
+    torch.testing.assert_close(losses, alone.train(20)["stays"]["loss"], rtol=1e-6, atol=0)
+
+
+def test_padded_slots_score_and_resume_as_plain_trials(icu_data):
+    ours = variant(SMALL, 4)
+    pack = pack_of({"wider": variant(SMALL, 16), "ours": ours}, icu_data)
+    pack.train(5)
+    plain = PlainTrial(ours, icu_data, 7, CPU)
+    plain.load(pack.state("ours"))
+    _, score = pack.score(["wider", "ours"], "validation")
+    torch.testing.assert_close(score.per_patient, plain.score("validation").per_patient, atol=1e-3, rtol=0)
+    torch.testing.assert_close(pack.train(3)["ours"]["loss"], torch.stack([plain.step()["loss"] for _ in range(3)]))
+
+
+def test_bfloat16_follows_float32(icu_data):
+    found = pack_of({"ours": replace(SMALL, precision="bfloat16")}, icu_data).train(30)["ours"]
+    assert_losses_agree(found, readable_losses(SMALL, icu_data, 30), tolerance=2e-2)
+
+
+def test_the_step_traces_as_one_graph(icu_data):
+    """What a GPU compiles, with a backend that needs no GPU."""
+    config = replace(SMALL, window=4, conv_width=3)
+    plain = PlainTrial(config, icu_data, 7, CPU)
+    stack = Stack(config, plain.windows, slots=1, latents=8, dtype=torch.float32)
+    stack.put(0, config, 7, plain.state())
+    step = stack.stepper(partial(torch.compile, fullgraph=True, dynamic=False, backend="aot_eager"))
+    for _ in range(3):
+        torch.testing.assert_close(step()[:, 0], torch.stack(list(plain.step().values())), rtol=1e-4, atol=0)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+@pytest.mark.filterwarnings("error:Training without compilation")
+def test_a_cuda_graph_trains_a_slot_that_is_refilled_in_place(icu_data):
+    cuda = torch.device("cuda")
+    pack = pack_of({"first": SMALL, "other": variant(SMALL, 16)}, icu_data, cuda, may_compile=True)
+    pack.train(5)
+    pack.remove("first")
+    pack.add("ours", SMALL, 7, None)
+    assert_losses_agree(pack.train(50)["ours"], readable_losses(SMALL, icu_data, 50, cuda))

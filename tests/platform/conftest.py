@@ -1,0 +1,55 @@
+import sys
+from dataclasses import dataclass
+
+import pytest
+import ray
+
+from medsweep.workers import cluster
+from tests import tiny
+from tests.records import Home
+from tests.test_layout import ROOT
+
+
+@pytest.fixture(scope="session")
+def shared_ray():
+    """One private cluster for every sweep that runs inside this process."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(ROOT))
+        cluster.connect()
+    yield
+    ray.shutdown()
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    monkeypatch.setenv("MEDSWEEP_HOME", str(tmp_path / "home"))
+    return Home(tmp_path / "home")
+
+
+@dataclass
+class Finished:
+    status: int
+    output: str
+
+
+@pytest.fixture
+def command(home, monkeypatch, capsys):
+    """Runs a command's entry point in this process."""
+
+    def run(main, *arguments):
+        monkeypatch.setattr(sys, "argv", [str(argument) for argument in arguments])
+        with pytest.raises(SystemExit) as exit:
+            main()
+        return Finished(exit.value.code, "".join(capsys.readouterr()))
+
+    return run
+
+
+@pytest.fixture
+def run_sweep(command, shared_ray, hirid_folder):
+    def run(*flags, sweep=tiny.UNREGISTERED_SWEEP, data=hirid_folder, status=0):
+        finished = command(sweep.main, "tiny.py", "--data", data, *flags)
+        assert finished.status == status, finished.output
+        return finished.output
+
+    return run

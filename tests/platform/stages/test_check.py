@@ -1,0 +1,70 @@
+"""Bad input gets status 2 and a clear message, and leaves no sweep behind."""
+
+import shutil
+
+import pandas as pd
+import pytest
+import torch
+
+from medsweep_datasets.icu import hirid
+from medsweep_datasets.icu.prepare import prepare
+from sweeps.dgpvae_hirid import sweep
+
+
+@pytest.fixture
+def refusal(command, home, hirid_folder):
+    def refuse(*flags, data=hirid_folder):
+        finished = command(sweep.main, home.path / "dgpvae_hirid.py", "--data", data, *flags)
+        assert finished.status == 2, finished.output
+        assert not list(home.path.glob("storage/sweeps/*/journal"))
+        return finished.output
+
+    return refuse
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--set", "betta=1"], "Unknown setting 'betta'. Did you mean beta?"),
+        (["--set", "beta=-1"], "beta must be zero or more"),
+        (["--set", "beta=high"], "--set beta=high: Input should be a valid number"),
+        (["--set", "kernel=matern"], "'cauchy', 'rbf'"),
+        (["--set", "length_scales=5,4,3,2,1"], "5 length_scales for latent_dim=4"),
+        (["--objective", "loss"], "A loss is never an objective"),
+        (["--preset", "huge"], "This script has: quick, full"),
+        (["--name", "../up"], "cannot name a sweep"),
+        (["--trial", "t0000"], "There is no sweep named"),
+    ],
+)
+def test_bad_flags(refusal, flags, message):
+    assert message in refusal(*flags)
+
+
+def test_a_truncated_shard(refusal, hirid_folder, tmp_path):
+    data = shutil.copytree(hirid_folder, tmp_path / "shards")
+    (data / "validation-00000.safetensors").write_bytes(b"cut")
+    assert "validation-00000.safetensors is truncated" in refusal(data=data)
+
+
+def test_a_folder_of_raw_files(refusal, hirid_raw):
+    assert "make shards from them with `medsweep prepare`" in refusal(data=hirid_raw)
+
+
+def test_no_data_at_all(refusal, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    output = refusal(data="hirid")
+    assert all(hint in output for hint in ("physionet.org/content/hirid", "dvc repro hirid", "--data demo"))
+
+
+def test_a_split_with_no_deaths(refusal, hirid_raw, tmp_path):
+    raw = shutil.copytree(hirid_raw, tmp_path / "raw")
+    general = pd.read_csv(raw / "general_table.csv").assign(discharge_status="alive")
+    general.loc[0, "discharge_status"] = "dead"
+    general.to_csv(raw / "general_table.csv")
+    prepare(hirid.SOURCE, raw, tmp_path / "shards")
+    assert "The validation split of hirid-simulated has no deaths" in refusal(data=tmp_path / "shards")
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without CUDA")
+def test_cuda_where_there_is_none(refusal, shared_ray):
+    assert "--device cuda cannot run" in refusal("--device", "cuda")

@@ -1,0 +1,75 @@
+"""A driver in a process of its own, with its own Ray, stopped from outside."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+
+from tests.records import wait_for
+from tests.test_layout import ROOT
+
+
+def unroutable_packets():
+    """Attempts to leave the machine, where that can be told: on Linux, with no network but loopback."""
+    if sys.platform != "linux" or [name for _, name in socket.if_nameindex()] != ["lo"]:
+        return None
+    names, values = (line.split() for line in Path("/proc/net/snmp").read_text().splitlines()[:2])
+    return values[names.index("OutNoRoutes")]
+
+
+def test_ctrl_c_then_sigkill_then_the_same_command(home, hirid_folder):
+    script = [sys.executable, ROOT / "tests/tiny.py", "--data", hirid_folder, "--name", "s"]
+    command = [*script, "--trials", "30", "--confirm", "1", "--set", "step_seconds=0.08"]
+    packets = unroutable_packets()
+
+    def start_and_wait_for(ended_trials):
+        driver = subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, start_new_session=True
+        )
+
+        def far_enough():
+            status = home.status("s") or {"trials": []}
+            assert driver.poll() is None, driver.stdout.read()
+            return sum(trial["state"] != "running" for trial in status["trials"]) >= ended_trials
+
+        wait_for(far_enough)
+        assert home.status("s")["state"] == "running"
+        return driver, psutil.Process(driver.pid).children(recursive=True)
+
+    def assert_all_end(processes):
+        def is_over(process):
+            return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+
+        wait_for(lambda: all(map(is_over, processes)), seconds=60)
+
+    driver, ray_processes = start_and_wait_for(ended_trials=1)
+    os.killpg(driver.pid, signal.SIGINT)  # as a terminal does
+    output, _ = driver.communicate(timeout=60)
+    assert "To resume from the last checkpoints, run:" in output
+    assert "Traceback" not in output
+    assert home.status("s")["state"] == "interrupted"
+    assert_all_end(ray_processes)
+
+    ended = [trial for trial in home.status("s")["trials"] if trial["state"] != "running"]
+    driver, ray_processes = start_and_wait_for(ended_trials=len(ended) + 2)
+    driver.kill()
+    driver.wait()
+    assert home.status("s")["state"] == "interrupted"
+    assert_all_end(ray_processes)
+    driver.stdout.close()
+
+    subprocess.run(command, check=True)
+    status = home.status("s")
+    assert (status["state"], len(status["trials"])) == ("finished", 30)
+    assert {trial["id"]: trial["score"] for trial in ended}.items() <= {
+        trial["id"]: trial["score"] for trial in status["trials"]
+    }.items()
+    home.assert_tracked_once("s")
+    for trial in status["trials"]:
+        assert [step for step, _ in home.history(trial["run_id"], "loss")] == list(range(1, trial["step"] + 1))
+    assert len(home.client.search_model_versions()) == 1
+    assert unroutable_packets() == packets

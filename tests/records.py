@@ -1,0 +1,61 @@
+"""What sweeps left in a MEDSWEEP_HOME, as a user would look it up."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from mlflow import MlflowClient
+
+
+@dataclass
+class Home:
+    path: Path
+
+    @property
+    def tracking_uri(self):
+        return f"sqlite:///{self.path}/mlflow.db"
+
+    @property
+    def client(self):
+        return MlflowClient(self.tracking_uri)
+
+    def sweep_folder(self, name):
+        return self.path / "storage/sweeps" / name
+
+    def status(self, name):
+        command = [sys.executable, "-m", "medsweep", "status", name, "--json"]
+        finished = subprocess.run(command, env=os.environ | {"MEDSWEEP_HOME": str(self.path)}, capture_output=True)
+        return json.loads(finished.stdout) if finished.returncode == 0 else None
+
+    def runs(self, name):
+        experiments = [experiment.experiment_id for experiment in self.client.search_experiments()]
+        return {run.info.run_id: run for run in self.client.search_runs(experiments, f"tags.sweep = '{name}'")}
+
+    def history(self, run_id, key):
+        return sorted((metric.step, metric.value) for metric in self.client.get_metric_history(run_id, key))
+
+    def assert_tracked_once(self, name):
+        status, runs = self.status(name), self.runs(name)
+        trials = status["trials"] + status["confirmations"]
+        assert sorted(runs) == sorted([status["parent_run_id"], *(trial["run_id"] for trial in trials)])
+        assert len({run.info.run_name for run in runs.values()}) == len(runs)
+        assert "RUNNING" not in {run.info.status for run in runs.values()}
+        for trial in trials:
+            run = runs[trial["run_id"]]
+            assert run.data.tags["state"] == trial["state"]
+            assert run.data.tags["mlflow.parentRunId"] == status["parent_run_id"]
+            for key in run.data.metrics:
+                steps = [step for step, _ in self.history(trial["run_id"], key)]
+                assert len(set(steps)) == len(steps)
+
+
+def wait_for(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline, "gave up waiting"
+        time.sleep(0.2)
+    return found
