@@ -2,7 +2,6 @@ import os
 import socket
 import subprocess
 import tempfile
-import urllib.request
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -33,7 +32,7 @@ def ray_head(folder, environment, *flags):
 
         def is_up():
             assert head.poll() is None
-            with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{dashboard}/api/healthz"):
+            with suppress(OSError), socket.create_connection(("127.0.0.1", dashboard)):
                 return Path(scratch, "ray/ray_current_cluster").exists()
 
         try:

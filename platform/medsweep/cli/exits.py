@@ -19,7 +19,8 @@ def new_app() -> typer.Typer:
 
 
 def run_and_exit(app: typer.Typer) -> NoReturn:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, signal.default_int_handler)
     try:
         app()
     except SystemExit as exit:

@@ -1,7 +1,9 @@
 """Between a recipe's config dataclass and the plain values of the command line, the journal and MLflow."""
 
+import copyreg
 import dataclasses
 import difflib
+import pkgutil
 import typing
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
@@ -12,6 +14,9 @@ from pydantic import TypeAdapter, ValidationError
 from medsweep_datasets import InputError
 
 Values = dict[str, Any]
+
+# Ray sends a script's own dataclass to its workers by value, which would turn this marker into a real default.
+copyreg.pickle(type(dataclasses.MISSING), lambda _: (pkgutil.resolve_name, ("dataclasses:MISSING",)))
 
 
 def make_config(config_type: type, values: Mapping[str, Any]) -> Any:
