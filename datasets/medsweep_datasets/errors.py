@@ -1,5 +1,24 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
 class InputError(ValueError):
     """Something the user can mend. Commands print it without a traceback and exit with status 2."""
+
+
+@contextmanager
+def blaming(file: str) -> Iterator[None]:
+    """Code that registered models embed raises plain ValueErrors, and knows no file names."""
+    try:
+        yield
+    except ValueError as error:
+        raise InputError(f"{file}: {str(error).rstrip('.')}.") from None
+
+
+def require_empty_folder(out: Path) -> None:
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(f"{out} is not empty. Simulated files go in a new folder, apart from real ones.")
 
 
 def require_known_format(what: str, found: object, newest: int) -> None:

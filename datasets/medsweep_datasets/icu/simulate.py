@@ -13,7 +13,7 @@ import pandas as pd
 from scipy.ndimage import gaussian_filter1d
 from scipy.special import expit
 
-from medsweep_datasets.errors import InputError
+from medsweep_datasets.errors import InputError, require_empty_folder
 from medsweep_datasets.icu.hirid import GRID, SIMULATED_COLUMN
 
 MAX_STAYS = 1_000_000
@@ -71,8 +71,7 @@ def simulate(
 ) -> None:
     if not 1 <= stays <= MAX_STAYS:
         raise InputError(f"The number of stays must be between 1 and {MAX_STAYS:,}.")
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise InputError(f"{out} is not empty. Simulated files go in a new folder, apart from real ones.")
+    require_empty_folder(out)
     parts, truth = out / "imputed_stage" / "parquet", out / "concepts"
     parts.mkdir(parents=True)
     truth.mkdir()

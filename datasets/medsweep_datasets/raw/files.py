@@ -70,7 +70,7 @@ class FileSearch:
         if not (is_archive or self.wants(name)):
             return
         if not is_archive and size > MAX_FILE_BYTES:
-            raise InputError(f"{path} has {size:,} bytes, and the limit for one table is 1 GiB. Split it.")
+            raise InputError(f"{path} has {size:,} bytes, and the limit for one file is 1 GiB. Split it.")
         stream = opened()
         assert stream is not None
         try:

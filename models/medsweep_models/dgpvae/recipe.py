@@ -10,6 +10,7 @@ from medsweep_models.dgpvae.trial import PlainTrial
 from medsweep_models.dgpvae.windows import window_of
 from medsweep_models.protocols.inference import Inference
 from medsweep_models.protocols.recipe import Baseline, Objective, Recipe
+from medsweep_models.replicas import require_even_shares
 
 
 def check(config: Config, data: Shards) -> None:
@@ -29,6 +30,10 @@ def check(config: Config, data: Shards) -> None:
         raise InputError(f"probe_hours={config.probe_hours} is shorter than one step of {manifest.name}.")
 
 
+def check_workers(config: Config, workers: int) -> None:
+    require_even_shares(config.batch_size, workers)
+
+
 def inference(trial: PlainTrial) -> Inference:
     # Late, so that training and the benchmarks do without pandas.
     from medsweep_models.dgpvae import inference
@@ -42,6 +47,7 @@ RECIPE = Recipe(
     objectives=tuple(Objective(name, "max", statistic) for name, statistic in STATISTICS.items()),
     build=PlainTrial,
     check=check,
+    check_workers=check_workers,
     packing=PACKING,
     paper={field.name: field.default for field in fields(Config) if field.name not in ("precision", "probe_hours")},
     task=("probe_hours",),

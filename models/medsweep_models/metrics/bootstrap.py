@@ -17,7 +17,7 @@ def patient_interval(objective: Objective, seeds: Sequence[Score]) -> list[float
     columns = seeds[0].per_patient
     if not columns or (objective.statistic is None and objective.name not in columns):
         return None
-    statistic = objective.statistic or (lambda patients: patients[objective.name].double().mean(-1))
+    statistic = objective.statistic or (lambda patients: patients[objective.name].double().nanmean(-1))
     patients = len(next(iter(columns.values())))
     resamples = torch.randint(patients, (RESAMPLES, patients), generator=torch.Generator().manual_seed(0))
     by_seed = [

@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,8 +14,10 @@ class Inference:
     network: takes one tensor, of any size along `dynamic_axes`, and gives one. It is exported as ONNX.
     network_input: a made-up input for it.
     rescore: the validation score, computed through the `predict` of the model as loaded back.
-    wrapper: a class built as `wrapper(run_network, settings)`, whose `predict` takes raw input. Its file,
-        and the files of ours that it imports names from, are embedded, and must not import torch.
+    extra_networks: more of them, each with made-up inputs, which may be several.
+    weights: what to store for those who want the `nn.Module`. By default, the network's.
+    wrapper: a class built as `wrapper(run_network, settings, **run_extra_networks)`, whose `predict` takes raw
+        input. Its file, and the files of ours that it imports names from, are embedded, and must not import torch.
         Without one, `predict` takes and gives the network's arrays.
     input_example: a made-up DataFrame, array or dict of arrays for the wrapper.
     card: Markdown on what goes in and what comes out.
@@ -25,6 +27,8 @@ class Inference:
     network_input: Tensor
     rescore: Callable[[Callable[[Any], Any]], Score]
     dynamic_axes: tuple[int, ...] = (0,)
+    extra_networks: Mapping[str, tuple[nn.Module, tuple[Tensor, ...]]] = field(default_factory=dict)
+    weights: dict[str, Tensor] | None = None
     wrapper: type | None = None
     settings: dict[str, Any] = field(default_factory=dict)
     input_example: Any = None

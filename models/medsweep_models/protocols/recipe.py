@@ -42,9 +42,14 @@ class Recipe:
     objectives: the first is the default.
     build: a plain trial, from a configuration, the data, a seed and a device.
     check: raises InputError if a configuration cannot train on the data. It reads only the manifest.
+    check_workers: raises InputError if its batch cannot be shared by so many devices. A recipe that has one
+        uses `Replicas`. Without it, every device of `--workers` repeats the same work.
     paper: the published settings, which are confirmed beside the finalists and may win.
     task: the fields that change the problem. They cannot be swept, and join the registered model's name.
     inference: without it, a sweep keeps the winner's weights and registers nothing.
+    cycle: the field that holds the steps in a cycle of the learning rate. It defaults to the sweep's first rung,
+        and every rung is a whole number of cycles.
+    examples: Pillow images of a trained trial on real patients, by name, for `--log-examples`.
     """
 
     name: str
@@ -52,8 +57,11 @@ class Recipe:
     objectives: tuple[Objective, ...]
     build: Callable[[Any, Shards, int, torch.device], Trial]
     check: Callable[[Any, Shards], None] | None = None
+    check_workers: Callable[[Any, int], None] | None = None
     packing: Packing | None = None
     paper: Mapping[str, Any] | None = None
     task: tuple[str, ...] = ()
     baselines: tuple[Baseline, ...] = ()
     inference: Callable[[Any], Inference] | None = None
+    cycle: str | None = None
+    examples: Callable[[Any], Mapping[str, Any]] | None = None

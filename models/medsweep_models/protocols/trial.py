@@ -19,10 +19,16 @@ class Score:
 
 
 class Trial(Protocol):
-    """One model in training. What it does must depend only on its configuration, seed and data."""
+    """One model in training. What it does must depend only on its configuration, seed and data.
+
+    One that computes in another precision than float32 says so in an attribute `dtype`.
+    """
 
     def step(self) -> Mapping[str, Tensor | float]:
-        """Make one update, and return each loss term. A term that is not finite ends the trial."""
+        """Make one update, and return each loss term. A term that is not finite ends the trial.
+
+        A trial that has stopped early returns no terms, and is still scored at its remaining rungs.
+        """
 
     def score(self, split: Split) -> Score:
         """Every objective of the recipe. Scoring must leave training as it was."""

@@ -14,7 +14,7 @@ from medsweep_models.dgpvae.model import DGPVAE
 from medsweep_models.dgpvae.packed import networks, recurrence
 from medsweep_models.dgpvae.packed.adam import clipped_adam_update
 from medsweep_models.dgpvae.prior import prior_covariance
-from medsweep_models.dgpvae.trial import ADAM_MOMENTS
+from medsweep_models.adam_state import ADAM_MOMENTS
 from medsweep_models.dgpvae.windows import TrainingWindows
 from medsweep_models.protocols.trial import State
 

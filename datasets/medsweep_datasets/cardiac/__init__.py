@@ -1,0 +1,1 @@
+"""Short-axis cardiac MRI: ACDC's files, its shards, and clinical indices."""

@@ -1,0 +1,110 @@
+"""ACDC's files, from either release: for each patient, Info.cfg, two labelled frames and perhaps a cine."""
+
+import re
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from medsweep_datasets.cardiac.info import INFO_FILE, Info
+from medsweep_datasets.cardiac.nifti import Scan, read_scan
+from medsweep_datasets.cardiac.patients import GROUPS
+from medsweep_datasets.cardiac.preprocessing import CLASSES
+from medsweep_datasets.errors import InputError
+from medsweep_datasets.raw.files import FileSearch, RawFile
+
+CREDIT = "ACDC (Bernard et al., IEEE TMI 37(11), 2018), CC BY-NC-SA 4.0: for non-commercial research only"
+
+SCAN_NAME = re.compile(r"(?P<patient>patient\d+)_(?:4d|frame(?P<frame>\d+)(?P<mask>_gt)?)\.nii(?:\.gz)?")
+_FILES = FileSearch(rf"{SCAN_NAME.pattern}|{re.escape(INFO_FILE)}")
+
+_Role = tuple[str, int]  # "image" or "mask" with its frame, or "cine" with 0
+
+
+@dataclass(frozen=True)
+class Study:
+    """One patient's scans, checked against each other."""
+
+    images: list[Scan]  # ED, ES
+    masks: list[Scan]
+    cine: Scan | None
+
+
+@dataclass
+class PatientFiles:
+    id: str
+    info: Info | None = None
+    scans: dict[_Role, list[tuple[str, Path]]] = field(default_factory=lambda: defaultdict(list))
+
+    @property
+    def has_masks(self) -> bool:
+        return any(kind == "mask" for kind, _ in self.scans)
+
+    def required_info(self) -> Info:
+        if self.info is None:
+            raise InputError(f"{self._folder()} has no Info.cfg, which gives {self.id}'s ED, ES and Group.")
+        return self.info
+
+    def group(self) -> str:
+        info = self.required_info()
+        if (group := info.text("Group").upper()) not in GROUPS:
+            raise InputError(f"{info.path}: Group is {group[:40]!r}, and must be one of {', '.join(GROUPS)}.")
+        return group
+
+    def read(self) -> Study:
+        cine = self._scan(("cine", 0), dimensions=4)
+        numbers = self.required_info().ed_and_es(cine and cine.voxels.shape[3])
+        images = [self._frame("image", number, cine) for number in numbers]
+        masks = [self._frame("mask", number, None) for number in numbers]
+        for scan in (images[1], *masks, *([cine] if cine else [])):
+            if scan.voxels.shape[:3] != images[0].voxels.shape:
+                raise InputError(
+                    f"{scan.path} has shape {scan.voxels.shape}, and its image {images[0].path} has shape "
+                    f"{images[0].voxels.shape}. A patient's scans and masks must share one grid."
+                )
+        for mask in masks:
+            if len(strange := np.setdiff1d(mask.voxels, range(len(CLASSES)))):
+                raise InputError(f"{mask.path} holds the label {strange[0]:g}. Labels are 0, 1 RV, 2 MYO and 3 LV.")
+        return Study(images, masks, cine)
+
+    def _frame(self, kind: str, number: int, cine: Scan | None) -> Scan:
+        if scan := self._scan((kind, number), dimensions=3):
+            return scan
+        if cine:
+            return Scan(cine.path, cine.voxels[..., number - 1], cine.spacing, cine.header)
+        name = f"{self.id}_frame{number:02d}{'_gt' * (kind == 'mask')}.nii.gz"
+        raise InputError(f"{self._folder()} has no {name}, and its Info.cfg names frame {number} as ED or ES.")
+
+    def _scan(self, role: _Role, dimensions: int) -> Scan | None:
+        copies = [read_scan(RawFile(path, spooled.read_bytes())) for path, spooled in self.scans.get(role, [])]
+        for copy in copies:
+            if copy.voxels.ndim != dimensions:
+                raise InputError(f"{copy.path} has shape {copy.voxels.shape}, and needs {dimensions} dimensions.")
+            if not np.array_equal(copy.voxels, copies[0].voxels, equal_nan=True):
+                raise InputError(f"{copies[0].path} and {copy.path} differ. Keep one of them.")
+        return copies[0] if copies else None
+
+    def _folder(self) -> PurePosixPath:
+        return PurePosixPath(next(iter(self.scans.values()))[0][0]).parent
+
+
+def find_patients(root: Path, spool: Path) -> list[PatientFiles]:
+    """An archive gives a patient's files in any order, and only once, so they wait in `spool`."""
+    patients: dict[str, PatientFiles] = {}
+    for number, file in enumerate(_FILES.under(root)):
+        scan = SCAN_NAME.fullmatch(file.name)
+        name = scan["patient"] if scan else PurePosixPath(file.path).parent.name.lower()
+        if not re.fullmatch(r"patient\d+", name):
+            continue
+        patient = patients.setdefault(name, PatientFiles(name))
+        if scan:
+            kind = "cine" if scan["frame"] is None else "mask" if scan["mask"] else "image"
+            (spooled := spool / str(number)).write_bytes(file.content)
+            patient.scans[kind, int(scan["frame"] or 0)].append((file.path, spooled))
+        else:
+            info = Info.of(file)
+            if patient.info and patient.info.entries != info.entries:
+                raise InputError(f"{patient.info.path} and {info.path} differ. Keep one of them.")
+            patient.info = info
+    return [patients[name] for name in sorted(patients)]

@@ -1,0 +1,55 @@
+"""NIfTI files in, and results out on the same grid."""
+
+import gzip
+import math
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import nibabel
+import numpy as np
+from nibabel.spatialimages import HeaderDataError
+from nibabel.wrapstruct import WrapStructError
+
+from medsweep_datasets.errors import InputError
+from medsweep_datasets.raw.files import RawFile
+
+MAX_VOXELS = 2**29
+
+_MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
+_DAMAGE = (OSError, EOFError, zlib.error, ValueError, KeyError, HeaderDataError, WrapStructError)
+
+
+@dataclass(frozen=True)
+class Scan:
+    path: str
+    voxels: np.ndarray  # (X, Y, slices) or (X, Y, slices, frames), float32
+    spacing: np.ndarray  # (3,) in mm, float32
+    header: nibabel.Nifti1Header
+
+    def save_beside(self, voxels: np.ndarray, path: Path) -> None:
+        """With this scan's header, so with its qform, sform and zooms, even where they disagree."""
+        header = self.header.copy()
+        header.set_data_dtype(voxels.dtype)
+        header["cal_min"] = header["cal_max"] = 0
+        path.parent.mkdir(parents=True, exist_ok=True)
+        nibabel.Nifti1Image(voxels, None, header).to_filename(path)
+
+
+def read_scan(file: RawFile) -> Scan:
+    try:
+        content = gzip.decompress(file.content) if file.name.endswith(".gz") else file.content
+        with nibabel.imageglobals.LoggingOutputSuppressor():
+            image = nibabel.Nifti1Image.from_bytes(content)
+        if math.prod(image.shape) > MAX_VOXELS:
+            raise ValueError(f"its shape is {image.shape}, and the limit is {MAX_VOXELS:,} voxels")
+        voxels = image.get_fdata(dtype=np.float32)
+        unit, _ = image.header.get_xyzt_units()
+    except _DAMAGE as error:
+        cause = str(error).splitlines()[0]
+        raise InputError(f"{file.path} is damaged or is not a NIfTI-1 file: {cause}.") from None
+    if voxels.ndim not in (3, 4):
+        raise InputError(f"{file.path} has {voxels.ndim} dimensions, and a volume has 3 and a cine 4.")
+    # Never from the affine: ACDC's carries no spacing.
+    spacing = np.array(image.header.get_zooms()[:3], np.float32) * np.float32(_MM_PER_UNIT.get(unit, 1))
+    return Scan(file.path, voxels, spacing, image.header)

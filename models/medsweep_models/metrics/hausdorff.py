@@ -1,0 +1,19 @@
+import math
+
+import numpy as np
+from scipy import ndimage
+from scipy.spatial import KDTree
+
+
+def hd95(predicted: np.ndarray, truth: np.ndarray, spacing: np.ndarray) -> float:
+    """The 95th percentile of nearest-surface distances in mm, both directions pooled. NaN if a mask is empty."""
+    if not (predicted.any() and truth.any()):
+        return math.nan
+    ours, theirs = _surface(predicted) * spacing, _surface(truth) * spacing
+    return float(np.percentile(np.concatenate([KDTree(theirs).query(ours)[0], KDTree(ours).query(theirs)[0]]), 95))
+
+
+def _surface(mask: np.ndarray) -> np.ndarray:
+    """The places of voxels that have a face neighbour outside the mask."""
+    (box,) = ndimage.find_objects(mask.view(np.uint8))
+    return np.argwhere(mask[box] & ~ndimage.binary_erosion(mask[box])) + np.array([side.start for side in box])

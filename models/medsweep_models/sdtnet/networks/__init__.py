@@ -1,0 +1,1 @@
+"""The networks, one a file. B slices of H × W pixels, C anatomy channels, Z modality dimensions."""

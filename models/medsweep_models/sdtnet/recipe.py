@@ -1,0 +1,60 @@
+from dataclasses import fields
+from typing import Any
+
+from medsweep_datasets import InputError, Shards
+from medsweep_datasets.cardiac.patients import KIND
+from medsweep_models.protocols.recipe import Objective, Recipe
+from medsweep_models.replicas import require_even_shares
+from medsweep_models.sdtnet.config import Config, SDNetConfig, UNetConfig
+from medsweep_models.sdtnet.inference import inference
+from medsweep_models.sdtnet.trial import SegmentationTrial
+
+_TASK = ("label_fraction", "real_masks")
+# The paper's configuration keeps the sweep's size and schedule, so that the two train on the same budget.
+_PAPER = (
+    *("lambda0", "lambda1", "lambda2", "lambda3", "lambda_kl"),
+    *("anatomy_channels", "modality_dim", "condition_on_pathology", "consistency"),
+)
+
+
+def check(config: UNetConfig, data: Shards) -> None:
+    manifest = data.manifest
+    if manifest.kind != KIND:
+        raise InputError(f"This model trains on cardiac MRI, and {manifest.name} holds {manifest.kind}.")
+    for split, patients in manifest.splits.items():
+        if not patients:
+            raise InputError(f"The {split} split of {manifest.name} is empty. A fold needs 3 patients of one group.")
+
+
+def check_workers(config: UNetConfig, workers: int) -> None:
+    require_even_shares(config.batch_size, workers, least=2)  # the modality encoder's batch norm needs two
+    if isinstance(config, Config) and config.share_frames and config.batch_size // workers % 2:
+        raise InputError(f"share_frames needs whole pairs, and --workers {workers} leaves each an odd batch.")
+
+
+def examples(trial: SegmentationTrial) -> dict[str, Any]:
+    from medsweep_models.sdtnet.pictures import pictures  # late, so that training does without Pillow
+
+    return pictures(trial)
+
+
+def _recipe(name: str, config: type[UNetConfig]) -> Recipe:
+    defaults = {field.name: field.default for field in fields(config)}
+    return Recipe(
+        name=name,
+        config=config,
+        objectives=(Objective("dice", "max"),),
+        build=SegmentationTrial,
+        check=check,
+        check_workers=check_workers,
+        paper={field: defaults[field] for field in _PAPER if field in defaults},
+        task=tuple(field for field in _TASK if field in defaults),
+        cycle="cycle_steps",
+        inference=inference,
+        examples=examples,
+    )
+
+
+RECIPE = _recipe("sdtnet", Config)
+SDNET_RECIPE = _recipe("sdnet", SDNetConfig)
+UNET_RECIPE = _recipe("unet", UNetConfig)

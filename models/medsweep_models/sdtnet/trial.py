@@ -1,0 +1,80 @@
+"""A trial of any of the three models: the rate's cycles, the moving average and early stopping."""
+
+import copy
+import math
+
+import torch
+
+from medsweep_datasets import Shards
+from medsweep_datasets.shards.manifest import Split
+from medsweep_models.protocols.trial import Score, State
+from medsweep_models.replicas import Replicas
+from medsweep_models.sdtnet.batches import Batches
+from medsweep_models.sdtnet.config import UNetConfig
+from medsweep_models.sdtnet.evaluation import evaluate
+from medsweep_models.sdtnet.model import Terms, UNet
+from medsweep_models.sdtnet.schedule import ema_decay, triangular_rate
+from medsweep_models.sdtnet.tuning import float_state
+from medsweep_models.sdtnet.updates import Updates, prefixed, unprefixed
+
+
+class SegmentationTrial:
+    """Each cycle ends with a validation of the average. The best of those is what is scored and registered."""
+
+    def __init__(self, config: UNetConfig, data: Shards, seed: int, device: torch.device) -> None:
+        self.config, self.data, self.device = config, data, device
+        self._replicas = Replicas.current()
+        self._updates = Updates(config, seed, device, self._replicas)
+        self.dtype, model = self._updates.dtype, self._updates.model
+        self._batches = Batches(model, data, seed, device, self._replicas)
+        self._average, self._best = (copy.deepcopy(model).eval().requires_grad_(False) for _ in range(2))
+        self._averaged = float_state(self._average), float_state(model)
+        self._steps = self._best_step = 0
+        self._best_dice = -math.inf
+        self._best_validation: Score | None = None
+
+    @property
+    def model(self) -> UNet:
+        return self._best if self._best_step else self._average
+
+    def step(self) -> Terms:
+        config = self.config
+        if self._steps - self._best_step >= config.patience * config.cycle_steps:
+            return {}
+        rate = triangular_rate(self._steps, config.peak_rate, config.cycle_steps)
+        terms = self._updates.step(self._batches.at(self._steps), rate)
+        self._steps += 1
+        torch._foreach_lerp_(*self._averaged, 1 - ema_decay(self._steps, config.ema_decay))
+        if self._steps % config.cycle_steps == 0:
+            self._keep_if_best()
+        return terms
+
+    def score(self, split: Split) -> Score:
+        if split == "validation" and self._best_validation:
+            return self._best_validation
+        return evaluate(self.model, self.data, split, self.device)
+
+    def state(self) -> State:
+        copies = {**prefixed("average", self._average.state_dict()), **prefixed("best", self._best.state_dict())}
+        return {
+            **self._updates.state(),
+            **{name: tensor.clone() for name, tensor in copies.items()},
+            "steps": torch.tensor(self._steps),
+            "best_step": torch.tensor(self._best_step),
+            "best_dice": torch.tensor(self._best_dice, dtype=torch.float64),
+        }
+
+    def load(self, state: State) -> None:
+        self._steps, self._best_step = int(state["steps"]), int(state["best_step"])
+        self._best_dice, self._best_validation = float(state["best_dice"]), None
+        self._updates.load(state, self._steps)
+        self._average.load_state_dict(unprefixed("average", state))
+        self._best.load_state_dict(unprefixed("best", state))
+
+    def _keep_if_best(self) -> None:
+        score = evaluate(self._average, self.data, "validation", self.device)
+        dice = torch.tensor(score.metrics["dice"], dtype=torch.float64, device=self.device)
+        self._replicas.average([dice])  # two GPUs may round differently, and must stop together
+        if dice.item() > self._best_dice:
+            self._best.load_state_dict(self._average.state_dict())
+            self._best_dice, self._best_step, self._best_validation = dice.item(), self._steps, score

@@ -1,0 +1,106 @@
+"""One step's two updates: the model's with the discriminator held still, then the discriminator's."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from medsweep_datasets.cardiac.preprocessing import SIZE
+from medsweep_models.adam_state import adam_state, load_adam_state
+from medsweep_models.precision import matmul_dtype
+from medsweep_models.protocols.trial import State
+from medsweep_models.replicas import Replicas
+from medsweep_models.sdtnet import tuning
+from medsweep_models.sdtnet.config import SDNetConfig, UNetConfig
+from medsweep_models.sdtnet.losses import discriminator_loss
+from medsweep_models.sdtnet.model import Batch, Terms, model_for
+from medsweep_models.sdtnet.networks.discriminator import Discriminator
+
+
+class _Learner:
+    """A network with an Adam of its own."""
+
+    def __init__(self, module: nn.Module, tuned: bool, device: torch.device, replicas: Replicas) -> None:
+        self.module = module.to(device)
+        if tuned:
+            tuning.channels_last(module)
+        self.forward: Callable = replicas.wrap(module)
+        if tuned and device.type == "cuda":
+            self.forward = tuning.graphed(self.forward)
+        self._weights = {name: weight for name, weight in module.named_parameters() if weight.requires_grad}
+        self._adam = torch.optim.Adam(self._weights.values(), fused=tuned)
+
+    def descend(self, loss: Tensor, rate: float) -> None:
+        self._adam.param_groups[0]["lr"] = rate
+        loss.backward(inputs=list(self._weights.values()))
+        self._adam.step()
+        self._adam.zero_grad()
+
+    def state(self) -> State:
+        weights = {f"weights.{name}": tensor.clone() for name, tensor in self.module.state_dict().items()}
+        return {**weights, **adam_state(self._adam, self._weights.items())}
+
+    def load(self, state: State, steps: int) -> None:
+        self.module.load_state_dict(unprefixed("weights", state))
+        load_adam_state(self._adam, self._weights.items(), state, steps)
+
+
+class Updates:
+    def __init__(self, config: UNetConfig, seed: int, device: torch.device, replicas: Replicas) -> None:
+        self.dtype, self._device, self._replicas = matmul_dtype(config.precision, device), device, replicas
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            self.model = model_for(config)
+            self.discriminator = Discriminator(config.base_width, SIZE) if isinstance(config, SDNetConfig) else None
+        for layer in self.model.modules():
+            if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
+                layer.momentum = config.norm_momentum
+
+        if device.type == "cuda":
+            torch.compiler.reset()  # frees the last trial's graphs, and its share of the limit on recompiling
+        networks = {"model": self.model, "discriminator": self.discriminator}
+        self._learners = {name: _Learner(net, config.tuned, device, replicas) for name, net in networks.items() if net}
+        self._statistics = [buffer for buffer in self.model.buffers() if buffer.is_floating_point()]
+
+    def step(self, batch: Batch, rate: float) -> Terms:
+        torch.compiler.cudagraph_mark_step_begin()
+        terms, predicted = self.update_model(batch, rate)
+        if predicted is not None:
+            terms["discriminator"] = self.update_discriminator(batch["real_masks"], predicted, rate)
+        # Copies, because a CUDA graph's next replay overwrites its outputs.
+        return dict(zip(terms, torch.stack(list(terms.values())).detach(), strict=True))
+
+    def update_model(self, batch: Batch, rate: float) -> tuple[Terms, Tensor | None]:
+        learner = self._learners["model"]
+        with self._precision():
+            terms, predicted = learner.forward(batch, self.discriminator)
+        learner.descend(terms["loss"], rate)
+        self._replicas.average(self._statistics)
+        return terms, predicted
+
+    def update_discriminator(self, real: Tensor, predicted: Tensor, rate: float) -> Tensor:
+        assert self.discriminator
+        self.discriminator.refine_spectral_norms()
+        learner = self._learners["discriminator"]
+        with self._precision():
+            loss = discriminator_loss(*learner.forward(torch.cat([real, predicted])).chunk(2))
+        learner.descend(loss, rate)
+        return loss
+
+    def state(self) -> State:
+        return {key: value for name, net in self._learners.items() for key, value in prefixed(name, net.state()).items()}
+
+    def load(self, state: State, steps: int) -> None:
+        for name, learner in self._learners.items():
+            learner.load(unprefixed(name, state), steps)
+
+    def _precision(self) -> torch.autocast:
+        return torch.autocast(self._device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
+
+
+def prefixed(prefix: str, state: State) -> State:
+    return {f"{prefix}.{name}": tensor for name, tensor in state.items()}
+
+
+def unprefixed(prefix: str, state: State) -> State:
+    return {name.removeprefix(f"{prefix}."): tensor for name, tensor in state.items() if name.startswith(f"{prefix}.")}
