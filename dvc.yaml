@@ -32,3 +32,38 @@ stages:
       - datasets/medsweep_datasets
     outs:
       - data/hirid-simulated
+
+  acdc:
+    cmd: medsweep prepare acdc ${acdc} --out data/acdc
+    deps:
+      - ${acdc.raw}
+      - datasets/medsweep_datasets
+    outs:
+      - data/acdc
+
+  # `dvc repro acdc-folds` makes all of these, and `dvc repro acdc-folds@fold1` one.
+  acdc-folds:
+    foreach: {fold1: 1, fold2: 2, authors: authors}
+    do:
+      cmd: medsweep prepare acdc ${acdc} --fold ${item} --out data/acdc-${key}
+      deps:
+        - ${acdc.raw}
+        - datasets/medsweep_datasets
+      outs:
+        - data/acdc-${key}
+
+  simulate-acdc:
+    cmd: medsweep simulate acdc ${simulate-acdc} --out raw/acdc-simulated
+    deps:
+      - datasets/medsweep_datasets/cardiac/simulate.py
+    outs:
+      - raw/acdc-simulated:
+          cache: false
+
+  acdc-simulated:
+    cmd: medsweep prepare acdc raw/acdc-simulated --out data/acdc-simulated
+    deps:
+      - raw/acdc-simulated
+      - datasets/medsweep_datasets
+    outs:
+      - data/acdc-simulated

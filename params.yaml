@@ -3,7 +3,12 @@ hirid:
   raw: raw/hirid
 physionet2012:
   raw: raw/physionet2012
+acdc:
+  raw: raw/acdc
 
 simulate-hirid:
   stays: 1000
+  seed: 0
+simulate-acdc:
+  patients: 20
   seed: 0

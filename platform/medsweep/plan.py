@@ -27,6 +27,7 @@ class Plan:
     name: str | None = None
     device: DeviceChoice = "auto"
     pack: int | None = None
+    workers: int | None = None  # devices for each trial, under Ray Train
     test: bool = True
     resume_anyway: bool = False
     log_examples: bool = False

@@ -22,6 +22,7 @@ class Sweep:
     space: for each setting of the recipe's config, a `ray.tune` domain, a `PerChannel` or a fixed value.
     presets: the choices of `--preset`. The default is "full", or else the first.
     search: "random", "tpe", or a Ray Tune `Searcher` made without a space.
+    workers: the default of `--workers`. With none, trials train in Ray actors, fused if the recipe has a pack.
     """
 
     recipe: Recipe
@@ -29,6 +30,7 @@ class Sweep:
     space: Mapping[str, Any]
     presets: Mapping[str, Budget]
     search: str | Searcher = "random"
+    workers: int | None = None
 
     def main(self) -> NoReturn:
         """Run as a command, with the flags in `sys.argv`."""
@@ -43,6 +45,6 @@ class Sweep:
         check(plan)
         return trainable_for(plan)
 
-    def param_space(self) -> dict[str, Any]:
-        """The space in Tune's own terms, to go with `trainable()`."""
-        return Space(self.recipe.config, self.space).for_tune()
+    def param_space(self, preset: str | None = None) -> dict[str, Any]:
+        """The space in Tune's own terms, to go with `trainable()` of the same preset."""
+        return Space(self.recipe.config, {**self.space, **preset_budget(self, preset).settings}).for_tune()

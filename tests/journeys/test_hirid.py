@@ -83,7 +83,7 @@ def journey(tmp_path_factory, hirid_raw):
         submit = ["ray", "job", "submit", "--runtime-env", "infra/runtime-env.yaml", "--", "env"]
         uploaded = run(*submit, "MEDSWEEP_COMMIT=abc123", f"MEDSWEEP_DVC_REPO={clone}", *SWEEP, environment=client)
         session = ray_files / "session_latest"
-        upload = [path for path in (session / "runtime_resources/working_dir_files").rglob("*") if path.is_file()]
+        upload = [path for path in (session / "runtime_resources/working_dir_files").glob("*/**/*") if path.is_file()]
         logs += [path.read_bytes() for path in (session / "logs").rglob("*") if path.is_file()]
 
     versions = [home.client.get_model_version("dgpvae-hirid-simulated", number) for number in (1, 2)]

@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 
 from medsweep_datasets.cardiac.acdc import SCAN_NAME
-from medsweep_datasets.cardiac.pictures import save_gif
 from medsweep_datasets.cardiac.indices import UNKNOWN_VOLUMES, Volumes, clinical_indices, volumes_of
 from medsweep_datasets.cardiac.info import INFO_FILE, Info
 from medsweep_datasets.cardiac.nifti import Scan, read_scan
+from medsweep_datasets.cardiac.pictures import save_gif
 from medsweep_datasets.errors import InputError, blaming
 from medsweep_datasets.raw.export import to_spreadsheet_csv
 from medsweep_datasets.raw.files import FileSearch, RawFile

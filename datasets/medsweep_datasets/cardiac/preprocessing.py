@@ -45,6 +45,8 @@ class Resampler:
     def __init__(self, shape: tuple[int, ...], spacing: np.ndarray) -> None:
         if len(shape) != 3 or 0 in shape or max(shape) > MAX_SIDE:
             raise ValueError(f"a volume must be (X, Y, slices) with sides of 1 to {MAX_SIDE}, not {shape}")
+        if len(spacing) != 3:
+            raise ValueError(f"spacing must give a voxel's three sizes in mm, and has {len(spacing)} numbers")
         low, high = PIXEL_MM_RANGE
         if not all(low <= pixel <= high for pixel in spacing[:2]):
             found = " × ".join(f"{pixel:g}" for pixel in spacing[:2])

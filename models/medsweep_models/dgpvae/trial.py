@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from medsweep_datasets import Shards
 from medsweep_datasets.shards.manifest import Split
+from medsweep_models.adam_state import adam_state, load_adam_state
 from medsweep_models.dgpvae.config import Config
 from medsweep_models.dgpvae.draws import example_keys, standard_normal
 from medsweep_models.dgpvae.model import DGPVAE
@@ -12,7 +13,6 @@ from medsweep_models.dgpvae.mortality import mortality_scores
 from medsweep_models.dgpvae.windows import training_windows
 from medsweep_models.protocols.trial import Score, State
 from medsweep_models.replicas import Replicas
-from medsweep_models.adam_state import adam_state, load_adam_state
 
 
 class PlainTrial:

@@ -10,7 +10,11 @@ def hd95(predicted: np.ndarray, truth: np.ndarray, spacing: np.ndarray) -> float
     if not (predicted.any() and truth.any()):
         return math.nan
     ours, theirs = _surface(predicted) * spacing, _surface(truth) * spacing
-    return float(np.percentile(np.concatenate([KDTree(theirs).query(ours)[0], KDTree(ours).query(theirs)[0]]), 95))
+    return float(np.percentile(np.concatenate([_nearest(ours, theirs), _nearest(theirs, ours)]), 95))
+
+
+def _nearest(points: np.ndarray, others: np.ndarray) -> np.ndarray:
+    return KDTree(others, leafsize=64, balanced_tree=False).query(points)[0]
 
 
 def _surface(mask: np.ndarray) -> np.ndarray:

@@ -4,8 +4,19 @@ Valvano, Chartsias, Leo and Tsaftaris, "Temporal Consistency Objectives Regulari
 Representations", 2019.
 """
 
-from medsweep_models.sdtnet.config import Config, SDNetConfig, UNetConfig
+from medsweep_models.sdtnet.config import Config, SDNetConfig, UNetConfig, quick_settings
 from medsweep_models.sdtnet.model import SDNet, SDTNet, UNet
 from medsweep_models.sdtnet.recipe import RECIPE, SDNET_RECIPE, UNET_RECIPE
 
-__all__ = ["RECIPE", "SDNET_RECIPE", "UNET_RECIPE", "Config", "SDNet", "SDNetConfig", "SDTNet", "UNet", "UNetConfig"]
+__all__ = [
+    "RECIPE",
+    "SDNET_RECIPE",
+    "UNET_RECIPE",
+    "Config",
+    "SDNet",
+    "SDNetConfig",
+    "SDTNet",
+    "UNet",
+    "UNetConfig",
+    "quick_settings",
+]

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, fields
-from typing import Literal
+from typing import Any, Literal
 
 from medsweep_models.precision import Precision
 
@@ -71,3 +71,9 @@ class Config(SDNetConfig):
         super().__post_init__()
         if self.share_frames and self.batch_size % 2:
             raise ValueError(f"share_frames needs an even batch_size, not {self.batch_size}")
+
+
+def quick_settings(config: type[UNetConfig]) -> dict[str, Any]:
+    """For hundreds of steps on a CPU. At the paper's rate and momentum, so few steps learn next to nothing."""
+    settings = {"base_width": 16, "peak_rate": 2e-3, "norm_momentum": 0.1, "rotation_degrees": 30.0}
+    return settings | ({"transformer_width": 8, "share_frames": True} if issubclass(config, Config) else {})

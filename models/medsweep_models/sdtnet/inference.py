@@ -52,7 +52,10 @@ def inference(trial: SegmentationTrial) -> Inference:
         extra_networks=synthesis,
         weights=model.state_dict(),
         wrapper=CardiacSegmenter,
-        settings={"groups": GROUPS, "needs_pathology": isinstance(model, SDTNet) and model.config.condition_on_pathology},
+        settings={
+            "groups": GROUPS,
+            "needs_pathology": isinstance(model, SDTNet) and model.config.condition_on_pathology,
+        },
         input_example={
             "image": np.random.default_rng(0).integers(300, size=(12, 10, 2)).astype(np.float32),
             "spacing": np.array([1.5, 1.5, 10], np.float32),

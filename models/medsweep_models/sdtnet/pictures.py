@@ -40,7 +40,9 @@ def pictures(trial: SegmentationTrial) -> dict[str, Image.Image]:
 
 
 def _sheet(columns: dict[str, np.ndarray]) -> Image.Image:
-    framed = [np.pad(column, ((_HEADING_PIXELS, 0), (0, 2), (0, 0)), constant_values=255) for column in columns.values()]
+    framed = [
+        np.pad(column, ((_HEADING_PIXELS, 0), (0, 2), (0, 0)), constant_values=255) for column in columns.values()
+    ]
     sheet = Image.fromarray(np.hstack(framed))
     for place, heading in enumerate(columns):
         ImageDraw.Draw(sheet).text((place * (SIZE + 2) + 2, 2), heading, fill="black")

@@ -88,7 +88,9 @@ class Updates:
         return loss
 
     def state(self) -> State:
-        return {key: value for name, net in self._learners.items() for key, value in prefixed(name, net.state()).items()}
+        return {
+            key: value for name, net in self._learners.items() for key, value in prefixed(name, net.state()).items()
+        }
 
     def load(self, state: State, steps: int) -> None:
         for name, learner in self._learners.items():

@@ -5,18 +5,19 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from medsweep.cli.readers import READERS, IcuReader
+from medsweep.cli.readers import READERS, Reader
 from medsweep.display.console import say, say_table
 from medsweep.display.counter import counting
 from medsweep_datasets.errors import InputError
 
-_SIMULATED = {name: reader for name, reader in READERS.items() if reader.simulator}
+_SIMULATED = {name: reader for name, reader in READERS.items() if reader.demo_size}
 
 
 def prepare(
     data_set: Annotated[str, Argument(help=f"One of: {', '.join(READERS)}.")],
     out: Annotated[Path, Option(help="The folder for the shards.")],
     raw: Annotated[Path | None, Argument(help="A folder or archive with the publisher's files, at any depth.")] = None,
+    fold: Annotated[str | None, Option(help="For acdc: 0 (the default), 1, 2 or authors.")] = None,
     # DVC quotes a path for the shell only when it passes it as an option.
     raw_from_dvc: Annotated[Path | None, Option("--raw", hidden=True)] = None,
 ) -> None:
@@ -27,34 +28,36 @@ def prepare(
     if not raw.exists():
         raise InputError(f"{raw} does not exist. {reader.how_to_get}")
     with counting() as progress:
-        manifest = reader.prepare(raw, out, progress)
+        manifest = reader.prepare(raw, out, progress, fold=fold)
 
     say(f"Prepared {manifest.name}, digest {manifest.digest[:8]}")
     counts = manifest.counts
     say_table([["", *counts["train"]], *([split, *(f"{n:,}" for n in counts[split].values())] for split in counts)])
-    print_dropped(manifest.dropped)
+    _print_dropped(manifest.dropped)
     say(f"Sweep it with:\n  python {reader.sweep_script} --data {shlex.quote(str(out.resolve()))}")
 
 
 def simulate(
     data_set: Annotated[str, Argument(help=f"One of: {', '.join(_SIMULATED)}.")],
     out: Annotated[Path, Option(help="A new folder for the files.")],
-    stays: Annotated[int, Option(help="How many patients to make up.", min=1)] = 1000,
+    patients: Annotated[int | None, Option("--patients", "--stays", help="By default, the demo's.", min=1)] = None,
     seed: Annotated[int, Option(min=0)] = 0,
 ) -> None:
     """Make up patients, in the publisher's file layout."""
+    reader = _one_of(_SIMULATED, data_set)
+    patients = patients or reader.demo_size
     with counting() as progress:
-        _one_of(_SIMULATED, data_set).simulate(out, stays, seed, progress)
-    say(f"Simulated {stays:,} patients. Prepare them with:")
+        reader.simulate(out, patients, seed, progress)
+    say(f"Simulated {patients:,} patients. Prepare them with:")
     say(f"  medsweep prepare {data_set} {shlex.quote(str(out))} --out data/{data_set}-simulated")
 
 
-def print_dropped(dropped: Mapping[str, int]) -> None:
+def _print_dropped(dropped: Mapping[str, int]) -> None:
     if lines := [f"  {count:,} {reason}" for reason, count in dropped.items() if count]:
         say("\n".join(["Left out:", *lines]))
 
 
-def _one_of(readers: Mapping[str, IcuReader], name: str) -> IcuReader:
+def _one_of(readers: Mapping[str, Reader], name: str) -> Reader:
     if name.lower() not in readers:
         raise InputError(f"{name!r} is not one of: {', '.join(readers)}.")
     return readers[name.lower()]

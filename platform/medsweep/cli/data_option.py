@@ -80,9 +80,9 @@ def _no_such_output(name: str, revision: str | None) -> str:
 
 def _demo(name: str) -> Shards:
     reader = READERS.get(name.partition("@")[0])
-    if reader is None or reader.simulator is None:
+    if reader is None or not reader.demo_size:
         raise InputError(f"--data demo simulates the script's own data set, and {name} has no simulator.")
-    out = settings.cache() / f"demo-{version('medsweep')}" / reader.module
+    out = settings.cache() / f"demo-{version('medsweep')}" / reader.name
     with FileLock(out.with_suffix(".lock")):
         if not out.exists():
             say(f"Simulating {reader.demo_size:,} patients")

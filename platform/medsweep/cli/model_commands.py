@@ -1,12 +1,9 @@
-import tempfile
-from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from medsweep import settings
-from medsweep.cli.data_commands import print_dropped
 from medsweep.cli.readers import READERS
 from medsweep.display.console import say
 from medsweep.display.counter import counting
@@ -16,33 +13,21 @@ from medsweep_datasets.errors import InputError, require_known_format
 def predict(
     model_uri: Annotated[str, Argument(help="Such as models:/dgpvae-hirid@champion.")],
     raw: Annotated[
-        Path, Argument(metavar="INPUT", help="The publisher's files, or one table of stay, minute and the variables.")
+        Path, Argument(metavar="INPUT", help="The publisher's files, one table of ICU stays, or NIfTI images.")
     ],
-    out: Annotated[Path, Option(help="The folder for latents.csv.")],
+    out: Annotated[Path, Option(help="The folder for latents.csv, or for masks and indices.csv.")],
+    synthesise: Annotated[
+        bool, Option("--synthesise", help="SDTNet: also make each ED volume's contraction, as NIfTI and GIF.")
+    ] = False,
+    pathology: Annotated[str | None, Option(help="For synthesis, where no Info.cfg gives the Group.")] = None,
 ) -> None:
     """Run a registered model on raw files."""
-    from medsweep_datasets.raw.export import to_spreadsheet_csv
-
     if not raw.exists():
         raise InputError(f"{raw} does not exist.")
     source, wrapper = _load(model_uri)
-    dropped: Counter[str] = Counter()
-    stays = 0
-    out.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out) as scratch, counting() as progress:
-        partial = Path(scratch, "latents.csv")
-        with partial.open("w", encoding="utf-8") as file:
-            for rows in READERS[source].model_inputs(raw, dropped):
-                try:
-                    latents = wrapper.predict(rows)
-                except ValueError as error:
-                    raise InputError(f"{raw}: {error}") from None
-                file.write(to_spreadsheet_csv(latents, header=not stays))
-                stays += rows["stay"].nunique()
-                progress("stays encoded", stays)
-        partial.replace(out / partial.name)
-    print_dropped(dropped)
-    say(f"Wrote the latents of {stays:,} stays to {out / partial.name}")
+    with counting() as progress:
+        lines = READERS[source].predict(wrapper, raw, out, progress, synthesise=synthesise, pathology=pathology)
+    say("\n".join(lines))
 
 
 def _load(model_uri: str) -> tuple[str, Any]:

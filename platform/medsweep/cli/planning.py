@@ -1,7 +1,9 @@
 """From a script's declaration and its flags to a plan."""
 
+import math
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -42,12 +44,22 @@ def make_plan(
             f"{recipe.name} ranks on {' or '.join(objectives)}, not {objective!r}. "
             "A loss is never an objective: it contains the weights being swept."
         )
+    entries = {**sweep.space, **budget.settings, **parse_assignments(recipe.config, assignments)}
+    if recipe.cycle:
+        budget = _in_whole_cycles(budget, recipe.cycle, entries.setdefault(recipe.cycle, budget.rungs[0]))
     return Plan(
         script=Path(sys.argv[0]).stem,
         recipe=recipe,
-        space=Space(recipe.config, {**sweep.space, **parse_assignments(recipe.config, assignments)}),
+        space=Space(recipe.config, entries),
         data=open_data(data, sweep.data),
         objective=objectives[objective] if objective else recipe.objectives[0],
         budget=budget,
         **rest,
     )
+
+
+def _in_whole_cycles(budget: Budget, setting: str, cycle: object) -> Budget:
+    """A score in mid-cycle would compare learning rates and not trials. The last cycle is finished."""
+    if not isinstance(cycle, int) or cycle < 1 or budget.rungs[0] % cycle:
+        raise InputError(f"{setting} must be one whole number that divides the first rung, {budget.rungs[0]} steps.")
+    return replace(budget, first_rung=budget.rungs[0], steps=math.ceil(budget.steps / cycle) * cycle)

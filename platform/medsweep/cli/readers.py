@@ -1,55 +1,78 @@
 """The one place where the platform names our data sets."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    import pandas as pd
+from medsweep_datasets.errors import InputError
 
+if TYPE_CHECKING:
     from medsweep_datasets.shards.manifest import Manifest
 
 Progress = Callable[[str, int], None]
 
 
 @dataclass(frozen=True)
-class IcuReader:
-    module: str
+class Reader:
+    name: str
+    package: str  # in medsweep_datasets, with the modules `prepare`, `predict` and `simulate`
+    sweep_script: str
     how_to_get: str
-    simulator: str | None = None
-    sweep_script: str = "sweeps/dgpvae_hirid.py"
-    demo_size: int = 1000
+    shares_package: bool = False  # then its own module has a SOURCE, which the shared functions take first
+    demo_size: int = 0  # in patients; 0 if it has no simulator
+    options: tuple[str, ...] = ()  # the flags that only it understands
 
-    def prepare(self, raw: Path, out: Path, progress: Progress) -> "Manifest":
-        from medsweep_datasets.icu.prepare import prepare
+    def prepare(self, raw: Path, out: Path, progress: Progress, **options: Any) -> "Manifest":
+        return self._function("prepare", options)(raw, out, progress)
 
-        return prepare(self._source(), raw, out, progress)
+    def predict(self, model: Any, raw: Path, out: Path, progress: Progress, **options: Any) -> list[str]:
+        return self._function("predict", options)(model, raw, out, progress)
 
     def simulate(self, out: Path, size: int, seed: int, progress: Progress) -> None:
-        import_module(f"medsweep_datasets.icu.{self.simulator}").simulate(out, size, seed, progress)
+        self._module("simulate").simulate(out, size, seed, progress)
 
-    def model_inputs(self, raw: Path, dropped: Counter[str]) -> Iterator["pd.DataFrame"]:
-        from medsweep_datasets.icu.model_input import model_inputs
+    def _function(self, name: str, options: dict[str, Any]) -> Callable[..., Any]:
+        given = {option: value for option, value in options.items() if value}
+        if foreign := sorted(given.keys() - self.options):
+            raise InputError(f"--{foreign[0]} does not apply to {self.name}.")
+        source = [self._module(self.name).SOURCE] if self.shares_package else []
+        return partial(getattr(self._module(name), name), *source, **given)
 
-        return model_inputs(self._source(), raw, dropped)
-
-    def _source(self) -> Any:
-        return import_module(f"medsweep_datasets.icu.{self.module}").SOURCE
+    def _module(self, name: str) -> Any:
+        return import_module(f"medsweep_datasets.{self.package}.{name}")
 
 
 READERS = {
-    "hirid": IcuReader(
-        "hirid",
-        how_to_get="HiRID needs credentialed access: apply at https://physionet.org/content/hirid/1.1.1/ and "
-        "download reference_data.tar.gz and imputed_stage/imputed_stage_parquet.tar.gz into one folder.",
-        simulator="simulate",
-    ),
-    "physionet2012": IcuReader(
-        "physionet2012",
-        how_to_get="PhysioNet 2012 is open: download set-a, set-b and their Outcomes files from "
-        "https://physionet.org/content/challenge-2012/1.0.0/ into one folder.",
-    ),
+    reader.name: reader
+    for reader in (
+        Reader(
+            "hirid",
+            "icu",
+            "sweeps/dgpvae_hirid.py",
+            "HiRID needs credentialed access: apply at https://physionet.org/content/hirid/1.1.1/ and "
+            "download reference_data.tar.gz and imputed_stage/imputed_stage_parquet.tar.gz into one folder.",
+            shares_package=True,
+            demo_size=1000,
+        ),
+        Reader(
+            "physionet2012",
+            "icu",
+            "sweeps/dgpvae_hirid.py",
+            "PhysioNet 2012 is open: download set-a, set-b and their Outcomes files from "
+            "https://physionet.org/content/challenge-2012/1.0.0/ into one folder.",
+            shares_package=True,
+        ),
+        Reader(
+            "acdc",
+            "cardiac",
+            "sweeps/sdtnet_acdc.py",
+            "ACDC is free for research: download it from "
+            "https://www.creatis.insa-lyon.fr/Challenge/acdc/databases.html into one folder.",
+            demo_size=20,
+            options=("fold", "synthesise", "pathology"),
+        ),
+    )
 }

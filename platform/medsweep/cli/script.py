@@ -45,6 +45,9 @@ def run_script(sweep: "Sweep") -> NoReturn:
         pack: Annotated[
             int | None, _option("Where", "Trials on each worker at once. By default, what suits it.", min=1, max=4096)
         ] = None,
+        workers: Annotated[
+            int | None, _option("Where", "Devices for each trial, with Ray Train's DDP.", min=1, metavar="N")
+        ] = None,
         trial: Annotated[
             str | None, _option("Other", "Rerun one trial in this process, without Ray.", metavar="ID")
         ] = None,
@@ -52,11 +55,13 @@ def run_script(sweep: "Sweep") -> NoReturn:
             bool, _option("Other", "Resume the sweep --name although its code changed.", "--resume-anyway")
         ] = False,
         log_examples: Annotated[
-            bool, _option("Other", "Send single patients' scores to MLflow.", "--log-examples")
+            bool, _option("Other", "Send single patients' scores and pictures to MLflow.", "--log-examples")
         ] = False,
     ) -> None:
         if resume_anyway and name is None:
             raise InputError("--resume-anyway needs the sweep's --name, which `medsweep list` shows.")
+        if pack and workers:
+            raise InputError("--pack puts several trials on a device, and --workers a trial on several. Give one.")
         plan = make_plan(
             sweep,
             data,
@@ -68,6 +73,7 @@ def run_script(sweep: "Sweep") -> NoReturn:
             name=name,
             device=device,
             pack=pack,
+            workers=None if pack else workers or sweep.workers,
             test=not no_test,
             resume_anyway=resume_anyway,
             log_examples=log_examples,

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from statistics import fmean, stdev
 from typing import Any
 
-from medsweep.journal.state import SweepState, TrialRecord
+from medsweep.journal.state import MODEL_ROW, SweepState, TrialRecord
 
 
 def title_of(state: SweepState) -> str:
@@ -22,6 +22,14 @@ def results_table(state: SweepState) -> list[list[str]]:
         results = [state.results[split].rows.get(name) for split in splits]
         rows.append([name, *(_score(result) if result else "" for result in results)])
     return rows
+
+
+def other_metrics_table(state: SweepState) -> list[list[str]]:
+    """All that the registered seed was scored on, beside the objective."""
+    splits = {s: state.results[s].rows[MODEL_ROW]["metrics"] for s in ("validation", "test") if s in state.results}
+    names = dict.fromkeys(name for metrics in splits.values() for name in metrics if name != state.objective)
+    rows = ([name, *(f"{of[name]:.3f}" if name in of else "undefined" for of in splits.values())] for name in names)
+    return [[MODEL_ROW, *splits], *rows]
 
 
 def leaders_table(state: SweepState, count: int = 5) -> list[list[str]]:

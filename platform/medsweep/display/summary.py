@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from medsweep import settings
 from medsweep.display.console import say, say_table
-from medsweep.display.results import results_table, setting, tally, title_of
+from medsweep.display.results import other_metrics_table, results_table, setting, tally, title_of
 from medsweep.journal.facts import PAPER
 from medsweep.journal.state import SweepState
 from medsweep.storage.folder import Folder
@@ -24,6 +24,8 @@ def print_heading(plan: "Plan", state: SweepState, sweep: Folder, is_new: bool) 
     say(f"  storage  {sweep}")
     say(f"  tracker  {settings.without_passwords(settings.tracking_uri())}")
     say(f"  budget   {budget.trials} trials, scored at steps {', '.join(map(str, budget.rungs))}; {confirmation}")
+    if (plan.workers or 1) > 1 and not plan.recipe.check_workers:
+        say(f"{plan.recipe.name} does not share its batch through `Replicas`, so its devices all do the same work.")
 
 
 def print_outcome(state: SweepState, sweep: Folder) -> None:
@@ -38,6 +40,9 @@ def print_outcome(state: SweepState, sweep: Folder) -> None:
     say(title_of(state))
     say_table(results_table(state))
     say()
+    if len(others := other_metrics_table(state)) > 1:
+        say_table(others)
+        say()
 
     if "test" not in state.results:
         say("This winner has not seen the test split. Run the sweep without --no-test to test and register it.")

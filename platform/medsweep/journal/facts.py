@@ -86,7 +86,9 @@ class Chosen(Fact):
 
 @dataclass(frozen=True)
 class Evaluated(Fact):
-    """For each row of the results table, `values` over seeds and a 95% `interval` over patients."""
+    """For each row of the results table, the objective's `values` over seeds and its 95% `interval` over patients,
+    and the mean of all `metrics`.
+    """
 
     split: Literal["validation", "test"]
     rows: dict[str, dict[str, Any]]

@@ -1,4 +1,4 @@
-from medsweep.display.results import results_table, title_of
+from medsweep.display.results import other_metrics_table, results_table, title_of
 from medsweep.journal.state import MODEL_ROW, SweepState
 
 
@@ -6,8 +6,7 @@ def card_heading(state: SweepState) -> str:
     """What a model card says whatever the recipe."""
     assert state.chosen
     created, trial = state.created, state.trials[state.chosen.model_trial]
-    header, *rows = results_table(state)
-    table = "\n".join(f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *rows))
+    table = "\n\n".join(_markdown(*rows) for rows in (results_table(state), other_metrics_table(state)) if rows[1:])
     origin = "\n".join(f"- {name}: `{value}`" for name, value in {**trial.provenance, "seed": trial.drawn.seed}.items())
     return f"""\
 # {created.model_name}
@@ -21,3 +20,7 @@ For research only; not a medical device. This model is trial {trial.id} of the s
 
 {origin}
 """
+
+
+def _markdown(header: list[str], *rows: list[str]) -> str:
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in (header, ["---"] * len(header), *rows))

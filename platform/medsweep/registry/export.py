@@ -13,7 +13,7 @@ from medsweep.errors import SweepError
 from medsweep.registry.bundle import model_source
 from medsweep.registry.onnx_graph import write_onnx
 from medsweep.registry.signature import signature
-from medsweep.registry.standalone import FORMAT_VERSION, ArraysInArraysOut, onnx_runner
+from medsweep.registry.standalone import FORMAT_VERSION, ArraysInArraysOut, load_wrapper
 from medsweep.storage.layout import model_folder
 from medsweep.storage.tensors import to_bytes
 from medsweep.tracking.tracker import quiet_mlflow
@@ -62,19 +62,23 @@ def _save(inference: Inference, config: dict[str, Any], metadata: dict[str, Any]
         "config": parts / "config.json",
         "settings": parts / "settings.json",
     }
-    write_onnx(inference, artifacts["network"])
-    artifacts["weights"].write_bytes(to_bytes(inference.network.state_dict()))
+    write_onnx(inference.network, [inference.network_input], inference.dynamic_axes, artifacts["network"])
+    for name, (network, inputs) in inference.extra_networks.items():
+        artifacts[name] = parts / f"{name}.onnx"
+        write_onnx(network, inputs, (0,), artifacts[name])
+    artifacts["weights"].write_bytes(to_bytes(inference.weights or inference.network.state_dict()))
     artifacts["config"].write_text(json.dumps(config, indent=1), encoding="utf-8")
     artifacts["settings"].write_text(json.dumps(inference.settings, indent=1), encoding="utf-8")
     wrapper = inference.wrapper or ArraysInArraysOut
     (parts / "model.py").write_text(model_source(wrapper), encoding="utf-8")
 
     example = inference.network_input.cpu().numpy() if inference.input_example is None else inference.input_example
-    output = wrapper(onnx_runner(str(artifacts["network"])), inference.settings).predict(example)
+    paths = {name: str(path) for name, path in artifacts.items()}
+    output = load_wrapper(wrapper, paths).predict(example)
     mlflow.pyfunc.save_model(
         str(folder),
         python_model=str(parts / "model.py"),
-        artifacts={name: str(path) for name, path in artifacts.items()},
+        artifacts=paths,
         signature=signature(example, output, () if inference.wrapper else inference.dynamic_axes),
         input_example=example,
         pip_requirements=[f"{name}=={version(name)}" for name in ("mlflow", "numpy", "onnxruntime", "pandas")],

@@ -1,22 +1,21 @@
 import copy
 import logging
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
+from torch import Tensor, nn
 
-from medsweep_models import Inference
 
-
-def write_onnx(inference: Inference, path: Path) -> None:
+def write_onnx(network: nn.Module, inputs: Sequence[Tensor], dynamic_axes: Sequence[int], path: Path) -> None:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the exporter's own deprecations
         program = torch.onnx.export(
-            copy.deepcopy(inference.network).cpu().eval(),
-            (inference.network_input.cpu(),),
-            input_names=["input"],
-            dynamic_shapes=(dict.fromkeys(inference.dynamic_axes, torch.export.Dim.DYNAMIC),),
+            copy.deepcopy(network).cpu().eval(),
+            tuple(tensor.cpu() for tensor in inputs),
+            dynamic_shapes=tuple(dict.fromkeys(dynamic_axes, torch.export.Dim.DYNAMIC) for _ in inputs),
             verbose=False,
         )
     assert program is not None

@@ -1,3 +1,4 @@
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -14,5 +15,12 @@ def signature(example: Any, output: Any, free_axes: tuple[int, ...]) -> ModelSig
         shape = [-1 if axis in (0, *free_axes) else size for axis, size in enumerate(example.shape)]
         inputs = Schema([TensorSpec(example.dtype, shape)])
     else:
-        inputs = infer_signature(example).inputs
-    return ModelSignature(inputs, infer_signature(output).inputs)
+        inputs = _schema(example)
+    return ModelSignature(inputs, _schema(output))
+
+
+def _schema(example: Any) -> Schema:
+    """Named arrays take any size: the wrapper checks them, with a message that quotes no patient's data."""
+    if isinstance(example, Mapping):
+        return Schema([TensorSpec(array.dtype, [-1] * array.ndim, name) for name, array in example.items()])
+    return infer_signature(example).inputs

@@ -12,12 +12,19 @@ from mlflow.pyfunc import PythonModel, PythonModelContext
 FORMAT_VERSION = 1
 
 
-def onnx_runner(path: str) -> Callable[[np.ndarray], np.ndarray]:
+def _onnx_runner(path: str) -> Callable[..., np.ndarray]:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # read on import
     import onnxruntime
 
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    return lambda batch: session.run(None, {"input": batch})[0]
+    names = [given.name for given in session.get_inputs()]
+    return lambda *inputs: session.run(None, dict(zip(names, inputs, strict=True)))[0]
+
+
+def load_wrapper(wrapper_type: type, artifacts: dict[str, str]) -> Any:
+    settings = json.loads(Path(artifacts["settings"]).read_text(encoding="utf-8"))
+    runners = {name: _onnx_runner(path) for name, path in artifacts.items() if path.endswith(".onnx")}
+    return wrapper_type(runners.pop("network"), settings, **runners)
 
 
 class ArraysInArraysOut:
@@ -32,8 +39,7 @@ class StandaloneModel(PythonModel):
         self._wrapper_type = wrapper_type
 
     def load_context(self, context: PythonModelContext) -> None:
-        settings = json.loads(Path(context.artifacts["settings"]).read_text(encoding="utf-8"))
-        self.wrapper = self._wrapper_type(onnx_runner(context.artifacts["network"]), settings)
+        self.wrapper = load_wrapper(self._wrapper_type, context.artifacts)
 
     # MLflow warns of a missing annotation and reads a schema from most. From this one it reads none.
     def predict(self, context: PythonModelContext, model_input: np.ndarray, params: dict | None = None) -> Any:

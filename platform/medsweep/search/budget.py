@@ -1,5 +1,7 @@
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from medsweep_datasets import InputError
 
@@ -23,6 +25,7 @@ class Budget:
     first_rung: the step at which ASHA first stops trials. Each later rung is three times as far.
     finalists: the best configurations, which are trained again.
     seeds: the fresh seeds for each finalist; 0 skips confirmation.
+    settings: entries that replace the space's, such as a smaller network. `--set` replaces these in turn.
     """
 
     trials: int
@@ -30,6 +33,7 @@ class Budget:
     first_rung: int
     finalists: int = 1
     seeds: int = 0
+    settings: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name, (low, high) in _RANGES.items():

@@ -33,9 +33,11 @@ def _check_space(plan: Plan) -> None:
     configs = [plan.sample_config(number) for number in range(_SAMPLED_CONFIGS)]
     if plan.budget.seeds and (paper := plan.paper_values):
         configs.append(make_config(recipe.config, paper))
-    if recipe.check:
-        for config in configs:
+    for config in configs:
+        if recipe.check:
             recipe.check(config, plan.data)
+        if recipe.check_workers and plan.workers:
+            recipe.check_workers(config, plan.workers)
 
 
 def _check_storage() -> None:

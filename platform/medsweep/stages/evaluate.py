@@ -1,7 +1,9 @@
 """The results table for one split: the winner beside its baselines."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from statistics import fmean
 from typing import Any, Literal
 
 from medsweep.journal.facts import PAPER, Evaluated
@@ -64,4 +66,9 @@ def _score_rows(bench: Workbench, split: Split, rows: dict[str, list[Assignment]
 
 def _row(bench: Workbench, seeds: Sequence[Score]) -> dict[str, Any]:
     values = [float(score.metrics[bench.objective.name]) for score in seeds]
-    return {"values": values, "interval": patient_interval(bench.objective, seeds)}
+    means = {name: fmean(score.metrics.get(name, math.nan) for score in seeds) for name in seeds[0].metrics}
+    return {
+        "values": values,
+        "interval": patient_interval(bench.objective, seeds),
+        "metrics": {name: mean for name, mean in means.items() if math.isfinite(mean)},
+    }

@@ -12,6 +12,7 @@ from medsweep.workers.placement import local_device
 from medsweep_datasets import InputError
 
 
+@torch.compiler.set_stance("force_eager")
 def rerun_trial(plan: Plan, trial_id: str) -> None:
     created = identify(plan)
     try:
@@ -30,7 +31,7 @@ def rerun_trial(plan: Plan, trial_id: str) -> None:
     if device.type == "cpu":
         torch.set_num_threads(1)  # as a worker usually has: more threads round differently
     config = make_config(recipe.config, trial.drawn.config)
-    pack = lone_pack(recipe, config, plan.data, device)
+    pack = lone_pack(plan, config, device)
     pack.add(trial_id, config, trial.drawn.seed, None)
     say(f"{trial_id} of {created.name}, seed {trial.drawn.seed}: {config}")
 

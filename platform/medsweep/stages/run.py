@@ -26,7 +26,7 @@ from medsweep.stages.register import register
 from medsweep.storage.folder import Folder
 from medsweep.storage.layout import sweep_folder
 from medsweep.storage.tensors import drop_spent_checkpoints
-from medsweep.tracking.examples import log_examples
+from medsweep.tracking.examples import log_patient_scores, log_pictures
 from medsweep.tracking.mirror import Mirror
 from medsweep.tracking.tracker import Tracker
 from medsweep.workers.pool import Pool
@@ -78,8 +78,11 @@ def _run_stages(plan: Plan, sweep: Folder, journal: Journal, pool: Pool, mirror:
         if plan.recipe.inference:
             register(sweep, journal, pool, mirror)
     if plan.log_examples:
+        journal.wait_until_stored()
         with mirror.caught_up() as client:
-            log_examples(client, state, sweep)
+            log_patient_scores(client, state, sweep)
+            if plan.recipe.examples:
+                log_pictures(client, state, pool)
 
 
 def _started(plan: Plan, state: SweepState, created: Created) -> Started:

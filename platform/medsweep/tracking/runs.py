@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from statistics import fmean
 from typing import Any
 
 from mlflow.entities import Metric
@@ -77,7 +76,8 @@ def parent_run(state: SweepState) -> RunContent:
         for row, result in evaluated.rows.items():
             name = f"{split}_{_key(state.objective)}.{_key(row)}"
             ends = zip((f"{name}.low", f"{name}.high"), result["interval"] or [], strict=False)
-            for key, value in [(name, fmean(result["values"])), *ends]:
+            means = ((f"{split}_{_key(metric)}.{_key(row)}", mean) for metric, mean in result["metrics"].items())
+            for key, value in [*means, *ends]:
                 metrics.append(Metric(key, value, milliseconds(evaluated.time), 0))
 
     tags = {

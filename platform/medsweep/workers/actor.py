@@ -1,4 +1,4 @@
-"""A worker as a Ray actor: a training loop, and the jobs that need the data and a device."""
+"""A worker: a training loop, and the jobs that need the data and a device."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -6,15 +6,21 @@ from typing import Any, TypeVar
 
 import torch
 
+from medsweep.errors import SweepError
 from medsweep.search.configs import make_config
 from medsweep.storage.folder import Folder
 from medsweep.storage.tensors import load_checkpoint
 from medsweep.workers.loop import TrainingLoop
 from medsweep.workers.messages import Assignment, Turn
 from medsweep_datasets import InputError, Shards
-from medsweep_models import Objective, Recipe, Trial
+from medsweep_models import Objective, Pack, Recipe, Trial
 
 Result = TypeVar("Result")
+
+
+def is_for_the_user(error: BaseException) -> bool:
+    """Whether its message says all, so that the driver should raise it without the worker's traceback."""
+    return isinstance(error, InputError | SweepError | OSError)
 
 
 @dataclass(frozen=True)
@@ -36,10 +42,10 @@ class Workbench:
 
 
 class Worker:
-    def __init__(self, bench: Workbench, threads: int) -> None:
+    def __init__(self, bench: Workbench, threads: int, plain_pack: Pack | None = None) -> None:
         torch.set_num_threads(threads)
         self._bench = bench
-        self._loop = TrainingLoop(bench.recipe, bench.data, bench.objective.name, bench.sweep, bench.device)
+        self._loop = TrainingLoop(bench.recipe, bench.data, bench.objective.name, bench.sweep, bench.device, plain_pack)
 
     def capacity(self) -> int:
         """How many trials suit this device, once it is known to see the storage and the data."""

@@ -5,6 +5,7 @@ import os
 import secrets
 import signal
 import site
+import sys
 from pathlib import Path
 
 import ray
@@ -47,13 +48,20 @@ def _start_private_cluster() -> None:
     stand_in.write("ray_bootstrap_config.yaml", b"{}")
     os.environ["HOME"] = str(stand_in)
     os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())  # packages installed under the real HOME
+    loopback = "lo0" if sys.platform == "darwin" else "lo"
+    for_workers = {
+        "HOME": real_home,
+        "GLOO_SOCKET_IFNAME": loopback,
+        "NCCL_SOCKET_IFNAME": loopback,
+        "RAY_LOGGER_LEVEL": "error",  # Ray Train warns every few seconds that there is no dashboard
+    }
     try:
         ray.init(
             address="local",
             include_dashboard=False,
             logging_level=logging.ERROR,
             object_store_memory=2**28,  # only small messages pass through it
-            runtime_env={"env_vars": {"HOME": real_home}},
+            runtime_env={"env_vars": for_workers},
         )
     finally:
         os.environ["HOME"] = real_home

@@ -46,10 +46,11 @@ class TrainingLoop:
         objective: str,
         sweep: Folder,
         device: torch.device,
-        may_compile: bool = True,
+        plain_pack: Pack | None = None,
     ) -> None:
+        """`plain_pack` holds every plain trial in turn, where by default each gets a pack of one."""
         self._recipe, self._data, self._objective, self._sweep = recipe, data, objective, sweep
-        self._device, self._may_compile = device, may_compile
+        self._device, self._plain_pack = device, plain_pack
         self._packing, self._packing_checked = recipe.packing, False
         self._residents: dict[str, _Resident] = {}
         self._packs: dict[Hashable, Pack] = {}
@@ -60,6 +61,8 @@ class TrainingLoop:
         """Train until a trial reaches a stop, or for about a second so that progress shows."""
         for trial in drop:
             self._remove(trial)
+        if not self._residents:
+            self._steps_per_turn = 1  # the last trial's pace says nothing, least of all if it stopped early
         for assignment in admit:
             self._admit(assignment)
 
@@ -86,9 +89,9 @@ class TrainingLoop:
             group = packing.group(config, self._device) if packing else trial
             if group not in self._packs:
                 self._packs[group] = (
-                    packing.build(config, self._data, self._device, self._may_compile)
+                    packing.build(config, self._data, self._device, True)
                     if packing
-                    else PackOfOne(self._recipe, self._data, self._device)
+                    else self._plain_pack or PackOfOne(self._recipe, self._data, self._device)
                 )
             state = load_checkpoint(self._sweep, trial, step) if step else None
             self._packs[group].add(trial, config, assignment.seed, state)
@@ -127,14 +130,19 @@ class TrainingLoop:
 
     def _record(self, trial: str, losses: Losses, steps: int) -> None:
         resident = self._residents[trial]
+        if not losses:  # it has stopped early
+            resident.step += steps
+            return
         finite = torch.stack([values.isfinite() for values in losses.values()])
         sound_steps = int(finite.all(0).cumprod(0).sum())
         every, first = resident.assignment.log_every, resident.step + 1
         logged = [step for step in range(first, first + sound_steps) if step == 1 or step % every == 0]
         for term, values in losses.items():
             resident.unreported[term] += [(step, float(values[step - first])) for step in logged]
-        resident.step += min(sound_steps + 1, steps)
-        if sound_steps < steps:
+        if finite.all():
+            resident.step += steps
+        else:
+            resident.step += sound_steps + 1
             term = list(losses)[int(finite[:, sound_steps].int().argmin())]
             self._report(trial, "diverged", error=f"{term} is not finite at step {resident.step}")
 

@@ -1,10 +1,12 @@
 """Every trial trains in a pack: the recipe's own, or a pack of one around its plain trial."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 
+from medsweep.plan import Plan
 from medsweep_datasets import Shards
 from medsweep_datasets.shards.manifest import Split
 from medsweep_models import Pack, Packing, Recipe, Score, Trial
@@ -24,6 +26,7 @@ class PackOfOne:
 
     def add(self, key: str, config: Any, seed: int, state: State | None) -> None:
         self._key, self._trial = key, self._recipe.build(config, self._data, seed, self._device)
+        self.dtype = getattr(self._trial, "dtype", torch.float32)
         if state is not None:
             self._trial.load(state)
 
@@ -31,10 +34,13 @@ class PackOfOne:
         del self._trial
 
     def train(self, steps: int) -> dict[str, Losses]:
-        history = [
-            {name: torch.as_tensor(term).detach() for name, term in self._trial.step().items()} for _ in range(steps)
-        ]
-        return {self._key: {name: torch.stack([terms[name] for terms in history]).cpu() for name in history[0]}}
+        history: dict[str, list[torch.Tensor]] = defaultdict(list)
+        for _ in range(steps):
+            if not (terms := self._trial.step()):
+                break
+            for name, term in terms.items():
+                history[name].append(torch.as_tensor(term).detach())
+        return {self._key: {name: torch.stack(values).cpu() for name, values in history.items()}}
 
     def score(self, keys: Sequence[str], split: Split) -> list[Score]:
         return [self._trial.score(split)]
@@ -43,9 +49,10 @@ class PackOfOne:
         return self._trial.state()
 
 
-def lone_pack(recipe: Recipe, config: Any, data: Shards, device: torch.device) -> Pack:
+def lone_pack(plan: Plan, config: Any, device: torch.device) -> Pack:
     """An empty, uncompiled pack that trains one trial as a worker would."""
-    if recipe.packing and not pack_disagreement(recipe, recipe.packing, config, data, device):
+    recipe, data = plan.recipe, plan.data
+    if recipe.packing and not plan.workers and not pack_disagreement(recipe, recipe.packing, config, data, device):
         return recipe.packing.build(config, data, device, False)
     return PackOfOne(recipe, data, device)
 

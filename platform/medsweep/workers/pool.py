@@ -1,13 +1,13 @@
 """The driver's side of the workers: keeps each one fed from the coordinator."""
 
 import math
+import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import ray
-from ray.exceptions import ActorDiedError, ActorUnavailableError, OutOfMemoryError, RayTaskError
 
 from medsweep.errors import SweepError
 from medsweep.journal.facts import Reported
@@ -15,23 +15,20 @@ from medsweep.plan import Plan
 from medsweep.search.coordinator import Coordinator
 from medsweep.storage.folder import Folder
 from medsweep.workers import cluster
-from medsweep.workers.actor import Result, Workbench, Worker
+from medsweep.workers.actor import Result, Workbench
+from medsweep.workers.handle import ActorHandle, Handle, WorkerDied
 from medsweep.workers.messages import Assignment, Turn
 from medsweep.workers.placement import Placement, place_workers
-from medsweep_datasets import InputError
 
 _POLL_SECONDS = 0.25
 _WORKER_DEATHS_PER_TRIAL = 3
-_WORKER_DIED = (ActorDiedError, ActorUnavailableError, OutOfMemoryError)
-
-# Otherwise glibc returns a step's large buffers to the system, and the next step faults them in again.
-KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
+_STOP_SECONDS = 20
 
 
 @dataclass
 class _Seat:
     placement: Placement
-    actor: Any
+    handle: Handle
     pending: Any  # the call in flight, or None
     capacity: int = 0  # 0 until the worker is up
     trials: set[str] = field(default_factory=set)
@@ -52,7 +49,10 @@ class Pool:
         if not self._seats:
             self._owns_connection = cluster.connect()
             self._seats = [self._new_seat(placement) for placement in place_workers(self._plan)]
-        return f"{len(self._seats)} × {self._seats[0].placement.device.type}"
+        count, device = len(self._seats), self._seats[0].placement.device.type
+        if self._plan.workers:
+            return f"{count} Ray Train group{'s' * (count > 1)} of {self._plan.workers} × {device}"
+        return f"{count} × {device}"
 
     def train(self, coordinator: Coordinator, on_turn: Callable[[Turn | None], None]) -> None:
         """Run every trial that the coordinator has to its end."""
@@ -74,29 +74,30 @@ class Pool:
             (first,), _ = ray.wait([seat.pending for seat in self._seats])
             seat = next(seat for seat in self._seats if seat.pending == first)
         try:
-            return _result(seat.actor.run.remote(job, *arguments))
-        except _WORKER_DIED as error:
+            return seat.handle.result(seat.handle.call("run", job, *arguments))
+        except WorkerDied as error:
             raise SweepError(f"A worker died: {error}\nRun the same command again to go on.") from None
 
     def close(self) -> None:
         for seat in self._seats:
-            ray.kill(seat.actor)
+            seat.handle.stop()
+        deadline = time.monotonic() + _STOP_SECONDS
+        for seat in self._seats:
+            seat.handle.wait_until_stopped(max(0, deadline - time.monotonic()))
         if self._owns_connection:
             ray.shutdown()
 
     def _new_seat(self, placement: Placement) -> _Seat:
         plan = self._plan
         bench = Workbench(plan.recipe, plan.data, plan.objective, self._sweep, placement.device)
-        actor: Any = (
-            ray.remote(Worker)
-            .options(
-                num_cpus=placement.cpus,
-                num_gpus=int(placement.device.type == "cuda"),
-                runtime_env={"env_vars": KEEP_FREED_MEMORY},
-            )
-            .remote(bench, placement.cpus)
-        )
-        return _Seat(placement, actor, pending=actor.capacity.remote())
+        handle: Handle
+        if plan.workers:
+            from medsweep.workers.train.group import GroupHandle
+
+            handle = GroupHandle(bench, placement, plan.workers)
+        else:
+            handle = ActorHandle(bench, placement)
+        return _Seat(placement, handle, pending=handle.call("capacity"))
 
     def _fair_share(self, coordinator: Coordinator) -> int:
         """Near the end, and in confirmation, a full pack on one worker would leave the others idle."""
@@ -109,7 +110,7 @@ class Pool:
             admit.append(Assignment.of(trial, self._plan.budget.rungs))
             seat.trials.add(trial.id)
         if seat.trials:
-            seat.pending, seat.to_drop = seat.actor.advance.remote(admit, seat.to_drop), []
+            seat.pending, seat.to_drop = seat.handle.call("advance", admit, seat.to_drop), []
 
     def _collect(self, coordinator: Coordinator) -> Turn | None:
         busy = {seat.pending: seat for seat in self._seats if seat.pending is not None}
@@ -119,8 +120,8 @@ class Pool:
         seat = busy[done[0]]
         seat.pending = None
         try:
-            answer = _result(done[0])
-        except _WORKER_DIED as error:
+            answer = seat.handle.result(done[0])
+        except WorkerDied as error:
             self._replace(seat, coordinator, error)
             return None
         if not seat.capacity:
@@ -152,14 +153,5 @@ class Pool:
                 coordinator.put_back(trial)
             else:
                 coordinator.fail(trial, f"Its worker died {self._deaths[trial]} times, last with: {error}")
-        ray.kill(seat.actor)
+        seat.handle.stop()
         self._seats[self._seats.index(seat)] = self._new_seat(seat.placement)
-
-
-def _result(call: Any) -> Any:
-    try:
-        return ray.get(call)
-    except RayTaskError as error:
-        if isinstance(error.cause, InputError | SweepError | OSError):
-            raise error.cause from None
-        raise

@@ -20,7 +20,7 @@ def trainable_for(plan: Plan) -> type[tune.Trainable]:
     class SweepTrial(tune.Trainable):
         def setup(self, config: dict[str, Any]) -> None:
             self._config = make_config(plan.recipe.config, plan.space.values(config))
-            self._pack = lone_pack(plan.recipe, self._config, plan.data, local_device("auto"))
+            self._pack = lone_pack(plan, self._config, local_device("auto"))
             self._pack.add(_KEY, self._config, plan.seed, None)
             self._steps = 0
 

@@ -1,4 +1,3 @@
-import torch
 from torch import Tensor, nn
 
 from medsweep_models.sdtnet.networks.layers import LEAKY_SLOPE, glorot, leaky_relu
@@ -20,7 +19,7 @@ class _FilmBlock(nn.Module):
     def forward(self, h: Tensor, z: Tensor) -> Tensor:
         u = leaky_relu(self.first(h))
         gamma, beta = self.film(z)[..., None, None].chunk(2, dim=1)
-        return u + leaky_relu(torch.addcmul(beta, leaky_relu(self.second(u)), gamma))
+        return u + leaky_relu(gamma * leaky_relu(self.second(u)) + beta)
 
 
 class Decoder(nn.Module):
