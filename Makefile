@@ -26,4 +26,5 @@ lint: $(INSTALLED)
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.dgpvae_step
+	$(BIN)/python -m benchmarks.sdtnet_step
 	$(BIN)/python -m benchmarks.prepare_hirid

@@ -2,12 +2,11 @@
 
 import tempfile
 from pathlib import Path
-from statistics import median
 
 import numpy as np
 import torch
 
-from benchmarks.timing import alternate, default_device, describe_device, new_parser, write_json
+from benchmarks.timing import alternate, default_device, describe_device, new_parser, report_speedup
 from medsweep_datasets import Shards
 from medsweep_datasets.icu.stays import KIND
 from medsweep_datasets.shards.writer import writing_shards
@@ -61,14 +60,7 @@ def main() -> None:
         seconds = alternate(jobs, options.rounds, device)
 
     trial_steps = {"readable": options.steps, "pack": options.steps * slots}
-    milliseconds = {name: [1000 * time / trial_steps[name] for time in times] for name, times in seconds.items()}
-    speedups = [slow / fast for slow, fast in zip(*milliseconds.values(), strict=True)]
-    setting = f"{describe_device(device)}; a pack of {slots} in {pack.dtype}"
-    print(setting)
-    for name, times in milliseconds.items():
-        print(f"{name:9}{median(times):8.3f} ms a trial-step ({min(times):.3f} to {max(times):.3f})")
-    print(f"speed-up {median(speedups):8.2f}× ({min(speedups):.2f} to {max(speedups):.2f})")
-    write_json(options.json, {"setting": setting, "milliseconds": milliseconds, "speedups": speedups})
+    report_speedup(f"{describe_device(device)}; a pack of {slots} in {pack.dtype}", seconds, trial_steps, options.json)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@ import json
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import torch
@@ -35,6 +36,19 @@ def alternate(jobs: Mapping[str, Callable[[], object]], rounds: int, device: tor
                 torch.cuda.synchronize()
             seconds[name].append(time.perf_counter() - start)
     return {name: times[1:] for name, times in seconds.items()}
+
+
+def report_speedup(
+    setting: str, seconds: Mapping[str, list[float]], steps: Mapping[str, int], path: Path | None
+) -> None:
+    """Of the second job over the first, each of which made so many trial-steps in a round."""
+    milliseconds = {name: [1000 * time / steps[name] for time in times] for name, times in seconds.items()}
+    speedups = [slow / fast for slow, fast in zip(*milliseconds.values(), strict=True)]
+    print(setting)
+    for name, times in milliseconds.items():
+        print(f"{name:9}{median(times):8.3f} ms a trial-step ({min(times):.3f} to {max(times):.3f})")
+    print(f"speed-up {median(speedups):8.2f}× ({min(speedups):.2f} to {max(speedups):.2f})")
+    write_json(path, {"setting": setting, "milliseconds": milliseconds, "speedups": speedups})
 
 
 def write_json(path: Path | None, figures: Mapping[str, Any]) -> None:

@@ -1,4 +1,5 @@
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,8 @@ import torch
 from hypothesis import settings
 
 from medsweep_datasets import Shards
+from medsweep_datasets.cardiac.prepare import prepare as prepare_acdc
+from medsweep_datasets.cardiac.simulate import simulate as simulate_acdc
 from medsweep_datasets.icu import hirid
 from medsweep_datasets.icu.prepare import prepare
 from medsweep_datasets.icu.simulate import simulate
@@ -55,3 +58,25 @@ def hirid_folder(hirid_raw, tmp_path_factory):
 @pytest.fixture(scope="session")
 def icu_data(hirid_folder):
     return Shards(hirid_folder)
+
+
+@pytest.fixture(scope="session")
+def acdc_raw(tmp_path_factory):
+    """Three phantoms of one group, so that each split has one."""
+    raw = tmp_path_factory.mktemp("acdc-raw")
+    simulate_acdc(raw, patients=3)
+    for info in raw.rglob("Info.cfg"):
+        info.write_text(re.sub("Group: .*", "Group: DCM", info.read_text()))
+    return raw
+
+
+@pytest.fixture(scope="session")
+def acdc_folder(acdc_raw, tmp_path_factory):
+    out = tmp_path_factory.mktemp("acdc-shards")
+    prepare_acdc(acdc_raw, out)
+    return out
+
+
+@pytest.fixture(scope="session")
+def cardiac_data(acdc_folder):
+    return Shards(acdc_folder)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import subprocess
 import sys
 import time
@@ -59,3 +60,11 @@ def wait_for(condition, seconds=180):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.2)
     return found
+
+
+def unroutable_packets():
+    """Attempts to leave the machine, where that can be told: on Linux, with no network but loopback."""
+    if sys.platform != "linux" or [name for _, name in socket.if_nameindex()] != ["lo"]:
+        return None
+    names, values = (line.split() for line in Path("/proc/net/snmp").read_text().splitlines()[:2])
+    return values[names.index("OutNoRoutes")]

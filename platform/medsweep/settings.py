@@ -25,6 +25,10 @@ def tracking_uri() -> str:
     return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{home() / 'mlflow.db'}"
 
 
+def ray_address() -> str | None:
+    return os.environ.get("RAY_ADDRESS") or None
+
+
 def without_passwords(text: str) -> str:
     return re.sub(r"(://[^/:@\s]*):\S+@", r"\1:***@", text)
 

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -24,22 +23,19 @@ from medsweep_datasets.icu.hirid import GRID
 from medsweep_datasets.icu.stays import load_stays
 from medsweep_models.dgpvae import Config, Encoder
 from tests.journeys.ray_head import ray_head
+from tests.journeys.tree import copy_tree
 from tests.records import Home
 from tests.standalone import run_standalone
-from tests.test_layout import ROOT
 
 FIRST_PLANTED_ID = 7_355_608_000
 PLANTED_ID = re.compile(rb"(?<![\d.])7355608\d{3}(?!\d)")
-TREE = "platform models datasets sweeps infra dvc.yaml params.yaml .dvcignore .gitignore .rayignore .dvc/config"
 MODEL = "models:/dgpvae-hirid-simulated"
 SWEEP = ["python", "sweeps/dgpvae_hirid.py", "--preset", "quick", "--steps", "18", "--trials", "3", "--confirm", "0"]
 SWEEP += ["--set", "precision=float32"]
 
 
 def clone_with_planted_ids(clone, simulated):
-    for name in [*TREE.split(), ".dvc/.gitignore"]:
-        (clone / name).parent.mkdir(parents=True, exist_ok=True)
-        (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, clone / name)
+    copy_tree(clone)
     raw = clone / "Ann's downloads"  # in the tree, and not ignored by git
     raw.mkdir()
     rows, general = pd.read_parquet(simulated / "imputed_stage/parquet"), pd.read_csv(simulated / "general_table.csv")

@@ -10,13 +10,21 @@ from medsweep.search.configs import config_values, make_config
 from medsweep.storage.folder import Folder
 from medsweep.storage.tensors import load_checkpoint, save_checkpoint
 from medsweep.workers.packs import pack_disagreement
-from medsweep_models import Recipe, dgpvae
+from medsweep_models import Recipe, dgpvae, sdtnet
 from tests import tiny
 
 CPU = torch.device("cpu")
+SMALL_SEGMENTER = {"base_width": 2, "batch_size": 2, "cycle_steps": 4, "peak_rate": 1e-3}
 CASES = {
     "tiny": (tiny.RECIPE, "icu_data", {"rate": 0.05}),
     "dgpvae": (dgpvae.RECIPE, "icu_data", {"batch_size": 8, "conv_channels": 16, "decoder_widths": (32,)}),
+    "unet": (sdtnet.UNET_RECIPE, "cardiac_data", {**SMALL_SEGMENTER, "consistency": True}),
+    "sdnet": (sdtnet.SDNET_RECIPE, "cardiac_data", SMALL_SEGMENTER),
+    "sdtnet": (
+        sdtnet.RECIPE,
+        "cardiac_data",
+        {**SMALL_SEGMENTER, "transformer_width": 2, "consistency": True, "condition_on_pathology": True},
+    ),
 }
 
 

@@ -65,9 +65,8 @@ def _beat(heart: _Heart, pixel_mm: float, rng: np.random.Generator) -> tuple[np.
     phase = np.interp(np.arange(1, FRAMES + 1), [1, ES_FRAME, FRAMES], [0, 1, 0])
     squeeze = 1 - heart.contraction * phase
     inner = heart.radius_mm * size * squeeze
-    outer = np.sqrt(
-        inner**2 + size**2 * ((heart.radius_mm + heart.wall_mm) ** 2 - heart.radius_mm**2)
-    )  # keeps its area
+    wall_area = size**2 * ((heart.radius_mm + heart.wall_mm) ** 2 - heart.radius_mm**2)  # over π; muscle keeps it
+    outer = np.sqrt(inner**2 + wall_area)
     x, y, angle = x - rng.uniform(-15, 15), y - rng.uniform(-15, 15), rng.uniform(2.6, 3.7)
     from_lv, from_rv = np.hypot(x, y), np.hypot(x - outer * np.cos(angle), y - outer * np.sin(angle))
     regions = [from_lv < inner, from_lv < outer, from_rv < heart.rv_radius_mm * size * squeeze]

@@ -21,7 +21,7 @@ def connect() -> bool:
     if ray.is_initialized():
         return False
     on_sigterm = signal.getsignal(signal.SIGTERM)
-    if address := os.environ.get("RAY_ADDRESS"):
+    if address := settings.ray_address():
         try:
             ray.init(logging_level=logging.ERROR)
         except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:

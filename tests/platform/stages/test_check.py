@@ -8,6 +8,7 @@ import torch
 
 from medsweep_datasets.icu import hirid
 from medsweep_datasets.icu.prepare import prepare
+from sweeps import sdtnet_acdc
 from sweeps.dgpvae_hirid import sweep
 
 
@@ -31,6 +32,8 @@ def refusal(command, home, hirid_folder):
         (["--set", "kernel=matern"], "'cauchy', 'rbf'"),
         (["--set", "length_scales=5,4,3,2,1"], "5 length_scales for latent_dim=4"),
         (["--objective", "loss"], "A loss is never an objective"),
+        (["--workers", "3"], "--workers 3 must divide the batch of 64"),
+        (["--workers", "2", "--pack", "2"], "Give one"),
         (["--preset", "huge"], "This script has: quick, full"),
         (["--name", "../up"], "cannot name a sweep"),
         (["--trial", "t0000"], "There is no sweep named"),
@@ -38,6 +41,23 @@ def refusal(command, home, hirid_folder):
 )
 def test_bad_flags(refusal, flags, message):
     assert message in refusal(*flags)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--workers", "8"], "leave each worker at least 2. Use 1, 2, 4"),
+        (["--set", "cycle_steps=1000"], "divides the first rung, 3800 steps"),
+        (["--set", "label_fraction=6"], "at most 1, as 0.06 is"),
+    ],
+)
+def test_bad_flags_for_sdtnet(command, acdc_folder, flags, message):
+    finished = command(sdtnet_acdc.sweep.main, "sdtnet_acdc.py", "--data", acdc_folder, *flags)
+    assert (finished.status, message in finished.output) == (2, True), finished.output
+
+
+def test_the_other_models_data(refusal, acdc_folder):
+    assert "DGP-VAE trains on ICU time series, and acdc-simulated holds cardiac-mri" in refusal(data=acdc_folder)
 
 
 def test_a_truncated_shard(refusal, hirid_folder, tmp_path):

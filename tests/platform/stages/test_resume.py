@@ -2,23 +2,13 @@
 
 import os
 import signal
-import socket
 import subprocess
 import sys
-from pathlib import Path
 
 import psutil
 
-from tests.records import wait_for
+from tests.records import unroutable_packets, wait_for
 from tests.test_layout import ROOT
-
-
-def unroutable_packets():
-    """Attempts to leave the machine, where that can be told: on Linux, with no network but loopback."""
-    if sys.platform != "linux" or [name for _, name in socket.if_nameindex()] != ["lo"]:
-        return None
-    names, values = (line.split() for line in Path("/proc/net/snmp").read_text().splitlines()[:2])
-    return values[names.index("OutNoRoutes")]
 
 
 def test_ctrl_c_then_sigkill_then_the_same_command(home, hirid_folder):

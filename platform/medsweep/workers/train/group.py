@@ -11,11 +11,13 @@ from ray.exceptions import RayActorError
 from ray.train import LoggingConfig, RunConfig, ScalingConfig
 from ray.train.torch import TorchTrainer
 
+from medsweep import settings
 from medsweep.workers.actor import Workbench
 from medsweep.workers.handle import WORKER_ENVIRONMENT, WorkerDied
 from medsweep.workers.placement import Placement
 from medsweep.workers.train.mailbox import Mailbox
 from medsweep.workers.train.ranks import run_rank
+from medsweep.workers.train.rendezvous import FileRendezvous
 
 _TRAIN_SETTINGS = {
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",  # how soon `fit()` notices its end
@@ -33,8 +35,10 @@ class GroupHandle:
         self._mailbox = mailbox
         self._failure: str | None = None
         self._runs, self._name = bench.sweep / "ray-train", uuid.uuid4().hex
+        backend, meeting = "nccl" if placement.gpus else "gloo", self._runs.path / self._name / "rendezvous"
         trainer = TorchTrainer(
             lambda: run_rank(bench, placement.threads, mailbox),
+            torch_config=None if settings.ray_address() else FileRendezvous(backend, file=meeting),
             scaling_config=ScalingConfig(
                 num_workers=ranks,
                 use_gpu=bool(placement.gpus),

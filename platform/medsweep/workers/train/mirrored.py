@@ -1,11 +1,12 @@
 """Rank 0 runs the training loop. The other ranks only repeat what it does to its trial."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import Any
 
 import torch
+from ray import cloudpickle
 from torch import distributed
 
 from medsweep.workers.packs import PackOfOne
@@ -16,7 +17,7 @@ from medsweep_models.protocols.trial import State
 
 
 class OutOfStep(BaseException):
-    """One rank raised, and the others may be waiting for it. Not an `Exception`: no trial can fail alone now."""
+    """One rank raised or died, and the others did not. No `Exception`, since it must end the whole group."""
 
 
 class MirroredPack(PackOfOne):
@@ -25,6 +26,7 @@ class MirroredPack(PackOfOne):
         self._replicas = Replicas(distributed.get_rank(), distributed.get_world_size())
         # Apart from the gradients' group, whose timeout would end a rank that merely has no work.
         self._orders = distributed.new_group(backend="gloo", timeout=timedelta(days=365))
+        self._failures = distributed.new_group(backend="gloo", timeout=timedelta(seconds=10))
 
     def add(self, key: str, config: Any, seed: int, state: State | None) -> None:
         with self._together("add", key, config, seed, state), self._replicas.building():
@@ -46,7 +48,8 @@ class MirroredPack(PackOfOne):
     def follow(self) -> None:
         while order := self._broadcast(None):
             method, arguments = order
-            getattr(self, method)(*arguments)
+            with suppress(Exception):  # rank 0 has raised too, and reports it
+                getattr(self, method)(*arguments)
 
     def dismiss_followers(self) -> None:
         self._broadcast(None)
@@ -58,9 +61,13 @@ class MirroredPack(PackOfOne):
                 self._broadcast((method, arguments))
             yield
         except Exception as error:
-            raise OutOfStep from error
+            try:
+                distributed.barrier(self._failures)
+            except RuntimeError:
+                raise OutOfStep from error
+            raise  # on every rank, so it is the trial's own fault
 
     def _broadcast(self, order: Any) -> Any:
-        box = [order]
+        box = [cloudpickle.dumps(order)]  # plain pickle cannot send a config that the script itself defines
         distributed.broadcast_object_list(box, src=0, group=self._orders)
-        return box[0]
+        return cloudpickle.loads(box[0])

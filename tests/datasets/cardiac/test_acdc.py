@@ -1,0 +1,95 @@
+"""ACDC's files as people hold them, sound and broken."""
+
+import gzip
+import re
+import shutil
+
+import nibabel
+import numpy as np
+import pytest
+
+from medsweep_datasets import InputError, Shards
+from medsweep_datasets.cardiac.patients import read_patients
+from medsweep_datasets.cardiac.prepare import prepare
+
+PATIENT = "training/patient002"
+
+
+@pytest.fixture
+def raw(acdc_raw, tmp_path):
+    return shutil.copytree(acdc_raw, tmp_path / "raw")
+
+
+def unzip_some_and_keep_both_of_others(raw):
+    for number, path in enumerate(sorted(raw.rglob("*.gz"))):
+        path.with_suffix("").write_bytes(gzip.decompress(path.read_bytes()))
+        if number % 2:
+            path.unlink()
+
+
+def lay_out_as_the_later_release(raw):
+    (raw / "ACDC/database").mkdir(parents=True)
+    training = (raw / "training").rename(raw / "ACDC/database/training")
+    for folder in (training, training / "patient001"):
+        (folder / "MANDATORY_CITATION.md").write_text("Bernard et al.")
+        (folder / "._patient001_frame01.nii.gz").write_bytes(b"a Mac's resource fork")
+    (training / "patient050").mkdir()
+    (training / "patient050/Info.cfg").write_text("ED: 1\nES: 2\nGroup: NOR\n")
+
+
+def save_info_on_windows(raw):
+    for info in raw.rglob("Info.cfg"):
+        info.write_bytes(("\ufeff\n" + info.read_text().lower().replace(": ", " :  ")).replace("\n", "\r\n").encode())
+
+
+def pack(raw):
+    shutil.make_archive(raw / "download", "zip", raw, "training")
+    shutil.rmtree(raw / "training")
+
+
+@pytest.mark.parametrize(
+    "change", [unzip_some_and_keep_both_of_others, lay_out_as_the_later_release, save_info_on_windows, pack]
+)
+def test_the_same_scans_give_the_same_digest(raw, cardiac_data, tmp_path, change):
+    change(raw)
+    assert prepare(raw, tmp_path / "out").digest == cardiac_data.manifest.digest
+
+
+def test_a_patient_without_a_cine_still_gives_ed_and_es(raw, cardiac_data, tmp_path):
+    for cine in raw.rglob("*_4d.nii.gz"):
+        cine.unlink()
+    counts = prepare(raw, tmp_path / "out").counts["train"]
+    assert (counts["with a cine"], cardiac_data.manifest.counts["train"]["with a cine"]) == (0, 1)
+    (pair,), (whole,) = (read_patients(data, "train") for data in (Shards(tmp_path / "out"), cardiac_data))
+    assert len(whole.frames) == 8
+    np.testing.assert_array_equal(pair.frames, whole.frames[[0, 3]])
+
+
+def rewrite(change):
+    def edit(path):
+        image = nibabel.load(path)
+        nibabel.Nifti1Image(change(np.asarray(image.dataobj)), None, image.header).to_filename(path)
+
+    return edit
+
+
+@pytest.mark.parametrize(
+    ("file", "damage", "cause"),
+    [
+        ("patient002_frame01.nii.gz", lambda p: p.write_bytes(p.read_bytes()[:2000]), "is damaged"),
+        ("patient002_4d.nii.gz", lambda p: p.write_bytes(gzip.compress(b"<html>" * 99)), "is not a NIfTI-1 file"),
+        ("patient002_frame04.nii.gz", lambda p: p.write_bytes(b""), "is damaged"),
+        ("patient002_frame04_gt.nii.gz", rewrite(lambda mask: mask[1:]), "must share one grid"),
+        ("patient002_frame04_gt.nii.gz", rewrite(lambda mask: mask * 85), "holds the label 85"),
+        ("patient002_frame04_gt.nii.gz", lambda p: p.unlink(), "names frame 4 as ED or ES"),
+        ("Info.cfg", lambda p: p.write_text(re.sub("ES: .*", "", p.read_text())), "has no key ES"),
+        ("Info.cfg", lambda p: p.write_text(re.sub("Group: .*", "", p.read_text())), "has no key Group"),
+        ("Info.cfg", lambda p: p.write_text(p.read_text().replace("ES: 4", "ES: 9")), "the cine has 8"),
+    ],
+)
+def test_an_error_names_the_file_and_the_cause(raw, tmp_path, file, damage, cause):
+    damage(raw / PATIENT / file)
+    with pytest.raises(InputError) as refusal:
+        prepare(raw, tmp_path / "out")
+    assert all(part in str(refusal.value) for part in (PATIENT, file, cause))
+    assert not (tmp_path / "out").exists()

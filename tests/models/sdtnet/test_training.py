@@ -1,0 +1,110 @@
+"""What a trial draws, its schedule, and the tuned path against the plain one."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+
+from medsweep_datasets import Shards
+from medsweep_datasets.cardiac.patients import read_patients
+from medsweep_datasets.cardiac.prepare import prepare
+from medsweep_datasets.cardiac.simulate import simulate
+from medsweep_models import Replicas
+from medsweep_models.sdtnet import Config, SDTNet, UNetConfig
+from medsweep_models.sdtnet.batches import Batches
+from medsweep_models.sdtnet.draws import Draws
+from medsweep_models.sdtnet.schedule import triangular_rate
+from medsweep_models.sdtnet.slices import TrainingSlices, contractions
+from medsweep_models.sdtnet.trial import SegmentationTrial
+
+CPU = torch.device("cpu")
+SMALL = Config(base_width=4, transformer_width=2, batch_size=4, precision="float32")
+UNET = UNetConfig(base_width=2, batch_size=2, precision="float32")
+CUDA = pytest.param(torch.device("cuda"), marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA"))
+
+
+def test_the_rate_is_the_papers_triangle():
+    rates = [triangular_rate(190 * epoch, 1e-4, 3800) for epoch in (0, 5, 10, 15, 20)]
+    assert rates == pytest.approx([1e-5, 5.5e-5, 1e-4, 5.5e-5, 1e-5])
+
+
+def test_a_cine_gives_two_contractions_and_a_pair_gives_one():
+    assert contractions(ed=0, es=11, frames=30) == [(0, 1, 12), (29, -1, 19)]
+    assert contractions(ed=0, es=1, frames=2) == [(0, 1, 2)]
+
+
+def test_a_pairs_code_names_its_frames_phases(cardiac_data):
+    (patient,) = read_patients(cardiac_data, "train")
+    cine = torch.from_numpy(patient.frames)
+    pairs, codes = TrainingSlices(cardiac_data, CPU).pairs(Draws.of_step(0, 0, 64, Replicas(), CPU))
+    seen = set()
+    for pair, (t, dt) in zip(pairs, codes[:, :2].tolist(), strict=True):
+        (earlier, place), (later, same_place) = (
+            (cine == frame).flatten(2).all(2).nonzero()[0].tolist() for frame in pair
+        )
+        phases = [frame / 3 if earlier < 3 else (7 - frame) / 4 for frame in (earlier, later)]  # ES is frame 3 of 0-7
+        assert (place, [t, t + dt]) == (same_place, pytest.approx(phases))
+        assert dt > 0
+        seen |= {earlier, later}
+    assert seen == set(range(8))
+
+
+def test_masks_of_unlabelled_patients_are_never_drawn(tmp_path):
+    simulate(tmp_path / "raw", patients=4)
+    prepare(tmp_path / "raw", tmp_path / "shards", fold="authors")
+    data = Shards(tmp_path / "shards")
+    slices, draws = TrainingSlices(data, CPU), Draws.of_step(0, 0, 200, Replicas(), CPU)
+    own = [{mask.tobytes() for volume in patient.masks for mask in volume} for patient in read_patients(data, "train")]
+    for patients in (1, 2):
+        assert {mask.numpy().tobytes() for mask in slices.labelled(draws, patients)[1]} == set().union(*own[:patients])
+
+
+def test_the_global_batch_does_not_depend_on_the_workers(cardiac_data):
+    model = SDTNet(SMALL)
+    whole = Batches(model, cardiac_data, 5, CPU, Replicas()).at(3)
+    halves = [Batches(model, cardiac_data, 5, CPU, Replicas(rank, 2)).at(3) for rank in (0, 1)]
+    torch.testing.assert_close({name: torch.cat([half[name] for half in halves]) for name in whole}, whole)
+
+
+def test_the_average_follows_the_weights(cardiac_data):
+    trial = SegmentationTrial(replace(UNET, peak_rate=0.1), cardiac_data, 0, CPU)
+    expected = trial.state()["model.weights.encoder.head.weight"]
+    for decay in (2 / 11, 3 / 12, 4 / 13):
+        trial.step()
+        expected = decay * expected + (1 - decay) * trial.state()["model.weights.encoder.head.weight"]
+    torch.testing.assert_close(trial.model.encoder.head.weight, expected)
+
+
+def test_a_trial_stops_after_its_patience_and_keeps_its_best_cycle(cardiac_data):
+    config = replace(UNET, peak_rate=0.1, cycle_steps=2, patience=2)
+    trial = SegmentationTrial(config, cardiac_data, 0, CPU)
+    trial.load(
+        {**trial.state(), "best_dice": torch.tensor(2.0), "best_step": torch.tensor(2), "steps": torch.tensor(2)}
+    )
+    best = trial.score("validation").metrics["dice"]
+    assert [bool(trial.step()) for _ in range(6)] == [True] * 4 + [False] * 2
+    assert (trial.state()["best_step"], trial.score("validation").metrics["dice"]) == (2, best)
+
+
+@pytest.mark.filterwarnings("error:Training without compilation")
+@pytest.mark.parametrize("device", [CPU, CUDA], ids=str)
+@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 5e-3), ("bfloat16", 5e-2)])
+def test_the_tuned_path_gives_the_plain_losses(cardiac_data, device, precision, tolerance):
+    plain = SegmentationTrial(replace(SMALL, tuned=False), cardiac_data, 0, device)
+    tuned = SegmentationTrial(replace(SMALL, precision=precision), cardiac_data, 0, device)
+    for _ in range(3):
+        found, expected = tuned.step(), plain.step()
+        for term in ("loss", "supervised", "reconstruction", "adversarial", "temporal", "discriminator"):
+            assert found[term].item() == pytest.approx(expected[term].item(), rel=tolerance), term
+
+
+def test_the_step_traces_as_one_graph(cardiac_data):
+    """What a GPU compiles, with a backend that needs no GPU."""
+    model = SDTNet(replace(SMALL, consistency=True))
+    batch = Batches(model, cardiac_data, 0, CPU, Replicas()).at(0)
+
+    def critic(masks):
+        return masks.mean((1, 2, 3))
+
+    traced = torch.compile(model, fullgraph=True, dynamic=False, backend="eager")
+    torch.testing.assert_close(traced(batch, critic)[0], model(batch, critic)[0])
