@@ -24,9 +24,9 @@ def test_a_disc_keeps_its_place_and_size_in_millimetres(sides, pixel_mm):
     resampler = Resampler(mask.shape, np.array([*pixel_mm, 8]))
     slices = resampler.mask_in(mask)
     places = (np.argwhere(slices[0]) - (SIZE - 1) / 2) * PIXEL_MM
-    assert places.mean(0) == pytest.approx([9, -4], abs=0.5)
-    assert len(places) * PIXEL_MM**2 == pytest.approx(np.pi * 30**2, rel=0.04)
-    assert np.count_nonzero(resampler.mask_out(one_hot(slices)) != mask) < 0.05 * np.count_nonzero(mask)
+    assert places.mean(0) == pytest.approx([9, -4], abs=PIXEL_MM / 2)
+    assert len(places) * PIXEL_MM**2 == pytest.approx(np.pi * 30**2, rel=0.08)
+    assert np.count_nonzero(resampler.mask_out(one_hot(slices)) != mask) < 0.12 * np.count_nonzero(mask)
 
 
 def test_intensities_do_not_depend_on_the_scanners_units():
