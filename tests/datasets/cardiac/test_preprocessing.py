@@ -71,7 +71,6 @@ def test_true_masks_survive_the_way_in_and_back(real_patients):
                 2 * ((back == c) & (truth == c)).sum() / ((back == c).sum() + (truth == c).sum()) for c in (1, 2, 3)
             ]
     by_patient = np.reshape(dice, (len(real_patients), 6))
-    print(f"mean {by_patient.mean():.3f}, worst patient {by_patient.mean(1).min():.3f}, worst {by_patient.min():.3f}")
     assert by_patient.mean() >= 0.95
     assert by_patient.mean(1).min() >= 0.93
     assert by_patient.min() >= 0.87

@@ -18,7 +18,7 @@ from medsweep_models.sdtnet.slices import TrainingSlices, contractions
 from medsweep_models.sdtnet.trial import SegmentationTrial
 
 CPU = torch.device("cpu")
-SMALL = Config(base_width=4, transformer_width=2, batch_size=4, precision="float32")
+SMALL = Config(base_width=4, transformer_width=2, batch_size=8, precision="float32")
 UNET = UNetConfig(base_width=2, batch_size=2, precision="float32")
 CUDA = pytest.param(torch.device("cuda"), marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA"))
 
@@ -49,10 +49,16 @@ def test_a_pairs_code_names_its_frames_phases(cardiac_data):
     assert seen == set(range(8))
 
 
-def test_masks_of_unlabelled_patients_are_never_drawn(tmp_path):
-    simulate(tmp_path / "raw", patients=4)
-    prepare(tmp_path / "raw", tmp_path / "shards", fold="authors")
-    data = Shards(tmp_path / "shards")
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    """Three training patients of different groups."""
+    folder = tmp_path_factory.mktemp("phantoms")
+    simulate(folder / "raw", patients=4)
+    prepare(folder / "raw", folder / "shards", fold="authors")
+    return Shards(folder / "shards")
+
+
+def test_masks_of_unlabelled_patients_are_never_drawn(data):
     slices, draws = TrainingSlices(data, CPU), Draws.of_step(0, 0, 200, Replicas(), CPU)
     own = [{mask.tobytes() for volume in patient.masks for mask in volume} for patient in read_patients(data, "train")]
     for patients in (1, 2):
@@ -89,13 +95,13 @@ def test_a_trial_stops_after_its_patience_and_keeps_its_best_cycle(cardiac_data)
 @pytest.mark.filterwarnings("error:Training without compilation")
 @pytest.mark.parametrize("device", [CPU, CUDA], ids=str)
 @pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-2), ("bfloat16", 5e-2)])
-def test_the_tuned_path_gives_the_plain_losses(cardiac_data, device, precision, tolerance):
-    plain = SegmentationTrial(replace(SMALL, tuned=False), cardiac_data, 0, device)
-    tuned = SegmentationTrial(replace(SMALL, precision=precision), cardiac_data, 0, device)
+def test_the_tuned_path_gives_the_plain_losses(data, device, precision, tolerance):
+    plain = SegmentationTrial(replace(SMALL, tuned=False), data, 0, device)
+    tuned = SegmentationTrial(replace(SMALL, precision=precision), data, 0, device)
     for step in range(3):
         found, expected = tuned.step(), plain.step()
         terms = ["loss", "supervised", "adversarial", "temporal", "discriminator"]
-        # The modality's batch norm, over four similar slices, magnifies each pixel that crosses the threshold.
+        # The modality's batch norm, over a few similar slices, magnifies each pixel that crosses the threshold.
         terms += ["reconstruction", "kl", "z_reconstruction"] * (step == 0 and precision == "float32")
         for term in terms:
             assert found[term].item() == pytest.approx(expected[term].item(), rel=tolerance), term
