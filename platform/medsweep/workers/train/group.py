@@ -21,6 +21,7 @@ from medsweep.workers.train.rendezvous import FileRendezvous
 
 _TRAIN_SETTINGS = {
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",  # how soon `fit()` notices its end
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # the pool replaces a lost group itself
     "RAY_CHDIR_TO_TRIAL_DIR": "0",  # a job's PYTHONPATH is relative
     "RAY_TRAIN_ENABLE_WORKER_STRUCTURED_LOGGING": "0",  # it would print every library's INFO lines
     "RAY_TRAIN_ENABLE_PRINT_PATCH": "0",  # which turns prints into such lines
