@@ -28,6 +28,8 @@ class Plan:
     device: DeviceChoice = "auto"
     pack: int | None = None
     workers: int | None = None  # devices for each trial, under Ray Train
+    max_devices: int | None = None
+    retry_failed: bool = False
     test: bool = True
     resume_anyway: bool = False
     log_examples: bool = False

@@ -8,17 +8,26 @@ import platformdirs
 
 from medsweep_datasets import InputError
 
+_DEFAULT_CACHE_GB = "20"
+
 
 def home() -> Path:
     return _folder("MEDSWEEP_HOME", platformdirs.user_data_path("medsweep"))
 
 
-def storage() -> Path:
-    return _folder("MEDSWEEP_STORAGE", home() / "storage")
+def storage() -> str:
+    return folder_or_s3("MEDSWEEP_STORAGE", os.environ.get("MEDSWEEP_STORAGE") or str(home() / "storage"))
 
 
 def cache() -> Path:
     return _folder("MEDSWEEP_CACHE", home() / "cache")
+
+
+def cache_bytes() -> float:
+    text = os.environ.get("MEDSWEEP_CACHE_GB") or _DEFAULT_CACHE_GB
+    if not re.fullmatch(r"\d+\.?\d*", text):
+        raise InputError(f"MEDSWEEP_CACHE_GB must be a number, such as {_DEFAULT_CACHE_GB}, not {text!r}.")
+    return float(text) * 1e9
 
 
 def tracking_uri() -> str:
@@ -29,12 +38,22 @@ def ray_address() -> str | None:
     return os.environ.get("RAY_ADDRESS") or None
 
 
-def without_passwords(text: str) -> str:
-    return re.sub(r"(://[^/:@\s]*):\S+@", r"\1:***@", text)
+def redis_url() -> str | None:
+    return os.environ.get("MEDSWEEP_REDIS_URL") or None
+
+
+def folder_or_s3(what: str, value: str) -> str:
+    if "://" not in value:
+        return str(Path(value).expanduser().resolve())
+    if not re.fullmatch(r"s3://[\w.-]+(/[^*?\[]*)?", value):
+        raise InputError(
+            f"{what} must be a folder or s3://BUCKET/PREFIX, with its keys in AWS_* variables. It is {value}"
+        )
+    return value.rstrip("/")
 
 
 def _folder(variable: str, default: Path) -> Path:
     value = os.environ.get(variable)
     if value and "://" in value:
-        raise InputError(f"{variable} must be a folder, not {without_passwords(value)}.")
+        raise InputError(f"{variable} must be a folder, not {value}.")
     return Path(value).expanduser().resolve() if value else default

@@ -7,8 +7,8 @@ import pytest
 import torch
 
 from medsweep.search.configs import config_values, make_config
-from medsweep.storage.folder import Folder
-from medsweep.storage.tensors import load_checkpoint, save_checkpoint
+from medsweep.storage.checkpoints import latest_checkpoint, save_checkpoint
+from medsweep.storage.layout import open_folder
 from medsweep.workers.packs import pack_disagreement
 from medsweep_models import Recipe, dgpvae, sdtnet
 from tests import tiny
@@ -58,8 +58,8 @@ def test_the_seed_alone_decides_a_trial(case):
 def test_a_stored_checkpoint_goes_on_as_if_never_stopped(case, tmp_path):
     unbroken, resumed = case.trial(), case.trial()
     losses(unbroken, 2)
-    save_checkpoint(Folder(tmp_path), "t", 2, unbroken.state())
-    resumed.load(load_checkpoint(Folder(tmp_path), "t", 2))
+    save_checkpoint(open_folder(tmp_path), "t", 2, unbroken.state())
+    resumed.load(latest_checkpoint(open_folder(tmp_path), "t", 2)[1])
     assert losses(resumed, 3) == losses(unbroken, 3)
     torch.testing.assert_close(resumed.state(), unbroken.state(), rtol=0, atol=0)
 

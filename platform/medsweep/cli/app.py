@@ -1,6 +1,6 @@
 """The `medsweep` command."""
 
-from medsweep.cli import data_commands, model_commands, sweep_commands
+from medsweep.cli import data_commands, doctor_command, model_commands, sweep_commands
 from medsweep.cli.exits import new_app, run_and_exit
 
 app = new_app()
@@ -8,8 +8,11 @@ app.command()(data_commands.prepare)
 app.command()(data_commands.simulate)
 app.command("list")(sweep_commands.list_sweeps)
 app.command()(sweep_commands.status)
+app.command()(sweep_commands.sync)
+app.command()(sweep_commands.clean)
 app.command()(sweep_commands.ui)
 app.command()(model_commands.predict)
+app.command()(doctor_command.doctor)
 
 
 @app.callback(no_args_is_help=True)

@@ -11,67 +11,66 @@ from filelock import FileLock
 
 from medsweep import settings
 from medsweep.cli.readers import READERS
+from medsweep.data.dvc_outputs import OUTPUTS, dvc_output, workspace_output
+from medsweep.data.remote import shards_in
 from medsweep.display.console import say
 from medsweep.display.counter import counting
+from medsweep.errors import StorageError
+from medsweep.storage.layout import open_folder, storage_root
 from medsweep_datasets import InputError, Shards
 from medsweep_datasets.shards.manifest import MANIFEST_FILE
 
-DVC_OUTPUTS = "data"
-_NO_REPOSITORY = "This is not in a DVC repository. In an uploaded Ray job, set MEDSWEEP_DVC_REPO to yours."
+_NO_REPOSITORY = "There is no DVC repository with git history here. In a Ray job, set MEDSWEEP_DVC_REPO to yours."
 
 
 def open_data(requested: str, script_default: str) -> Shards:
-    if requested == "demo":
-        return _demo(script_default)
-    if "://" in requested:
-        return Shards(requested)
-
-    folder = Path(requested).expanduser().resolve()
-    output = re.fullmatch(r"(\w[\w.-]*)(?:@(.+))?", requested)
-    if output and not (folder / MANIFEST_FILE).exists():
-        repository = os.environ.get("MEDSWEEP_DVC_REPO") or _enclosing_repository()
-        if repository and (shards := _dvc_output(repository, *output.groups())):
-            return shards
-        if requested in READERS or not folder.exists():
-            raise InputError(_no_such_output(*output.groups()) + ("" if repository else f"\n{_NO_REPOSITORY}"))
+    try:
+        if requested == "demo":
+            return _demo(script_default)
+        if "://" in requested:
+            return shards_in(open_folder(settings.folder_or_s3("--data", requested)))
+        folder = Path(requested).expanduser().resolve()
+        output = re.fullmatch(r"(\w[\w.-]*)(?:@(.+))?", requested)
+        if output and not (folder / MANIFEST_FILE).exists():
+            if shards := _from_dvc(*output.groups()):
+                return shards
+            if requested in READERS or not folder.exists():
+                raise InputError(_no_such_output(*output.groups()))
+    except StorageError as error:
+        raise InputError(f"--data {requested}: {error}\n`medsweep doctor` checks the way to S3.") from None
     if not folder.exists():
         raise InputError(f"--data {requested}: {folder} does not exist.")
     return Shards(folder)
 
 
-def _dvc_output(repository: str, name: str, revision: str | None) -> Shards | None:
-    in_workspace = Path(repository, DVC_OUTPUTS, name)
-    if revision is None and (in_workspace / MANIFEST_FILE).exists():
-        return Shards(in_workspace.resolve())
-
-    from dvc.api import DVCFileSystem
-    from dvc.exceptions import DvcException
-
-    try:
-        filesystem = DVCFileSystem(repository, rev=revision)
-        folder = f"/{DVC_OUTPUTS}/{name}"
-        return Shards(folder, filesystem) if filesystem.isfile(f"{folder}/{MANIFEST_FILE}") else None
-    except (DvcException, OSError) as error:
-        raise InputError(
-            f"DVC cannot read {name} from {repository}: {error}\n" + _no_such_output(name, revision)
-        ) from None
-
-
-def _enclosing_repository() -> str | None:
+def dvc_repositories(with_history: bool = False) -> list[str]:
+    """The one around the script, which in a Ray job is the uploaded tree, and then MEDSWEEP_DVC_REPO."""
     script_folder = Path(sys.argv[0]).resolve().parent
     nearest_first = (folder for start in (Path.cwd(), script_folder) for folder in (start, *start.parents))
-    return next((str(folder) for folder in nearest_first if (folder / ".dvc").is_dir()), None)
+    enclosing = next((folder for folder in nearest_first if (folder / ".dvc").is_dir()), None)
+    found = [enclosing] if enclosing and (not with_history or (enclosing / ".git").exists()) else []
+    return [str(repository) for repository in (*found, os.environ.get("MEDSWEEP_DVC_REPO")) if repository]
+
+
+def _from_dvc(name: str, revision: str | None) -> Shards | None:
+    repositories = dvc_repositories(with_history=revision is not None)
+    for repository in [] if revision else repositories:
+        if folder := workspace_output(repository, name):
+            here = Shards(folder)
+            # Other nodes may not see this folder, and then need its copy in the remote.
+            tracked = dvc_output(repository, name, None) if settings.ray_address() else None
+            return tracked or here
+    return next(filter(None, (dvc_output(repository, name, revision) for repository in repositories)), None)
 
 
 def _no_such_output(name: str, revision: str | None) -> str:
+    preface = "" if dvc_repositories(with_history=True) else f"{_NO_REPOSITORY}\n"
     if revision:
-        return (
-            f"There is no DVC output {DVC_OUTPUTS}/{name} at {revision}. That commit needs the dvc.lock that made it."
-        )
+        return preface or f"There is no DVC output {OUTPUTS}/{name} at {revision}. That commit needs its dvc.lock."
     if name not in READERS:
-        return f"--data {name} is not a folder of shards or a prepared DVC output. To try a sweep, use --data demo."
+        return f"{preface}--data {name} is not a folder of shards or a prepared DVC output. Try --data demo."
     return (
-        f"The data set {name} has not been prepared.\n"
+        f"{preface}The data set {name} has not been prepared.\n"
         f"1. {READERS[name].how_to_get}\n"
         f"2. Set {name}.raw in params.yaml to that folder, and run `dvc repro {name}`.\n"
         "To try the sweep now on simulated patients, use --data demo."
@@ -89,4 +88,11 @@ def _demo(name: str) -> Shards:
             with tempfile.TemporaryDirectory() as raw, counting() as progress:
                 reader.simulate(Path(raw), reader.demo_size, 0, progress)
                 reader.prepare(Path(raw), out, progress)
-    return Shards(out)
+    shards = Shards(out)
+    if not settings.ray_address():
+        return shards
+    shared = storage_root() / "demo" / shards.manifest.digest  # other nodes do not see this one's cache
+    if not shared.exists(MANIFEST_FILE):
+        for file in (*(shard.name for shard in shards.manifest.shards), MANIFEST_FILE):
+            shared.write(file, (out / file).read_bytes())
+    return shards_in(shared)

@@ -2,12 +2,13 @@
 
 import signal
 import sys
+import traceback
 from typing import NoReturn
 
 import typer
 
 from medsweep.errors import SweepError
-from medsweep.settings import without_passwords
+from medsweep.redaction import redacted
 from medsweep_datasets.errors import InputError
 
 _BAD_PATH = (PermissionError, NotADirectoryError, IsADirectoryError, FileExistsError)
@@ -29,9 +30,11 @@ def run_and_exit(app: typer.Typer) -> NoReturn:
         _exit(2, f"Error: {error}")
     except (SweepError, OSError) as error:
         _exit(1, str(error))
+    except Exception:
+        _exit(1, traceback.format_exc())
     sys.exit(0)
 
 
 def _exit(status: int, message: str) -> NoReturn:
-    print(without_passwords(message), file=sys.stderr)
+    print(redacted(message), file=sys.stderr)
     sys.exit(status)

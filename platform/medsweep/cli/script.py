@@ -48,6 +48,10 @@ def run_script(sweep: "Sweep") -> NoReturn:
         workers: Annotated[
             int | None, _option("Where", "Devices for each trial, with Ray Train's DDP.", min=1, metavar="N")
         ] = None,
+        max_devices: Annotated[
+            int | None, _option("Where", "The most GPUs, or CPU cores, that the sweep takes.", min=1, metavar="N")
+        ] = None,
+        retry_failed: Annotated[bool, _option("Other", "Run failed trials again.", "--retry-failed")] = False,
         trial: Annotated[
             str | None, _option("Other", "Rerun one trial in this process, without Ray.", metavar="ID")
         ] = None,
@@ -62,6 +66,8 @@ def run_script(sweep: "Sweep") -> NoReturn:
             raise InputError("--resume-anyway needs the sweep's --name, which `medsweep list` shows.")
         if pack and workers:
             raise InputError("--pack puts several trials on a device, and --workers a trial on several. Give one.")
+        if workers and max_devices and workers > max_devices:
+            raise InputError(f"Each trial needs --workers {workers} devices, and --max-devices allows {max_devices}.")
         plan = make_plan(
             sweep,
             data,
@@ -74,6 +80,8 @@ def run_script(sweep: "Sweep") -> NoReturn:
             device=device,
             pack=pack,
             workers=None if pack else workers or sweep.workers,
+            max_devices=max_devices,
+            retry_failed=retry_failed,
             test=not no_test,
             resume_anyway=resume_anyway,
             log_examples=log_examples,

@@ -1,19 +1,29 @@
 import json
 import os
 import sys
+import time
+from collections.abc import Iterator
 from datetime import datetime
 from typing import Annotated
 
+from rich.filesize import decimal
 from typer import Argument, Option
 
 from medsweep import settings
 from medsweep.display.console import say, say_table
+from medsweep.display.live import LiveView
 from medsweep.display.results import leaders_table, tally
 from medsweep.display.summary import print_outcome
 from medsweep.errors import SweepError
 from medsweep.journal import status as journals
+from medsweep.journal.state import SweepState
+from medsweep.stages.clean import clean as clean_sweep
 from medsweep.storage.layout import storage_root, sweep_folder
 from medsweep_datasets.errors import InputError
+
+_WATCH_SECONDS = 1
+
+SweepName = Annotated[str, Argument(help="As `medsweep list` shows it.")]
 
 
 def list_sweeps() -> None:
@@ -29,7 +39,7 @@ def list_sweeps() -> None:
         rows.append(
             [
                 name,
-                journals.liveness(state),
+                journals.liveness(state)[0],
                 str(len(state.search_trials)),
                 "" if score is None else f"{state.objective} {score:.3f}",
                 state.registered.model_uri if state.registered else "",
@@ -45,16 +55,22 @@ def list_sweeps() -> None:
 
 
 def status(
-    name: Annotated[str, Argument(help="As `medsweep list` shows it.")],
+    name: SweepName,
     as_json: Annotated[bool, Option("--json", help="Every trial, for programs.")] = False,
+    watch: Annotated[bool, Option("--watch", help="Follow it for as long as it runs.")] = False,
 ) -> None:
     """Show a sweep's state, leaders and results."""
-    state = journals.read_state(name)
+    states = journals.follow(name)
+    state = next(states)
+    if watch:
+        _watch(states, silent=as_json)
     if as_json:
         print(json.dumps(journals.status(state), indent=1))
         return
-    liveness = journals.liveness(state)
+    liveness, progress = journals.liveness(state)
     say(f"{name} is {liveness}: {tally(state.search_trials)}")
+    if "line" in progress:
+        say(progress["line"])
     if state.leaders():
         say_table(leaders_table(state))
     if "validation" in state.results:
@@ -65,11 +81,41 @@ def status(
         say(f"Resume it with:\n  {state.started.command}")
 
 
+def _watch(states: Iterator[SweepState], silent: bool) -> None:
+    with LiveView() as view:
+        for state in states:
+            liveness, progress = journals.liveness(state)
+            if liveness != "running":
+                next(states)  # the driver may have ended between the two looks
+                return
+            if not silent and view.is_due():
+                view.show(progress.get("line", "Starting"), state)
+            time.sleep(_WATCH_SECONDS)
+
+
+def sync(name: SweepName) -> None:
+    """Copy a sweep's runs and model to MLflow: after an outage, or to another MLFLOW_TRACKING_URI."""
+    from medsweep.stages.sync import sync
+
+    state = sync(name).state
+    say(f"{settings.tracking_uri()} has {name} and its {len(state.trials)} trials.")
+    if state.registered:
+        say(f"Registered {state.registered.model_uri}. {state.registered.champion}")
+
+
+def clean(name: SweepName) -> None:
+    """Free a sweep's checkpoints. Its record, scores and model stay."""
+    freed, kept = clean_sweep(name)
+    say(f"Freed {decimal(freed)}.")
+    if kept:
+        say(f"Kept the weights of {', '.join(kept)}, since the sweep has not exported a model.")
+
+
 def ui(port: Annotated[int, Option(min=1, max=65535)] = 5000) -> None:
     """Serve MLflow's pages for your sweeps, to this machine only."""
     uri = settings.tracking_uri()
     if uri.startswith("http"):
-        say(f"Your MLflow server has its own pages: {settings.without_passwords(uri)}")
+        say(f"Your MLflow server has its own pages: {uri}")
         return
     settings.home().mkdir(parents=True, exist_ok=True)
     say(f"Open http://127.0.0.1:{port} in a browser. Ctrl-C stops it.")

@@ -4,12 +4,14 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from medsweep.redaction import redacted
+
 # Names come from users, so nothing is read as markup.
 console = Console(markup=False, highlight=False, emoji=False)
 
 
 def say(text: str = "") -> None:
-    console.print(text, soft_wrap=True)
+    console.print(redacted(text), soft_wrap=True)
 
 
 def table(rows: Sequence[Sequence[str]]) -> Table:

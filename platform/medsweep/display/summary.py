@@ -22,7 +22,7 @@ def print_heading(plan: "Plan", state: SweepState, sweep: Folder, is_new: bool) 
     say(f"  code     {Path(__file__).parents[1]}")
     say(f"  data     {manifest.name} ({manifest.digest[:8]}), {patients} patients in train / validation / test")
     say(f"  storage  {sweep}")
-    say(f"  tracker  {settings.without_passwords(settings.tracking_uri())}")
+    say(f"  tracker  {settings.tracking_uri()}")
     say(f"  budget   {budget.trials} trials, scored at steps {', '.join(map(str, budget.rungs))}; {confirmation}")
     if (plan.workers or 1) > 1 and not plan.recipe.check_workers:
         say(f"{plan.recipe.name} does not share its batch through `Replicas`, so its devices all do the same work.")
@@ -35,7 +35,7 @@ def print_outcome(state: SweepState, sweep: Folder) -> None:
     values = " ".join(f"{name}={setting(trial.drawn.config.get(name))}" for name in state.created.swept)
     say(f"\nSearch: {tally(state.search_trials)}")
     if broken := [trial for trial in state.trials.values() if trial.state in ("diverged", "failed")]:
-        say(f"{broken[0].id} {broken[0].state}: {(broken[0].reports[-1].error or '').strip().splitlines()[-1]}")
+        say(f"{broken[0].id} {broken[0].state}: {(broken[0].error or '').strip().splitlines()[-1]}")
     say(f"Winner: {winner}  {values}\n")
     say(title_of(state))
     say_table(results_table(state))
@@ -48,11 +48,14 @@ def print_outcome(state: SweepState, sweep: Folder) -> None:
         say("This winner has not seen the test split. Run the sweep without --no-test to test and register it.")
         return
     say(f"Openings of this test split, by all sweeps in this storage: {state.results['test'].openings}.")
+    if state.exported and not state.registered:
+        say(f"The model is in {sweep}/models/{trial.id}. To register it, run `medsweep sync {state.created.name}`.")
+        return
     if not state.registered:
         say(f"No model is registered. The winner's weights are in {sweep}/checkpoints/{trial.id}.")
         return
     say(f"Registered {state.registered.model_uri}. {state.registered.champion}")
     say("Compare the trials with `medsweep ui`. Load the model with:")
-    tracker = settings.without_passwords(settings.tracking_uri())
+    tracker = settings.tracking_uri()
     load = f"mlflow.pyfunc.load_model({state.registered.model_uri!r})"
     say(f"  import mlflow; mlflow.set_tracking_uri({tracker!r}); model = {load}")

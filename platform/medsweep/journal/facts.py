@@ -72,6 +72,13 @@ class Reported(Fact):
 
 
 @dataclass(frozen=True)
+class Retried(Fact):
+    """A failed trial runs again, from its last checkpoint."""
+
+    trial: str
+
+
+@dataclass(frozen=True)
 class Tracked(Fact):
     trial: str | None  # None for the sweep's parent run
     run_id: str
@@ -104,6 +111,7 @@ class Exported(Fact):
 @dataclass(frozen=True)
 class Registered(Fact):
     model_uri: str
+    run_id: str  # tells one tracker's registration from another's
     champion: str  # what happened to the alias, and why
 
 

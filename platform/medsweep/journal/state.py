@@ -19,6 +19,7 @@ class TrialRecord:
     state: TrialState = "running"
     step: int = 0
     checkpoint: int = 0  # 0 means none
+    error: str | None = None
     scored_at: int = 0
     score: float | None = None  # at its latest rung
 
@@ -33,7 +34,7 @@ class SweepState:
     def __init__(self, history: Iterable[Fact]) -> None:
         created, *rest = history
         assert isinstance(created, facts.Created)
-        self.created = created
+        self.created, self.updated = created, created.time
         self.objective: str = created.identity["objective"]
         self.accepted_sources: list[str] = [created.identity["source"]]
         self.started: facts.Started | None = None
@@ -48,6 +49,7 @@ class SweepState:
             self.apply(fact)
 
     def apply(self, fact: Fact) -> None:
+        self.updated = fact.time
         match fact:
             case facts.Started():
                 self.started, self.ended = fact, None
@@ -56,10 +58,13 @@ class SweepState:
                 self.trials[fact.trial] = TrialRecord(fact, self.started.provenance if self.started else {})
             case Reported():
                 self._apply_report(self.trials[fact.trial], fact)
+            case facts.Retried():
+                trial = self.trials[fact.trial]
+                trial.state, trial.step, trial.error = "running", trial.checkpoint, None
             case facts.Tracked(trial=None):
                 self.parent_run_id = fact.run_id
-            case facts.Tracked(trial=str(trial)):
-                self.trials[trial].run_id = fact.run_id
+            case facts.Tracked(trial=str(name)):
+                self.trials[name].run_id = fact.run_id
             case facts.Chosen():
                 self.results.pop("validation", None)
                 if self.chosen is None or self.chosen.model_trial != fact.model_trial:
@@ -102,7 +107,7 @@ class SweepState:
 
     def _apply_report(self, trial: TrialRecord, report: Reported) -> None:
         trial.reports.append(report)
-        trial.state, trial.step = report.state, report.step
+        trial.state, trial.step, trial.error = report.state, report.step, report.error
         if report.state != "failed":
             trial.checkpoint = report.step if report.state in ("running", "completed") else 0
         if self.objective in report.metrics:

@@ -1,12 +1,17 @@
 """Reading sweeps from outside their driver, with no recipe and no Ray."""
 
+import time
+from collections.abc import Iterator
 from typing import Any
 
-from medsweep.journal.lease import is_held
-from medsweep.journal.segments import read_facts, segment_count
+from medsweep.journal.segments import has_segment, read_facts, segment_count
 from medsweep.journal.state import SweepState
+from medsweep.lease.base import Progress
+from medsweep.lease.holding import lease_of
 from medsweep.storage.layout import storage_root, sweep_folder
 from medsweep_datasets import InputError
+
+_QUIET_SECONDS = 600  # twice the time between a running trial's checkpoints
 
 
 def sweep_names() -> list[str]:
@@ -15,14 +20,25 @@ def sweep_names() -> list[str]:
 
 
 def read_state(name: str) -> SweepState:
+    return next(follow(name))
+
+
+def follow(name: str) -> Iterator[SweepState]:
+    """The state now, each time, for the price of the new segments."""
     sweep = sweep_folder(name)
     if not (segments := segment_count(sweep)):
         raise InputError(f"There is no sweep named {name} in {storage_root()}. `medsweep list` shows them all.")
-    return SweepState(read_facts(sweep, segments))
+    state = SweepState(read_facts(sweep, segments))
+    while True:
+        yield state
+        while has_segment(sweep.patient(), segments):
+            for fact in read_facts(sweep.patient(), segments + 1, start=segments):
+                state.apply(fact)
+            segments += 1
 
 
 def status(state: SweepState) -> dict[str, Any]:
-    created = state.created
+    created, (sweep_state, progress) = state.created, liveness(state)
     trials = [
         {
             "id": trial.id,
@@ -31,15 +47,15 @@ def status(state: SweepState) -> dict[str, Any]:
             "seed": trial.drawn.seed,
             "candidate": trial.drawn.candidate,
             "state": trial.state,
-            "step": trial.step,
+            "step": progress.get("steps", {}).get(trial.id, trial.step) if trial.state == "running" else trial.step,
             "score": trial.score,
-            "error": trial.reports[-1].error if trial.reports else None,
+            "error": trial.error,
         }
         for trial in state.trials.values()
     ]
     return {
         "name": created.name,
-        "state": liveness(state),
+        "state": sweep_state,
         "objective": state.objective,
         "direction": created.direction,
         "data": {"name": created.data_name, "digest": created.identity["data"]},
@@ -62,7 +78,13 @@ def status(state: SweepState) -> dict[str, Any]:
     }
 
 
-def liveness(state: SweepState) -> str:
+def liveness(state: SweepState) -> tuple[str, Progress]:
+    """The sweep's state, and its driver's progress between rungs."""
     if state.ended:
-        return state.ended.state
-    return "running" if is_held(sweep_folder(state.created.name)) else "interrupted"
+        return state.ended.state, {}
+    try:
+        progress = lease_of(sweep_folder(state.created.name)).holder()
+    except ConnectionError:
+        is_recent = time.time() - state.updated < _QUIET_SECONDS
+        progress = {"line": "Redis is out of reach, so this goes by the journal's age."} if is_recent else None
+    return ("interrupted", {}) if progress is None else ("running", progress)

@@ -1,13 +1,16 @@
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
+from medsweep.errors import Replaced, StorageError
 from medsweep.journal.facts import Created, Fact
-from medsweep.journal.segments import read_facts, segment_count, write_segment
+from medsweep.journal.segments import has_segment, read_facts, segment_count, write_segment
 from medsweep.journal.state import SweepState
 from medsweep.storage.folder import Folder
 
 SECONDS_BETWEEN_SEGMENTS = 1.0
+_FENCE_SECONDS = 5.0  # shorter than the lease, so a driver that was paused past its lease looks before it acts
 
 Follower = Callable[[Sequence[Fact]], None]
 
@@ -32,6 +35,7 @@ class Journal:
         self._appended = self._stored = 0
         self._failure: Exception | None = None
         self._closing = False
+        self._writing, self._known_driving = threading.Lock(), time.monotonic()
         self._changed = threading.Condition()
         self._thread = threading.Thread(target=self._store_batches, name="journal", daemon=True)
         self._thread.start()
@@ -53,6 +57,15 @@ class Journal:
     def raise_if_broken(self) -> None:
         if self._failure:
             raise self._failure
+
+    def check_still_driving(self) -> None:
+        """Before acting outside the journal: on MLflow, or on the cluster's workers."""
+        if time.monotonic() - self._known_driving > _FENCE_SECONDS:
+            with self._writing, suppress(StorageError):
+                if has_segment(self._sweep, self._segments):
+                    self._failure = self._failure or Replaced()
+                self._known_driving = time.monotonic()
+        self.raise_if_broken()
 
     def close(self) -> None:
         with self._changed:
@@ -76,8 +89,9 @@ class Journal:
 
     def _store(self, batch: list[Fact]) -> None:
         try:
-            write_segment(self._sweep, self._segments, batch)
-            self._segments += 1
+            with self._writing:
+                write_segment(self._sweep, self._segments, batch)
+                self._segments, self._known_driving = self._segments + 1, time.monotonic()
             for follower in self.followers:
                 follower(batch)
         except Exception as error:  # raised again in the driver's own thread

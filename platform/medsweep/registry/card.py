@@ -1,6 +1,8 @@
 from medsweep.display.results import other_metrics_table, results_table, title_of
 from medsweep.journal.state import MODEL_ROW, SweepState
 
+CARD_FILE = "MODEL_CARD.md"
+
 
 def card_heading(state: SweepState) -> str:
     """What a model card says whatever the recipe."""

@@ -11,6 +11,7 @@ import mlflow.pyfunc
 
 from medsweep.errors import SweepError
 from medsweep.registry.bundle import model_source
+from medsweep.registry.card import CARD_FILE
 from medsweep.registry.onnx_graph import write_onnx
 from medsweep.registry.signature import signature
 from medsweep.registry.standalone import FORMAT_VERSION, ArraysInArraysOut, load_wrapper
@@ -22,7 +23,6 @@ from medsweep.workers.messages import Assignment
 from medsweep_models import Inference
 
 SCORE_TOLERANCE = 1e-3
-CARD_FILE = "MODEL_CARD.md"
 
 
 def export_model(bench: Workbench, trial: Assignment, advertised: float, card_heading: str) -> float:

@@ -6,7 +6,7 @@ from mlflow.exceptions import MlflowException
 
 from medsweep.journal.facts import Registered
 from medsweep.journal.state import SweepState
-from medsweep.registry.export import CARD_FILE
+from medsweep.registry.card import CARD_FILE
 from medsweep.storage.folder import Folder
 
 CHAMPION = "champion"
@@ -27,7 +27,8 @@ def register_version(client: MlflowClient, state: SweepState, model: Folder) -> 
     version = next(iter(client.search_model_versions(f"tags.{_ORIGIN_TAG} = '{origin}'")), None)
     if version is None:
         assert trial.run_id
-        client.log_artifacts(trial.run_id, str(model.path), "model")
+        with model.local_copy() as folder:
+            client.log_artifacts(trial.run_id, str(folder), "model")
         tags = {
             **trial.provenance,
             _ORIGIN_TAG: origin,
@@ -45,7 +46,9 @@ def register_version(client: MlflowClient, state: SweepState, model: Folder) -> 
             tags=tags,
             description=model.read(CARD_FILE).decode()[:_LONGEST_DESCRIPTION],
         )
-    return Registered(f"models:/{name}/{version.version}", _contest_champion(client, state, version))
+    return Registered(
+        f"models:/{name}/{version.version}", str(version.run_id), _contest_champion(client, state, version)
+    )
 
 
 def _contest_champion(client: MlflowClient, state: SweepState, version: ModelVersion) -> str:

@@ -10,10 +10,12 @@ from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search import Searcher
 from ray.tune.utils import flatten_dict
 
-from medsweep.journal.facts import Drawn, Reported
+from medsweep.errors import SweepError
+from medsweep.journal.facts import Drawn, Reported, Retried
 from medsweep.journal.state import TrialRecord
 from medsweep.journal.writer import Journal
 from medsweep.plan import Plan
+from medsweep.redaction import redacted
 from medsweep.search.budget import REDUCTION_FACTOR
 from medsweep.search.configs import Values, config_values, make_config
 from medsweep.search.searchers import new_searcher
@@ -23,6 +25,7 @@ from medsweep_datasets import InputError
 
 # The scheduler's hooks take Tune's controller, and ASHA's do not use it.
 _NO_CONTROLLER: Any = None
+_FAILURES_TO_STOP = 8
 
 
 class Coordinator:
@@ -37,7 +40,12 @@ class Coordinator:
             reduction_factor=REDUCTION_FACTOR,
         )
         self._unknown_to_searcher: dict[str, Values] = {}
+        self._ended_for_searcher: set[str] = set()  # a retried trial ends twice, and a searcher takes one end
+        self._failures, self._any_sound = 0, False
         self._replay()
+        for trial in journal.state.trials.values():
+            if plan.retry_failed and trial.state == "failed":
+                journal.append(Retried(trial.id))
         self._drawn = len(journal.state.search_trials)
         self._target = plan.budget.trials
         self._waiting = deque(trial.id for trial in journal.state.trials.values() if trial.state == "running")
@@ -65,7 +73,14 @@ class Coordinator:
             if self._asha_stops(report):
                 report = replace(report, state="pruned")
             self._tell_searcher(report)
-        self._journal.append(report)
+        self._journal.append(replace(report, error=report.error and redacted(report.error)))
+        self._failures += report.state == "failed"
+        self._any_sound |= report.state != "failed"
+        if self._failures >= _FAILURES_TO_STOP and not self._any_sound:
+            raise SweepError(
+                f"The first {self._failures} trials all failed, so the sweep stops. Mend this, and run it again "
+                f"with --retry-failed:\n{report.error}"
+            )
         return report
 
     def fail(self, trial: str, error: str) -> None:
@@ -111,8 +126,9 @@ class Coordinator:
         return self._asha.on_trial_result(_NO_CONTROLLER, _tune_trial(report.trial), result) == ASHAScheduler.STOP
 
     def _tell_searcher(self, report: Reported) -> None:
-        if report.state == "running":
+        if report.state == "running" or report.trial in self._ended_for_searcher:
             return
+        self._ended_for_searcher.add(report.trial)
         # A pruned trial's score is from an earlier rung than a completed one's, so it ends with no result.
         result = report.metrics if report.state == "completed" else None
         error = report.state in ("diverged", "failed")

@@ -1,13 +1,14 @@
 """Everything that can be known to be wrong before training, in one message."""
 
-import uuid
 from collections.abc import Callable
 from functools import partial
 
+from medsweep import settings
+from medsweep.errors import StorageError
 from medsweep.plan import Plan
 from medsweep.search.configs import make_config
 from medsweep.search.searchers import new_searcher
-from medsweep.storage.layout import storage_root
+from medsweep.storage.layout import storage_probe
 from medsweep_datasets import InputError
 
 _SAMPLED_CONFIGS = 32
@@ -19,7 +20,7 @@ def check(plan: Plan) -> None:
     for one_check in checks:
         try:
             one_check()
-        except InputError as error:
+        except (InputError, StorageError) as error:
             faults.append(str(error))
     if faults:
         raise InputError("\n".join(faults))
@@ -41,12 +42,5 @@ def _check_space(plan: Plan) -> None:
 
 
 def _check_storage() -> None:
-    storage, probe = storage_root(), f".{uuid.uuid4().hex}"
-    try:
-        storage.create(probe, b"")
-        storage.delete(probe)
-    except OSError as error:
-        raise InputError(
-            f"Cannot write to the storage, {storage}: {error.strerror}. "
-            "Set MEDSWEEP_STORAGE to a writable folder on a file system with hard links."
-        ) from None
+    with storage_probe():
+        settings.cache_bytes()

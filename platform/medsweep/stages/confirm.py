@@ -44,5 +44,5 @@ def choose_winner(state: SweepState) -> Chosen:
 
 def _nothing_to_choose(state: SweepState) -> SweepError:
     broken = [trial for trial in state.trials.values() if trial.state in ("diverged", "failed")]
-    example = f" {broken[0].id} {broken[0].state}: {broken[0].reports[-1].error}" if broken else ""
+    example = f" {broken[0].id} {broken[0].state}: {broken[0].error}" if broken else ""
     return SweepError(f"There is no winner: {len(broken)} of {len(state.trials)} trials diverged or failed.{example}")

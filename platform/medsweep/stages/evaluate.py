@@ -10,7 +10,7 @@ from medsweep.journal.facts import PAPER, Evaluated
 from medsweep.journal.state import MODEL_ROW, PAPER_ROW, WINNER_ROW, TrialRecord
 from medsweep.journal.writer import Journal
 from medsweep.storage.layout import record_test_opening
-from medsweep.storage.tensors import load_score, save_score
+from medsweep.storage.scores import load_score, save_score
 from medsweep.workers.actor import Workbench
 from medsweep.workers.messages import Assignment
 from medsweep.workers.pool import Pool

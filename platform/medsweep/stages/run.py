@@ -5,30 +5,35 @@ import shlex
 import sys
 from collections.abc import Iterator, Sequence
 
-from medsweep import settings
+from mlflow import MlflowClient
+
 from medsweep.display import summary
 from medsweep.display.console import say
-from medsweep.display.progress import Progress
+from medsweep.display.progress import ProgressDisplay
 from medsweep.errors import SweepError
 from medsweep.identity.provenance import provenance
 from medsweep.identity.sweep_identity import identify, source_to_accept, why_new
 from medsweep.journal.facts import Created, Ended, Fact, Reported, Started
-from medsweep.journal.lease import holding_lease
 from medsweep.journal.segments import segment_count
 from medsweep.journal.state import SweepState
 from medsweep.journal.writer import Journal
+from medsweep.lease.base import Progress
+from medsweep.lease.holding import holding_lease
 from medsweep.plan import Plan
+from medsweep.redaction import redacted
 from medsweep.search.coordinator import Coordinator
 from medsweep.stages.check import check
 from medsweep.stages.confirm import choose_winner, missing_confirmations
 from medsweep.stages.evaluate import evaluate
-from medsweep.stages.register import register
+from medsweep.stages.export import export
+from medsweep.stages.sync import register
+from medsweep.storage.checkpoints import drop_spent_checkpoints
 from medsweep.storage.folder import Folder
 from medsweep.storage.layout import sweep_folder
-from medsweep.storage.tensors import drop_spent_checkpoints
 from medsweep.tracking.examples import log_patient_scores, log_pictures
 from medsweep.tracking.mirror import Mirror
 from medsweep.tracking.tracker import Tracker
+from medsweep.workers.crew import Crew
 from medsweep.workers.pool import Pool
 
 _MLFLOW_SECONDS_ON_INTERRUPT = 3
@@ -37,59 +42,70 @@ _MLFLOW_SECONDS_ON_INTERRUPT = 3
 def run_sweep(plan: Plan) -> None:
     check(plan)
     created = identify(plan)
-    sweep = sweep_folder(created.name)
+    sweep = sweep_folder(created.name).patient()
     tracker = Tracker(plan.model_name)
-    with holding_lease(sweep), contextlib.closing(Pool(plan, sweep)) as pool:
+    with holding_lease(sweep) as progress, contextlib.closing(Crew(plan, sweep)) as crew:
         is_new = not segment_count(sweep)
         if is_new:
-            pool.start()  # the last check, so that a cluster which cannot hold a trial leaves no sweep behind
+            crew.connect()  # the last check, so that a cluster which cannot hold a trial leaves no sweep behind
             if reason := why_new(created):
                 say(reason)
         with contextlib.closing(Journal(sweep, created)) as journal:
+            crew.sweep_id = journal.state.created.id
             started = _started(plan, journal.state, created)
             summary.print_heading(plan, journal.state, sweep, is_new)
             with _recorded(sweep, journal, tracker, started) as mirror:
-                _run_stages(plan, sweep, journal, pool, mirror)
+                pool = Pool(plan, crew, journal.check_still_driving)
+                _train(plan, journal, pool, progress)
+                _conclude(plan, sweep, journal, pool, mirror)
     summary.print_outcome(journal.state, sweep)
 
 
-def _run_stages(plan: Plan, sweep: Folder, journal: Journal, pool: Pool, mirror: Mirror) -> None:
+def _train(plan: Plan, journal: Journal, pool: Pool, progress: Progress) -> None:
     state, coordinator = journal.state, Coordinator(plan, journal)
 
     def train(stage: str) -> None:
         if coordinator.queued:
-            say(f"{stage} on {pool.start()}")
-            with Progress(stage, plan, journal) as progress:
-                pool.train(coordinator, progress.update)
+            say(f"{stage} on {pool.crew.describe()}")
+            with ProgressDisplay(stage, plan, state, pool.crew, progress) as display:
+                pool.train(coordinator, display.update)
 
     train("Searching")
     for drawn in list(missing_confirmations(plan, state)):
         coordinator.add(drawn)
     train("Confirming")
+    progress["line"] = "Scoring, testing and registering the winner"
     chosen = choose_winner(state)
     if not state.chosen or (state.chosen.trials, state.chosen.model_trial) != (chosen.trials, chosen.model_trial):
         journal.append(chosen)
 
+
+def _conclude(plan: Plan, sweep: Folder, journal: Journal, pool: Pool, mirror: Mirror) -> None:
+    state = journal.state
+    assert state.chosen
     evaluate("validation", journal, pool)
     if plan.test:
-        if not state.registered:
-            say(f"Testing the winner, {chosen.candidate}")
+        if "test" not in state.results:
+            say(f"Testing the winner, {state.chosen.candidate}")
         evaluate("test", journal, pool)
         if plan.recipe.inference:
-            register(sweep, journal, pool, mirror)
-    if plan.log_examples:
-        journal.wait_until_stored()
-        with mirror.caught_up() as client:
-            log_patient_scores(client, state, sweep)
-            if plan.recipe.examples:
-                log_pictures(client, state, pool)
+            export(journal, pool)
+            register(sweep, journal, mirror)
+
+    def log_examples(client: MlflowClient) -> None:
+        log_patient_scores(client, state, sweep)
+        if plan.recipe.examples:
+            log_pictures(client, state, sweep, pool)
+
+    if plan.log_examples and not mirror.when_caught_up(log_examples):
+        say("No examples were logged. Run the same command again once MLflow is back.")
 
 
 def _started(plan: Plan, state: SweepState, created: Created) -> Started:
     return Started(
         trials=plan.budget.trials,
         seeds=plan.budget.seeds,
-        command=settings.without_passwords(shlex.join(["python", *sys.argv])),
+        command=redacted(shlex.join(["python", *sys.argv])),
         provenance=provenance(created.identity["source"], created.identity["data"]),
         accepted_source=source_to_accept(state, created.identity, plan.resume_anyway),
     )
@@ -99,21 +115,24 @@ def _started(plan: Plan, state: SweepState, created: Created) -> Started:
 def _recorded(sweep: Folder, journal: Journal, tracker: Tracker, started: Started) -> Iterator[Mirror]:
     """However the stages end, the journal and then MLflow say so."""
     stored = SweepState(journal.earlier_facts)
+    untidy = set(sweep.names("checkpoints")) & set(stored.trials)  # what a killed driver may have left
 
     def drop_checkpoints(facts: Sequence[Fact]) -> None:
         for fact in facts:
             stored.apply(fact)
-        drop_spent_checkpoints(sweep, (stored.trials[fact.trial] for fact in facts if isinstance(fact, Reported)))
+        untidy.update(fact.trial for fact in facts if isinstance(fact, Reported))
+        drop_spent_checkpoints(sweep, (stored.trials[trial] for trial in untidy))
+        untidy.clear()
 
-    drop_spent_checkpoints(sweep, stored.trials.values())  # what a killed driver left
     mirror = Mirror(tracker, journal)
-    journal.followers += [mirror.follow, drop_checkpoints]
+    journal.followers.append(drop_checkpoints)
     journal.append(started)
+    journal.wait_until_stored()  # from here on, an earlier driver's writes are refused
 
     def end(ended: Ended, patience: float | None = None) -> None:
         journal.append(ended)
-        journal.wait_until_stored()
-        mirror.close(patience)
+        if not mirror.close(patience):
+            say(f"MLflow is behind the journal. `medsweep sync {sweep.name}` brings it up to date.")
 
     try:
         yield mirror
@@ -121,6 +140,6 @@ def _recorded(sweep: Folder, journal: Journal, tracker: Tracker, started: Starte
         end(Ended("interrupted"), _MLFLOW_SECONDS_ON_INTERRUPT)
         raise SweepError(f"Interrupted. To resume from the last checkpoints, run:\n  {started.command}") from None
     except Exception as error:
-        end(Ended("failed", settings.without_passwords(str(error))))
+        end(Ended("failed", redacted(str(error))))
         raise
     end(Ended("finished"))

@@ -1,64 +1,119 @@
-import os
-import shutil
-import uuid
-from collections.abc import Iterator
+"""A folder on a disk or in S3, whose files appear whole or not at all."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Self, TypeVar
+
+from medsweep.display.console import say
+from medsweep.errors import StorageError
+
+Result = TypeVar("Result")
+
+OUTAGE_PATIENCE_SECONDS = 30 * 60
+_RETRY_SECONDS = 2
 
 
 @dataclass(frozen=True)
-class Folder:
-    """Files that appear whole or not at all."""
+class Folder(ABC):
+    """A missing file raises FileNotFoundError. Any other fault raises StorageError."""
 
-    path: Path
+    location: str
+    patience: float = 0
 
     def __str__(self) -> str:
-        return str(self.path)
+        return self.location
 
-    def __truediv__(self, name: str) -> "Folder":
-        return Folder(self.path / name)
+    def __truediv__(self, name: str) -> Self:
+        return replace(self, location=self._at(name))
+
+    @property
+    def name(self) -> str:
+        return self.location.rpartition("/")[2]
+
+    def patient(self) -> Self:
+        """The same folder for a running sweep, which waits out an outage or a full disk."""
+        return replace(self, patience=OUTAGE_PATIENCE_SECONDS)
 
     def names(self, subfolder: str = "") -> list[str]:
-        folder = self.path / subfolder
-        return (
-            sorted(path.name for path in folder.iterdir() if not path.name.startswith(".")) if folder.is_dir() else []
-        )
+        return sorted(name for name in self._try(self._names, subfolder) if not name.startswith("."))
+
+    def sizes(self, subfolder: str = "") -> dict[str, int]:
+        """Of every file at any depth, by its path from the subfolder."""
+        return self._try(self._sizes, subfolder)
+
+    def size(self, name: str = "") -> int:
+        return self._try(self._size, name)
 
     def exists(self, name: str = "") -> bool:
-        return (self.path / name).exists()
+        return self._try(self._exists, name)
 
     def read(self, name: str) -> bytes:
-        return (self.path / name).read_bytes()
+        return self._try(self._read, name)
 
     def write(self, name: str, content: bytes) -> None:
-        with self._staged(name, content) as staged:
-            staged.replace(self.path / name)
+        self._try(self._write, name, content)
 
     def create(self, name: str, content: bytes) -> bool:
-        """Write unless the file exists. Of two writers at once, exactly one gets True."""
-        with self._staged(name, content) as staged:
-            try:
-                os.link(staged, self.path / name)
-            except FileExistsError:
-                return False
-        return True
+        """Write unless the file exists. Of two writers at once with different content, exactly one gets True."""
+        return self._try(self._create, name, content)
 
     def delete(self, name: str) -> None:
-        if (path := self.path / name).is_dir():
-            shutil.rmtree(path)
-        else:
-            path.unlink(missing_ok=True)
+        self._try(self._delete, name)
 
     @contextmanager
-    def _staged(self, name: str, content: bytes) -> Iterator[Path]:
-        staged = (self.path / name).with_name(f".{uuid.uuid4().hex}")
-        staged.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with staged.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            yield staged
-        finally:
-            staged.unlink(missing_ok=True)
+    def local_copy(self) -> Iterator[Path]:
+        with TemporaryDirectory() as scratch:
+            for name in self.sizes():
+                Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
+                Path(scratch, name).write_bytes(self.read(name))
+            yield Path(scratch)
+
+    def _at(self, name: str) -> str:
+        return f"{self.location}/{name}" if name else self.location
+
+    def _try(self, operation: Callable[..., Result], name: str, *arguments: Any) -> Result:
+        deadline, has_warned = time.monotonic() + self.patience, False
+        while True:
+            try:
+                return operation(self._at(name), *arguments)
+            except Exception as error:  # S3's clients raise many kinds of their own
+                if isinstance(error, FileNotFoundError) and operation in (self._read, self._size):
+                    raise
+                if time.monotonic() >= deadline or not self._may_pass(error):
+                    raise StorageError(f"Cannot use {self._at(name)}: {str(error) or repr(error)}") from None
+                if not has_warned:
+                    say(f"Cannot use {self}: {error}. Waiting for up to {self.patience / 60:.0f} minutes.")
+                    has_warned = True
+            time.sleep(_RETRY_SECONDS)
+
+    @abstractmethod
+    def _may_pass(self, error: Exception) -> bool: ...
+
+    @abstractmethod
+    def _names(self, path: str) -> list[str]: ...
+
+    @abstractmethod
+    def _sizes(self, path: str) -> dict[str, int]: ...
+
+    @abstractmethod
+    def _size(self, path: str) -> int: ...
+
+    @abstractmethod
+    def _exists(self, path: str) -> bool: ...
+
+    @abstractmethod
+    def _read(self, path: str) -> bytes: ...
+
+    @abstractmethod
+    def _write(self, path: str, content: bytes) -> None: ...
+
+    @abstractmethod
+    def _create(self, path: str, content: bytes) -> bool: ...
+
+    @abstractmethod
+    def _delete(self, path: str) -> None: ...

@@ -1,12 +1,29 @@
 import re
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 
 from medsweep import settings
+from medsweep.errors import StorageError
+from medsweep.storage.disk import DiskFolder
 from medsweep.storage.folder import Folder
+from medsweep.storage.s3 import S3Folder
 from medsweep_datasets import InputError
+
+STORAGE_ADVICE = (
+    "Set MEDSWEEP_STORAGE to a writable folder on a file system with hard links, or to s3://BUCKET/PREFIX. "
+    "S3 needs the bucket to exist, AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and AWS_ENDPOINT_URL unless it is AWS."
+)
+
+
+def open_folder(location: str | Path) -> Folder:
+    kind = S3Folder if str(location).startswith("s3://") else DiskFolder
+    return kind(str(location).rstrip("/"))
 
 
 def storage_root() -> Folder:
-    return Folder(settings.storage())
+    return open_folder(settings.storage())
 
 
 def sweep_folder(name: str) -> Folder:
@@ -24,6 +41,25 @@ def model_folder(sweep: Folder, trial: str) -> Folder:
 
 def record_test_opening(digest: str, opening: str) -> int:
     """Count an opening of this data's test split, once however often it is retried, and return the total."""
-    openings = storage_root() / "test-openings" / digest
+    openings = storage_root().patient() / "test-openings" / digest
     openings.create(opening, b"")
     return len(openings.names())
+
+
+@contextmanager
+def storage_probe() -> Iterator[Folder]:
+    """A new file, for other nodes to look for. The storage must refuse to create it twice, or there is no fence."""
+    probe = storage_root() / f".probe-{uuid.uuid4().hex}"
+    try:
+        probe.create("", b"first")
+        is_fence = not probe.create("", b"second")
+    except StorageError as error:
+        raise InputError(f"{error}\n{STORAGE_ADVICE}") from None
+    try:
+        if not is_fence:
+            raise InputError(
+                f"{storage_root()} ignores If-None-Match, which keeps two drivers apart. Upgrade its server."
+            )
+        yield probe
+    finally:
+        probe.delete("")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from mlflow.entities import Param, RunTag, ViewType
 from mlflow.exceptions import MlflowException
 
+from medsweep.journal.state import SweepState
 from medsweep.tracking.runs import RunContent, milliseconds
 from medsweep.tracking.tracker import Tracker
 
@@ -26,20 +27,22 @@ class _Run:
 class RunCopier:
     """Starts from what MLflow holds, since a killed driver may have made a run that its journal lacks."""
 
-    def __init__(self, tracker: Tracker, sweep_id: str, parent_run_id: str | None) -> None:
-        self._client, self._sweep_id = tracker.client, sweep_id
-        self._experiment = _experiment_of(tracker, parent_run_id)
+    def __init__(self, tracker: Tracker, state: SweepState) -> None:
+        self._client, self._sweep_id = tracker.client, state.created.id
+        self._experiment = _experiment_of(tracker, state.parent_run_id)
+        recorded = {state.parent_run_id, *(trial.run_id for trial in state.trials.values())}
         self._runs: dict[str | None, _Run] = {}
         token = None
         while True:
             page = self._client.search_runs(
-                [self._experiment], f"tags.`{_SWEEP_TAG}` = '{sweep_id}'", ViewType.ALL, page_token=token
+                [self._experiment], f"tags.`{_SWEEP_TAG}` = '{self._sweep_id}'", ViewType.ALL, page_token=token
             )
             for run in page:
                 tags, deleted = run.data.tags, run.info.lifecycle_stage != "active"
-                self._runs[tags.get(_TRIAL_TAG)] = _Run(
+                found = _Run(
                     run.info.run_id, run.info.status, tags.get(_STATE_TAG), int(tags.get(_COPIED_TAG, 0)), deleted
                 )
+                self._keep_one(tags.get(_TRIAL_TAG), found, recorded)
             if not (token := page.token):
                 break
 
@@ -64,6 +67,14 @@ class RunCopier:
                 self._client.set_terminated(run.id, content.status, milliseconds(content.updated))
             run.status = content.status
         return run.id
+
+    def _keep_one(self, trial: str | None, found: _Run, recorded: set[str | None]) -> None:
+        """A driver that was paused in mid-request may have made a second run as it woke."""
+        rivals = [found, *([self._runs[trial]] if trial in self._runs else [])]
+        self._runs[trial], *extra = sorted(rivals, key=lambda run: (run.id not in recorded, run.deleted))
+        for run in extra:
+            if not run.deleted:
+                self._client.delete_run(run.id)
 
     def _create(self, trial: str | None, content: RunContent) -> _Run:
         tags = {_SWEEP_TAG: self._sweep_id}

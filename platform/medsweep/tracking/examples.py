@@ -7,7 +7,7 @@ from mlflow import MlflowClient
 
 from medsweep.journal.state import SweepState
 from medsweep.storage.folder import Folder
-from medsweep.storage.tensors import load_score
+from medsweep.storage.scores import load_score
 from medsweep.workers.actor import Workbench
 from medsweep.workers.messages import Assignment
 from medsweep.workers.pool import Pool
@@ -26,9 +26,9 @@ def log_patient_scores(client: MlflowClient, state: SweepState, sweep: Folder) -
             client.log_text(state.parent_run_id, to_spreadsheet_csv(table), f"examples/{split}_patients.csv")
 
 
-def log_pictures(client: MlflowClient, state: SweepState, pool: Pool) -> None:
-    """For each completed trial that has none yet."""
-    for trial in state.trials.values():
+def log_pictures(client: MlflowClient, state: SweepState, sweep: Folder, pool: Pool) -> None:
+    """For each completed trial that still has its weights, and no pictures yet."""
+    for trial in (state.trials[name] for name in sweep.names("checkpoints") if name in state.trials):
         if trial.state == "completed" and trial.run_id and not client.list_artifacts(trial.run_id, _PICTURES):
             for name, picture in pool.run(_draw, Assignment.of(trial, state.created.identity["rungs"])).items():
                 client.log_image(trial.run_id, picture, f"{_PICTURES}/{name}.png")

@@ -3,64 +3,79 @@
 import queue
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 
 from mlflow import MlflowClient
-from mlflow.exceptions import MlflowException
 
-from medsweep import settings
 from medsweep.display.console import say
 from medsweep.errors import SweepError
-from medsweep.journal.facts import Drawn, Ended, Fact, Reported, Started, Tracked
+from medsweep.journal.facts import Drawn, Ended, Fact, Reported, Retried, Started, Tracked
 from medsweep.journal.state import SweepState
 from medsweep.journal.writer import Journal
 from medsweep.tracking.copier import RunCopier
 from medsweep.tracking.runs import parent_run, trial_run
-from medsweep.tracking.tracker import Tracker
+from medsweep.tracking.tracker import Tracker, is_outage
+from medsweep_datasets import InputError
 
+OUTAGE_PATIENCE_SECONDS = 30.0
 _RETRY_SECONDS = 2
-_OUTAGE_PATIENCE_SECONDS = 20
 
 
 class Mirror:
     def __init__(self, tracker: Tracker, journal: Journal) -> None:
         self._tracker, self._journal = tracker, journal
         self._state = SweepState(journal.earlier_facts)
-        self._stale: dict[str | None, None] = {}  # an ordered set of trials; None is the parent run
+        # An ordered set of trials, where None is the parent run. This tracker may have none of them.
+        self._stale: dict[str | None, None] = dict.fromkeys([None, *self._state.trials])
         self._copier: RunCopier | None = None
-        self._outage: tuple[float, Exception] | None = None
+        self._failures = 0  # in a row
         self._inbox: queue.SimpleQueue[Sequence[Fact] | threading.Event] = queue.SimpleQueue()
-        self._closed = False
+        self._closed = self._has_given_up = False
+        journal.followers.append(self._inbox.put)
         threading.Thread(target=self._copy_until_closed, name="mlflow", daemon=True).start()
 
-    def follow(self, stored_facts: Sequence[Fact]) -> None:
-        self._inbox.put(stored_facts)
+    def when_caught_up(self, work: Callable[[MlflowClient], None]) -> bool:
+        """For work that needs the runs to exist, and is safe to repeat. False if an outage outlasts our patience."""
+        deadline = None
+        while self._wait(None):
+            self._journal.check_still_driving()
+            try:
+                work(self._tracker.client)
+                return True
+            except (SweepError, InputError):
+                raise
+            except Exception as error:  # each of MLflow's stores raises its own kinds
+                if not is_outage(error):
+                    raise SweepError(f"MLflow refused: {error}\nMend that, and run the same command again.") from None
+                deadline = deadline or time.monotonic() + OUTAGE_PATIENCE_SECONDS
+                if time.monotonic() > deadline:
+                    say(f"Cannot write to MLflow ({error}).")
+                    break
+            time.sleep(_RETRY_SECONDS)
+        return False
 
-    @contextmanager
-    def caught_up(self) -> Iterator[MlflowClient]:
-        """For work that needs the runs to exist."""
-        advice = "Nothing is lost: run the same command again once MLflow is back."
-        if not self._wait(None):
-            raise SweepError(f"{self._outage_message()}\n{advice}")
-        try:
-            yield self._tracker.client
-        except MlflowException as error:
-            raise SweepError(f"MLflow refused: {settings.without_passwords(str(error))}\n{advice}") from None
-
-    def close(self, patience: float | None = None) -> None:
-        if not self._wait(patience):
-            say("MLflow is behind the journal. The same command brings it up to date.")
+    def close(self, patience: float | None = None) -> bool:
+        """Returns whether MLflow has all that the journal has."""
+        has_caught_up = self._wait(patience)
         self._closed = True
         self._inbox.put([])
+        return has_caught_up
 
     def _wait(self, patience: float | None) -> bool:
-        """For as long as copying goes on, but only briefly through an outage."""
-        done, start = threading.Event(), time.monotonic()
+        """For as long as copying goes on, but only so long through an outage, and only once."""
+        self._journal.wait_until_stored()
+        done = threading.Event()
+        start = last_sound = time.monotonic()
         self._inbox.put(done)
         while not done.wait(0.1):
-            now, outage = time.monotonic(), self._outage
-            if (patience and now - start > patience) or (outage and now - outage[0] > _OUTAGE_PATIENCE_SECONDS):
+            self._journal.raise_if_broken()
+            now = time.monotonic()
+            if not self._failures:
+                last_sound = now
+            elif self._has_given_up or now - last_sound > OUTAGE_PATIENCE_SECONDS:
+                self._has_given_up = True
+                return False
+            if patience and now - start > patience:
                 return False
         return True
 
@@ -74,41 +89,42 @@ class Mirror:
                 else:
                     self._note(message)
             if self._stale and not self._closed:
-                self._copy_one()
+                try:
+                    self._copy_one()
+                except SweepError:  # the journal is broken, and the driver's own thread raises that
+                    return
             while waiting and not self._stale:
                 waiting.pop().set()
 
     def _note(self, facts: Sequence[Fact]) -> None:
         for fact in facts:
             self._state.apply(fact)
-            if isinstance(fact, Drawn | Reported):
+            if isinstance(fact, Drawn | Reported | Retried):
                 self._stale[fact.trial] = None
             elif isinstance(fact, Started | Ended):
-                changed = [
-                    t.id for t in self._state.trials.values() if isinstance(fact, Started) or t.state == "running"
-                ]
-                self._stale |= dict.fromkeys([None, *changed])
+                self._stale |= dict.fromkeys(
+                    [None, *(t.id for t in self._state.trials.values() if t.state == "running")]
+                )
             elif not isinstance(fact, Tracked):
                 self._stale[None] = None
 
     def _copy_one(self) -> None:
         state = self._state
         trial = None if None in self._stale else next(iter(self._stale))
+        self._journal.check_still_driving()
         try:
-            self._copier = self._copier or RunCopier(self._tracker, state.created.id, state.parent_run_id)
+            self._copier = self._copier or RunCopier(self._tracker, state)
             run_id = self._copier.copy(trial, trial_run(state, state.trials[trial]) if trial else parent_run(state))
-            known = self._journal.state
-            if run_id != (known.trials[trial].run_id if trial else known.parent_run_id):
-                self._journal.append(Tracked(trial, run_id))
         except Exception as error:  # each of MLflow's stores raises its own kinds
-            is_new = self._outage is None
-            self._copier, self._outage = None, (self._outage[0] if self._outage else time.monotonic(), error)
-            if is_new:
-                say(f"{self._outage_message()} The sweep goes on, and MLflow will catch up.")
-            time.sleep(_RETRY_SECONDS)
-        else:
-            self._outage = None
-            del self._stale[trial]
-
-    def _outage_message(self) -> str:
-        return settings.without_passwords(f"Cannot write to MLflow ({self._outage and self._outage[1]}).")
+            self._copier, self._failures = None, self._failures + 1
+            self._stale[None] = None  # another server may answer, and a child needs its parent
+            if self._failures == 2:  # the first may be a run that a user has just deleted, which a new copier skips
+                say(f"Cannot write to MLflow ({error}). Nothing is lost: it will catch up.")
+            time.sleep(_RETRY_SECONDS * (self._failures > 1))
+            return
+        known = self._journal.state
+        if run_id != (known.trials[trial].run_id if trial else known.parent_run_id):
+            self._journal.append(Tracked(trial, run_id))
+        del self._stale[trial]
+        if trial or not self._stale:  # the parent's success says nothing of a child that keeps failing
+            self._failures = 0

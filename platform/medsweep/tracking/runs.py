@@ -56,8 +56,11 @@ def trial_run(state: SweepState, trial: TrialRecord) -> RunContent:
     tags = {**trial.provenance, "sweep": state.created.name, "stage": "confirm" if drawn.candidate else "search"}
     if last:
         tags["hardware"] = last.hardware
-    if last and last.error:
-        tags["error"] = last.error[-_LONGEST_TEXT:]
+    if any(report.error for report in trial.reports):  # a retry that goes well empties it
+        tags["error"] = (trial.error or "")[-_LONGEST_TEXT:]
+    once: dict[tuple[str, int], Metric] = {}
+    for metric in metrics:  # a retried trial repeats the steps since its checkpoint
+        once.setdefault((metric.key, metric.step), metric)
     return RunContent(
         name=f"{trial.id} {state.created.name}",
         state="interrupted" if trial.state == "running" and state.ended else trial.state,
@@ -65,7 +68,7 @@ def trial_run(state: SweepState, trial: TrialRecord) -> RunContent:
         updated=last.time if last else drawn.time,
         params={**dict(parameters(drawn.config)), "seed": str(drawn.seed)},
         tags=tags,
-        metrics=metrics,
+        metrics=list(once.values()),
     )
 
 

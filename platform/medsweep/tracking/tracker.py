@@ -1,48 +1,88 @@
 import logging
 import os
+from functools import cached_property
 
 from filelock import FileLock
 from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
 
 from medsweep import settings
 from medsweep_datasets import InputError
 
+TRACKER_ADVICE = (
+    "Check MLFLOW_TRACKING_URI, and MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD if it has a login."
+)
+
 
 def quiet_mlflow() -> None:
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
-    for name in ("mlflow", "alembic"):
+    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")  # it would include a URI's password
+    for name in ("mlflow", "alembic", "urllib3"):
         logging.getLogger(name).setLevel(logging.ERROR)
+
+
+def has_server() -> bool:
+    return settings.tracking_uri().startswith(("http", "databricks"))
+
+
+def is_outage(error: Exception) -> bool:
+    """Whether trying again may help, as it does not after a refusal."""
+    return not isinstance(error, MlflowException | InputError) or getattr(error, "error_code", "") in (
+        "INTERNAL_ERROR",
+        "TEMPORARILY_UNAVAILABLE",
+        "REQUEST_LIMIT_EXCEEDED",
+    )
 
 
 def open_client() -> MlflowClient:
     quiet_mlflow()
-    # MLflow's default retries hold a refused connection for minutes.
-    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
-    settings.home().mkdir(parents=True, exist_ok=True)
-    return MlflowClient(settings.tracking_uri())
+    # MLflow's defaults hold a refused connection, or a silent server, for minutes.
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "30")
+    with _one_at_a_time():
+        return MlflowClient(settings.tracking_uri())
 
 
 class Tracker:
-    """A client that is known to work, and the sweep's experiment."""
+    """A client and the sweep's experiment. A server that is down is no reason to wait, but a refusal is."""
 
     def __init__(self, default_experiment: str) -> None:
-        name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or default_experiment
+        self._name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or default_experiment
         try:
-            # Two sweeps that meet a new SQLite file would both create its tables.
-            with FileLock(settings.home() / "mlflow.lock"):
-                self.client = open_client()
-                experiment = self.client.get_experiment_by_name(name) or self.client.get_experiment(self._create(name))
+            self.client = open_client()
+            _ = self.experiment_id
+        except InputError:
+            raise
         except Exception as error:  # each of MLflow's stores raises its own kinds
-            reason = f"Cannot use MLflow at {settings.tracking_uri()}: {error}"
-            raise InputError(
-                f"{settings.without_passwords(reason)}\nCheck MLFLOW_TRACKING_URI and its login."
-            ) from None
-        if experiment.lifecycle_stage != "active":
-            raise InputError(f"The MLflow experiment {name} is deleted. Restore it, or set MLFLOW_EXPERIMENT_NAME.")
-        self.experiment_id: str = experiment.experiment_id
+            if not (has_server() and is_outage(error)):
+                raise InputError(f"Cannot use MLflow at {settings.tracking_uri()}: {error}\n{TRACKER_ADVICE}") from None
 
-    def _create(self, name: str) -> str:
+    @cached_property
+    def experiment_id(self) -> str:
+        with _one_at_a_time():
+            experiment = self.client.get_experiment_by_name(self._name)
+            if experiment is None:
+                self._create()
+                experiment = self.client.get_experiment_by_name(self._name)
+        assert experiment
+        if experiment.lifecycle_stage != "active":
+            raise InputError(
+                f"The MLflow experiment {self._name} is deleted. Restore it, or set MLFLOW_EXPERIMENT_NAME."
+            )
+        return experiment.experiment_id
+
+    def _create(self) -> None:
         # With no server, MLflow would put artifacts in the working directory, which a Ray job throws away.
-        has_server = settings.tracking_uri().startswith(("http", "databricks"))
-        artifacts = None if has_server else (settings.home() / "mlflow-artifacts").as_uri()
-        return self.client.create_experiment(name, artifacts, {"mlflow.experimentKind": "custom_model_development"})
+        storage = settings.storage()
+        beside_us = storage if storage.startswith("s3://") else settings.home().as_uri()
+        artifacts = None if has_server() else f"{beside_us}/mlflow-artifacts"
+        try:
+            self.client.create_experiment(self._name, artifacts, {"mlflow.experimentKind": "custom_model_development"})
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_ALREADY_EXISTS":  # a sweep on another machine was quicker
+                raise
+
+
+def _one_at_a_time() -> FileLock:
+    """Two sweeps that meet a new SQLite file would both create its tables."""
+    return FileLock(settings.home() / "mlflow.lock")

@@ -1,17 +1,22 @@
 """A worker: a training loop, and the jobs that need the data and a device."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+import ray
 import torch
 
+from medsweep.display.console import say
 from medsweep.errors import SweepError
+from medsweep.plan import DeviceChoice
 from medsweep.search.configs import make_config
+from medsweep.storage.checkpoints import latest_checkpoint
 from medsweep.storage.folder import Folder
-from medsweep.storage.tensors import load_checkpoint
 from medsweep.workers.loop import TrainingLoop
 from medsweep.workers.messages import Assignment, Turn
+from medsweep.workers.placement import Placement, local_device
+from medsweep.workers.sight import require_sight
 from medsweep_datasets import InputError, Shards
 from medsweep_models import Objective, Pack, Recipe, Trial
 
@@ -20,7 +25,7 @@ Result = TypeVar("Result")
 
 def is_for_the_user(error: BaseException) -> bool:
     """Whether its message says all, so that the driver should raise it without the worker's traceback."""
-    return isinstance(error, InputError | SweepError | OSError)
+    return isinstance(error, InputError | SweepError)
 
 
 @dataclass(frozen=True)
@@ -29,31 +34,47 @@ class Workbench:
     data: Shards
     objective: Objective
     sweep: Folder
-    device: torch.device
+    device_choice: DeviceChoice
+    placement: Placement
+
+    @property
+    def device(self) -> torch.device:
+        """Only the worker's own node knows whether its GPU has CUDA."""
+        return local_device(self.device_choice if self.placement.gpus else "cpu")
+
+    def without_pack(self) -> "Workbench":
+        return replace(self, recipe=replace(self.recipe, packing=None))
 
     def config(self, trial: Assignment) -> Any:
         return make_config(self.recipe.config, trial.config)
 
     def trained(self, trial: Assignment) -> Trial:
         """The plain trial, at its last checkpoint."""
+        step, state = latest_checkpoint(self.sweep, trial.trial, trial.checkpoint)
+        if state is None or step != trial.checkpoint:
+            raise SweepError(
+                f"The weights of {trial.trial} are needed, and were cleaned away or damaged. "
+                "Run the sweep again under a new --name."
+            )
         plain = self.recipe.build(self.config(trial), self.data, trial.seed, self.device)
-        plain.load(load_checkpoint(self.sweep, trial.trial, trial.checkpoint))
+        plain.load(state)
         return plain
 
 
 class Worker:
-    def __init__(self, bench: Workbench, threads: int, plain_pack: Pack | None = None) -> None:
-        torch.set_num_threads(threads)
-        self._bench = bench
-        self._loop = TrainingLoop(bench.recipe, bench.data, bench.objective.name, bench.sweep, bench.device, plain_pack)
+    def __init__(self, bench: Workbench, plain_pack: Callable[[], Pack] | None = None) -> None:
+        torch.set_num_threads(max(1, bench.placement.cpus))
+        self._bench, self._plain_pack = bench, plain_pack
 
-    def capacity(self) -> int:
+    def start(self) -> int:
         """How many trials suit this device, once it is known to see the storage and the data."""
-        bench = self._bench
-        for what, visible in (("storage", bench.sweep.exists()), ("data", bench.data.is_reachable())):
-            if not visible:
-                raise InputError(f"A Ray node cannot see the {what}. Keep it in a folder that every node mounts.")
-        return bench.recipe.packing.size(bench.device) if bench.recipe.packing else 1
+        bench, node = self._bench, ray.get_runtime_context().get_node_id()[:6]
+        require_sight(node, bench.sweep, bench.data)
+        device = bench.device
+        if bench.placement.gpus and device.type == "cpu":
+            say(f"The GPU of Ray node {node} has no CUDA that torch can use, so its worker trains on a CPU core.")
+        self._loop = TrainingLoop(bench.recipe, bench.data, bench.objective.name, bench.sweep, device, self._plain_pack)
+        return bench.recipe.packing.size(device) if bench.recipe.packing else 1
 
     def advance(self, admit: Sequence[Assignment], drop: Sequence[str]) -> Turn:
         return self._loop.advance(admit, drop)

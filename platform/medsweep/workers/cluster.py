@@ -12,7 +12,7 @@ import ray
 from ray._private import ray_constants
 
 from medsweep import settings
-from medsweep.storage.folder import Folder
+from medsweep.storage.layout import open_folder
 from medsweep_datasets import InputError
 
 
@@ -26,8 +26,8 @@ def connect() -> bool:
             ray.init(logging_level=logging.ERROR)
         except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
             raise InputError(
-                settings.without_passwords(f"Cannot join the Ray cluster at RAY_ADDRESS={address}: {error}\n")
-                + "Start it, or unset RAY_ADDRESS to run on this machine."
+                f"Cannot join the Ray cluster at RAY_ADDRESS={address}: {error}\n"
+                "Start it, or unset RAY_ADDRESS to run on this machine."
             ) from None
     else:
         _start_private_cluster()
@@ -44,7 +44,7 @@ def _start_private_cluster() -> None:
 
     # Ray asks three clouds' metadata addresses where it runs, unless HOME holds an autoscaler file.
     real_home = str(Path.home())
-    stand_in = Folder(settings.cache() / "ray-home")
+    stand_in = open_folder(settings.cache() / "ray-home")
     stand_in.write("ray_bootstrap_config.yaml", b"{}")
     os.environ["HOME"] = str(stand_in)
     os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())  # packages installed under the real HOME

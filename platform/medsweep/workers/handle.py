@@ -6,7 +6,8 @@ import ray
 from ray.exceptions import ActorDiedError, ActorUnavailableError, OutOfMemoryError, RayTaskError
 
 from medsweep.workers.actor import Workbench, Worker, is_for_the_user
-from medsweep.workers.placement import Placement
+
+NAMESPACE = "medsweep"
 
 # Otherwise glibc returns a step's large buffers to the system, and the next step faults them in again.
 WORKER_ENVIRONMENT = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
@@ -29,10 +30,12 @@ class Handle(Protocol):
 
 
 class ActorHandle:
-    def __init__(self, bench: Workbench, placement: Placement) -> None:
-        options: dict[str, Any] = {"num_cpus": placement.cpus, "num_gpus": placement.gpus}
-        worker = ray.remote(Worker).options(**options, runtime_env={"env_vars": WORKER_ENVIRONMENT})
-        self._actor: Any = worker.remote(bench, placement.threads)
+    def __init__(self, name: str, bench: Workbench) -> None:
+        options: dict[str, Any] = {"num_cpus": bench.placement.cpus, "num_gpus": bench.placement.gpus}
+        worker = ray.remote(Worker).options(
+            name=name, namespace=NAMESPACE, **options, runtime_env={"env_vars": WORKER_ENVIRONMENT}
+        )
+        self._actor: Any = worker.remote(bench)
 
     def call(self, method: str, *arguments: Any) -> Any:
         return getattr(self._actor, method).remote(*arguments)

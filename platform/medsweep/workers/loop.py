@@ -5,16 +5,19 @@ import time
 import traceback
 import warnings
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 
+from medsweep.errors import StorageError
 from medsweep.journal.facts import Reported, TrialState
+from medsweep.redaction import redacted
 from medsweep.search.configs import make_config
+from medsweep.storage.checkpoints import latest_checkpoint, save_checkpoint
 from medsweep.storage.folder import Folder
-from medsweep.storage.tensors import load_checkpoint, save_checkpoint, save_score
+from medsweep.storage.scores import save_score
 from medsweep.workers.messages import Assignment, Turn
 from medsweep.workers.packs import PackOfOne, pack_disagreement
 from medsweep_datasets import Shards
@@ -37,6 +40,11 @@ class _Resident:
     def steps_to_stop(self) -> int:
         return next(stop for stop in self.assignment.stops if stop > self.step) - self.step
 
+    @property
+    def is_repeating(self) -> bool:
+        """After a damaged checkpoint, it trains again what the journal already has, and reports none of that."""
+        return self.step <= self.assignment.checkpoint
+
 
 class TrainingLoop:
     def __init__(
@@ -46,15 +54,16 @@ class TrainingLoop:
         objective: str,
         sweep: Folder,
         device: torch.device,
-        plain_pack: Pack | None = None,
+        plain_pack: Callable[[], Pack] | None = None,
     ) -> None:
-        """`plain_pack` holds every plain trial in turn, where by default each gets a pack of one."""
+        """`plain_pack` gives the pack for a plain trial, in place of a new pack of one."""
         self._recipe, self._data, self._objective, self._sweep = recipe, data, objective, sweep
-        self._device, self._plain_pack = device, plain_pack
+        self._device, self._plain_pack = device, plain_pack or (lambda: PackOfOne(recipe, data, device))
         self._packing, self._packing_checked = recipe.packing, False
         self._residents: dict[str, _Resident] = {}
         self._packs: dict[Hashable, Pack] = {}
         self._reports: list[Reported] = []
+        self._suspects: list[list[str]] = []
         self._steps_per_turn = 1
 
     def advance(self, admit: Sequence[Assignment], drop: Sequence[str]) -> Turn:
@@ -77,7 +86,8 @@ class TrainingLoop:
         self._steps_per_turn = max(1, min(affordable, 4 * self._steps_per_turn))
 
         reports, self._reports = sorted(self._reports, key=lambda report: report.trial), []
-        return Turn(reports, {trial: resident.step for trial, resident in self._residents.items()}, trial_steps)
+        suspects, self._suspects = self._suspects, []
+        return Turn(reports, {trial: held.step for trial, held in self._residents.items()}, trial_steps, suspects)
 
     def _admit(self, assignment: Assignment) -> None:
         trial, step = assignment.trial, assignment.checkpoint
@@ -89,15 +99,15 @@ class TrainingLoop:
             group = packing.group(config, self._device) if packing else trial
             if group not in self._packs:
                 self._packs[group] = (
-                    packing.build(config, self._data, self._device, True)
-                    if packing
-                    else self._plain_pack or PackOfOne(self._recipe, self._data, self._device)
+                    packing.build(config, self._data, self._device, True) if packing else self._plain_pack()
                 )
-            state = load_checkpoint(self._sweep, trial, step) if step else None
+            loaded_step, state = latest_checkpoint(self._sweep, trial, step)
             self._packs[group].add(trial, config, assignment.seed, state)
-            self._residents[trial] = _Resident(assignment, group, step)
+            self._residents[trial] = _Resident(assignment, group, loaded_step)
+        except StorageError:
+            raise
         except Exception:  # a recipe is the user's code
-            self._reports.append(Reported(trial, step, "failed", error=traceback.format_exc()))
+            self._reports.append(Reported(trial, step, "failed", error=redacted(traceback.format_exc())))
 
     def _trusted_packing(self, config: Any) -> Packing | None:
         if self._packing and not self._packing_checked:
@@ -114,18 +124,22 @@ class TrainingLoop:
             for trial, losses in pack.train(steps).items():
                 self._record(trial, losses, steps)
             members = {trial: self._residents[trial] for trial in self._members(group)}
+            members = {trial: resident for trial, resident in members.items() if not resident.is_repeating}
             due = [trial for trial, resident in members.items() if resident.step in resident.assignment.stops]
             for trial, score in zip(due, pack.score(due, "validation") if due else [], strict=True):
                 self._reach_stop(trial, score)
             for trial, resident in members.items():
                 if trial not in due and time.monotonic() - resident.checkpointed_at > CHECKPOINT_SECONDS:
                     self._report(trial, "running")
-        except OSError:
-            raise  # the storage's fault and not the trials': they resume once it is mended
+        except StorageError:
+            raise
         except Exception:
-            error = traceback.format_exc()
-            for trial in self._members(group):
-                self._report(trial, "failed", error=error)
+            if len(suspects := self._members(group)) == 1:
+                self._report(suspects[0], "failed", error=redacted(traceback.format_exc()))
+            else:
+                self._suspects.append(suspects)
+                self._reports = [report for report in self._reports if report.trial not in suspects]
+                self._residents = {trial: kept for trial, kept in self._residents.items() if trial not in suspects}
             del self._packs[group]
 
     def _record(self, trial: str, losses: Losses, steps: int) -> None:
@@ -136,7 +150,8 @@ class TrainingLoop:
         finite = torch.stack([values.isfinite() for values in losses.values()])
         sound_steps = int(finite.all(0).cumprod(0).sum())
         every, first = resident.assignment.log_every, resident.step + 1
-        logged = [step for step in range(first, first + sound_steps) if step == 1 or step % every == 0]
+        new_steps = range(max(first, resident.assignment.checkpoint + 1), first + sound_steps)
+        logged = [step for step in new_steps if step == 1 or step % every == 0]
         for term, values in losses.items():
             resident.unreported[term] += [(step, float(values[step - first])) for step in logged]
         if finite.all():
@@ -165,7 +180,7 @@ class TrainingLoop:
         resident = self._residents[trial]
         pack = self._packs[resident.group]
         if state in ("running", "completed"):
-            save_checkpoint(self._sweep, trial, resident.step, pack.state(trial))
+            save_checkpoint(self._sweep, trial, resident.step, pack.state(trial), is_last=state == "completed")
             resident.checkpointed_at = time.monotonic()
         hardware = f"{self._device.type} {str(pack.dtype).removeprefix('torch.')}"
         self._reports.append(

@@ -31,3 +31,4 @@ class Turn:
     reports: list[Reported]  # in trial order, never by score: ASHA's verdicts depend on the order
     steps: dict[str, int]  # of the trials that are still on the worker
     trial_steps: int  # trained in this turn
+    suspects: list[list[str]]  # the members of each pack that raised, which have left the worker

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-import ray
 import torch
 
 from medsweep.plan import DeviceChoice, Plan
+from medsweep.workers.nodes import Node
 from medsweep_datasets import InputError
 
 _WORKER_BYTES_BESIDE_DATA = 2**30
@@ -18,54 +18,43 @@ class Placement:
     cpus: int
     gpus: int = 0
 
-    @property
-    def device(self) -> torch.device:
-        return torch.device("cuda" if self.gpus else "cpu")
 
-    @property
-    def threads(self) -> int:
-        return max(1, self.cpus)
+def uses_gpus(choice: DeviceChoice, nodes: list[Node]) -> bool:
+    has_gpus = any(node.gpus for node in nodes)
+    # Ray counts an Apple GPU too. A lone machine whose torch lacks CUDA does better with all of its cores.
+    is_usable = has_gpus and (len(nodes) > 1 or torch.backends.cuda.is_built())
+    if choice == "cuda" and not is_usable:
+        found = "its torch has no CUDA" if has_gpus else "it has no GPU"
+        raise InputError(f"--device cuda cannot run on this Ray cluster: {found}. Use --device cpu.")
+    return is_usable and choice != "cpu"
 
 
-def place_workers(plan: Plan) -> list[Placement]:
+def place_workers(plan: Plan, nodes: list[Node], on_gpus: bool) -> list[Placement]:
+    """One for each worker that these nodes can hold and the sweep can use."""
     budget, ranks = plan.budget, plan.workers or 1
-    most_useful = ranks * max(budget.trials, (budget.finalists + 1) * budget.seeds)
-    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    on_gpus = _uses_cuda(plan.device)
+    most = ranks * max(budget.trials, (budget.finalists + 1) * budget.seeds)
     processes = []
     for node in nodes:
-        cpus, gpus = int(node.get("CPU", 0)), int(node.get("GPU", 0))
         if on_gpus:
-            processes += [Placement(cpus=int(cpus >= gpus), gpus=1)] * gpus
-        elif cpus:
+            processes += [Placement(cpus=int(node.cpus >= node.gpus), gpus=1)] * node.gpus
+        elif node.cpus:
             # A process for each core beats one with many threads, as long as each can hold its copy of the data.
             worker_bytes = _WORKER_BYTES_BESIDE_DATA + sum(shard.size for shard in plan.data.manifest.shards)
-            count = min(cpus, most_useful, max(ranks, int(node.get("memory", 0) // worker_bytes)))
-            processes += [Placement(cpus // count)] * count
-    if len(processes) < ranks:
-        kind = "GPU" if on_gpus else "CPU"
-        advice = f"Use --workers {len(processes)} or fewer, or add a node." if processes else "Add a node."
-        raise InputError(f"Each trial needs {ranks} × {kind}, and the Ray cluster has {len(processes)}. {advice}")
+            count = min(node.cpus, most, max(ranks, int(node.memory // worker_bytes)) if node.memory else most)
+            processes += [Placement(1 if plan.max_devices else node.cpus // count)] * count
     # A group's ranks all reserve the same, so each group takes its smallest member's size.
-    return sorted(processes, key=lambda process: -process.cpus)[ranks - 1 : most_useful : ranks]
+    largest_first = sorted(processes, key=lambda process: -process.cpus)
+    return largest_first[ranks - 1 : min(most, plan.max_devices or most) : ranks]
 
 
-def _uses_cuda(choice: DeviceChoice) -> bool:
-    gpus = 0 if choice == "cpu" else int(ray.cluster_resources().get("GPU", 0))
-    # Ray counts an Apple GPU too, so ask a GPU node itself.
-    if gpus and ray.get(ray.remote(_has_cuda).options(num_gpus=1, num_cpus=0).remote()):
-        return True
-    if choice == "cuda":
-        found = "its GPUs have no CUDA that torch can use" if gpus else "it has no GPU"
-        raise InputError(f"--device cuda cannot run on this Ray cluster: {found}. Use --device cpu.")
-    return False
-
-
-def _has_cuda() -> bool:
-    return torch.cuda.is_available()
+def require_room(plan: Plan, nodes: list[Node], on_gpus: bool) -> None:
+    if not place_workers(plan, nodes, on_gpus):
+        kind, count = ("GPU", sum(n.gpus for n in nodes)) if on_gpus else ("CPU", sum(n.cpus for n in nodes))
+        advice = f"Use --workers {count} or fewer, or add a node." if count else "Add a node."
+        raise InputError(f"Each trial needs {plan.workers or 1} × {kind}, and the Ray cluster has {count}. {advice}")
 
 
 def local_device(choice: DeviceChoice) -> torch.device:
-    if choice == "cuda" and not _has_cuda():
+    if choice == "cuda" and not torch.cuda.is_available():
         raise InputError("--device cuda cannot run here: torch finds no CUDA device. Use --device cpu.")
-    return torch.device("cuda" if choice != "cpu" and _has_cuda() else "cpu")
+    return torch.device("cuda" if choice != "cpu" and torch.cuda.is_available() else "cpu")

@@ -1,15 +1,14 @@
 """A sweep's trial as an ordinary Ray Tune trainable."""
 
 import math
-from pathlib import Path
 from typing import Any
 
 from ray import tune
 
 from medsweep.plan import Plan
 from medsweep.search.configs import make_config
-from medsweep.storage.folder import Folder
-from medsweep.storage.tensors import checkpoint_steps, load_checkpoint, save_checkpoint
+from medsweep.storage.checkpoints import latest_checkpoint, save_checkpoint
+from medsweep.storage.layout import open_folder
 from medsweep.workers.packs import lone_pack
 from medsweep.workers.placement import local_device
 
@@ -43,12 +42,11 @@ def trainable_for(plan: Plan) -> type[tune.Trainable]:
             return {**last_losses, **metrics, "step": self._steps, "done": self._steps >= plan.budget.steps}
 
         def save_checkpoint(self, checkpoint_dir: str) -> None:
-            save_checkpoint(Folder(Path(checkpoint_dir)), _KEY, self._steps, self._pack.state(_KEY))
+            save_checkpoint(open_folder(checkpoint_dir), _KEY, self._steps, self._pack.state(_KEY))
 
         def load_checkpoint(self, checkpoint: Any) -> None:
-            folder = Folder(Path(checkpoint))
-            (self._steps,) = checkpoint_steps(folder, _KEY)
+            self._steps, state = latest_checkpoint(open_folder(checkpoint), _KEY, math.inf)
             self._pack.remove(_KEY)
-            self._pack.add(_KEY, self._config, plan.seed, load_checkpoint(folder, _KEY, self._steps))
+            self._pack.add(_KEY, self._config, plan.seed, state)
 
     return SweepTrial

@@ -5,14 +5,14 @@ import pytest
 from medsweep.errors import SweepError
 from medsweep.journal.facts import Created, Drawn, Reported
 from medsweep.journal.writer import Journal
-from medsweep.storage.folder import Folder
+from medsweep.storage.layout import open_folder
 from medsweep_datasets import InputError
 
 CREATED = Created("id", "s", "script", {"objective": "error", "source": ""}, "min", [], "data", "model")
 
 
 def test_a_replaced_driver_is_refused_and_the_other_loses_nothing(tmp_path):
-    old, new = Journal(Folder(tmp_path), CREATED), Journal(Folder(tmp_path), CREATED)
+    old, new = Journal(open_folder(tmp_path), CREATED), Journal(open_folder(tmp_path), CREATED)
     new.append(Drawn("new", {}, 0))
     new.append(Reported("new", 3, "pruned", metrics={"error": 0.5}))
     new.close()
@@ -20,11 +20,11 @@ def test_a_replaced_driver_is_refused_and_the_other_loses_nothing(tmp_path):
     with pytest.raises(SweepError, match="Another driver has taken over"):
         old.close()
 
-    trials = Journal(Folder(tmp_path), CREATED).state.trials
+    trials = Journal(open_folder(tmp_path), CREATED).state.trials
     assert {name: (trial.state, trial.score) for name, trial in trials.items()} == {"new": ("pruned", 0.5)}
 
 
 def test_a_later_format_is_refused(tmp_path):
-    Folder(tmp_path).write("journal/00000000.json", json.dumps({"format_version": 99, "facts": []}).encode())
+    open_folder(tmp_path).write("journal/00000000.json", json.dumps({"format_version": 99, "facts": []}).encode())
     with pytest.raises(InputError, match="Upgrade medsweep"):
-        Journal(Folder(tmp_path), CREATED)
+        Journal(open_folder(tmp_path), CREATED)

@@ -11,8 +11,8 @@ from ray import tune
 from torch import distributed
 
 from medsweep import Budget, Sweep
-from medsweep.storage.folder import Folder
-from medsweep.storage.tensors import load_checkpoint
+from medsweep.storage.checkpoints import latest_checkpoint
+from medsweep.storage.layout import open_folder
 from medsweep_models import Replicas, dgpvae, sdtnet
 from tests import tiny
 from tests.records import wait_for
@@ -84,7 +84,9 @@ def test_sdtnet_keeps_its_ranks_equal_and_a_dead_one_changes_nothing(run_sweep, 
         assert curves(home, name, "apart") == [[(step, 0) for step in (1, 2, 3, 4)]]
     assert (tmp_path / "died").exists()
     assert_nothing_is_left()
-    broken, unbroken = (load_checkpoint(Folder(home.sweep_folder(n)), "t0000", 4) for n in ("broken", "unbroken"))
+    broken, unbroken = (
+        latest_checkpoint(open_folder(home.sweep_folder(n)), "t0000", 4)[1] for n in ("broken", "unbroken")
+    )
     assert {name.split(".")[0] for name in broken} >= {"model", "discriminator", "average"}
     torch.testing.assert_close(broken, unbroken, rtol=0, atol=0)
 

@@ -1,23 +1,28 @@
 """The driver's side of a Ray Train group."""
 
 import os
+import tempfile
 import threading
-import uuid
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import ray
+from pyarrow.fs import FSSpecHandler, PyFileSystem
 from ray import cloudpickle
 from ray.exceptions import RayActorError
 from ray.train import LoggingConfig, RunConfig, ScalingConfig
 from ray.train.torch import TorchTrainer
 
 from medsweep import settings
+from medsweep.errors import StorageError
+from medsweep.storage.folder import Folder
+from medsweep.storage.s3 import S3Folder, s3_filesystem
 from medsweep.workers.actor import Workbench
-from medsweep.workers.handle import WORKER_ENVIRONMENT, WorkerDied
-from medsweep.workers.placement import Placement
+from medsweep.workers.handle import NAMESPACE, WORKER_ENVIRONMENT, WorkerDied
 from medsweep.workers.train.mailbox import Mailbox
 from medsweep.workers.train.ranks import run_rank
-from medsweep.workers.train.rendezvous import FileRendezvous
+from medsweep.workers.train.rendezvous import Rendezvous
 
 _TRAIN_SETTINGS = {
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",  # how soon `fit()` notices its end
@@ -29,31 +34,18 @@ _TRAIN_SETTINGS = {
 
 
 class GroupHandle:
-    def __init__(self, bench: Workbench, placement: Placement, ranks: int) -> None:
-        for name, value in _TRAIN_SETTINGS.items():
-            os.environ.setdefault(name, value)
-        mailbox: Any = ray.remote(Mailbox).options(num_cpus=0).remote()
-        self._mailbox = mailbox
+    def __init__(self, name: str, bench: Workbench, ranks: int) -> None:
+        for variable, value in _TRAIN_SETTINGS.items():
+            os.environ.setdefault(variable, value)
+        self._name, self._bench, self._ranks = name, bench, ranks
+        self._resources = {"CPU": float(bench.placement.cpus), "GPU": float(bench.placement.gpus)}
+        here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
+        options: dict[str, Any] = {"name": name, "namespace": NAMESPACE, "num_cpus": 0, "label_selector": here}
+        self._mailbox: Any = ray.remote(Mailbox).options(**options).remote()
         self._failure: str | None = None
-        self._runs, self._name = bench.sweep / "ray-train", uuid.uuid4().hex
-        backend, meeting = "nccl" if placement.gpus else "gloo", self._runs.path / self._name / "rendezvous"
-        trainer = TorchTrainer(
-            lambda: run_rank(bench, placement.threads, mailbox),
-            torch_config=None if settings.ray_address() else FileRendezvous(backend, file=meeting),
-            scaling_config=ScalingConfig(
-                num_workers=ranks,
-                use_gpu=bool(placement.gpus),
-                resources_per_worker={"CPU": placement.cpus, "GPU": placement.gpus},
-            ),
-            run_config=RunConfig(
-                self._name,
-                str(self._runs),
-                worker_runtime_env={"env_vars": WORKER_ENVIRONMENT},
-                logging_config=LoggingConfig("ERROR"),
-            ),
-        )
+        self._stopped = threading.Event()
         # On the main thread, `fit()` would block the driver and take over Ctrl-C.
-        self._thread = threading.Thread(target=self._fit, args=[trainer], name="ray-train", daemon=True)
+        self._thread = threading.Thread(target=self._run, name="ray-train", daemon=True)
         self._thread.start()
 
     def call(self, method: str, *arguments: Any) -> Any:
@@ -70,16 +62,49 @@ class GroupHandle:
 
     def stop(self) -> None:
         """Rank 0 then returns. Killing the ranks themselves can leave their devices reserved."""
+        self._stopped.set()
         ray.kill(self._mailbox)
 
     def wait_until_stopped(self, seconds: float) -> None:
         self._thread.join(seconds)
 
-    def _fit(self, trainer: TorchTrainer) -> None:
+    def _run(self) -> None:
+        runs = self._bench.sweep / "ray-train"
         try:
-            trainer.fit()
+            if self._has_room():
+                runs.write(f"{self._name}/started", b"")  # waits out an outage, which Ray Train would not
+                with tempfile.TemporaryDirectory() as scratch:
+                    self._trainer(runs, None if settings.ray_address() else Path(scratch, "meeting")).fit()
         except Exception as error:
             self._failure = str(error)
-        if ray.is_initialized():
+        if not self._stopped.is_set():
             self.stop()
-        self._runs.delete(self._name)
+        with suppress(StorageError):
+            runs.delete(self._name)
+
+    def _has_room(self) -> bool:
+        """Waits for it, which also asks the autoscaler. A `fit()` that waits cannot be called off."""
+        bundle = {kind: amount for kind, amount in self._resources.items() if amount}
+        request = ray.util.placement_group([bundle] * self._ranks)
+        while not self._stopped.is_set() and not request.wait(1):
+            pass
+        ray.util.remove_placement_group(request)
+        return not self._stopped.is_set()
+
+    def _trainer(self, runs: Folder, meeting: Path | None) -> TorchTrainer:
+        bench, mailbox = self._bench, self._mailbox
+        return TorchTrainer(
+            lambda: run_rank(bench, mailbox),
+            torch_config=Rendezvous(file=meeting),
+            scaling_config=ScalingConfig(
+                num_workers=self._ranks, use_gpu=bool(bench.placement.gpus), resources_per_worker=self._resources
+            ),
+            # Ray Train insists on a folder that all ranks see, though our checkpoints never go there.
+            run_config=RunConfig(
+                self._name,
+                runs.location.removeprefix("s3://"),
+                PyFileSystem(FSSpecHandler(s3_filesystem())) if isinstance(runs, S3Folder) else None,
+                worker_runtime_env={"env_vars": WORKER_ENVIRONMENT},
+                logging_config=LoggingConfig("ERROR"),
+            ),
+        )

@@ -1,12 +1,9 @@
 """What Ray Train runs on each device of a group."""
 
 import traceback
-from dataclasses import replace
 from typing import Any
 
 import ray
-import ray.train.torch
-import torch
 from ray import cloudpickle
 from ray.exceptions import RayActorError
 from torch import distributed
@@ -15,17 +12,17 @@ from medsweep.workers.actor import Workbench, Worker, is_for_the_user
 from medsweep.workers.train.mirrored import MirroredPack, OutOfStep
 
 
-def run_rank(bench: Workbench, threads: int, mailbox: Any) -> None:
-    torch.set_num_threads(threads)
-    device = ray.train.torch.get_device() if bench.device.type == "cuda" else bench.device
-    bench = replace(bench, recipe=replace(bench.recipe, packing=None), device=device)
-    if distributed.get_world_size() == 1:
-        _serve(Worker(bench, threads), mailbox)
+def run_rank(bench: Workbench, mailbox: Any) -> None:
+    """Ray Train has made this rank's GPU the current one."""
+    bench = bench.without_pack()
+    if not distributed.is_initialized():
+        _serve(Worker(bench), mailbox)
         return
-    pack = MirroredPack(bench.recipe, bench.data, device)
+    pack = MirroredPack(bench.recipe, bench.data, bench.device)
+    worker = Worker(bench, lambda: pack)
     try:
         if distributed.get_rank() == 0:
-            _serve(Worker(bench, threads, pack), mailbox)
+            _serve(worker, mailbox)
             pack.dismiss_followers()
         else:
             pack.follow()

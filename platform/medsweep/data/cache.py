@@ -1,0 +1,43 @@
+"""A node's copies of remote shards, by hash. Processes that want the same one at once download it once."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import FileLock
+
+from medsweep import settings
+
+
+def cached(sha256: str, download: Callable[[], bytes]) -> bytes:
+    """What `download` gives is kept only if it has that hash, and there is room."""
+    folder = settings.cache() / "shards"
+    path = folder / f"{sha256}.shard"
+    with FileLock(path.with_suffix(".lock")):  # the system frees it if its holder is killed
+        with suppress(FileNotFoundError):
+            if _has_hash(content := path.read_bytes(), sha256):
+                os.utime(path)
+                return content
+        content = download()
+        if _has_hash(content, sha256) and len(content) <= settings.cache_bytes():
+            with FileLock(folder / "room.lock"):
+                _keep(content, path)
+        return content
+
+
+def _has_hash(content: bytes, sha256: str) -> bool:
+    return hashlib.sha256(content).hexdigest() == sha256
+
+
+def _keep(content: bytes, path: Path) -> None:
+    others = sorted((file for file in path.parent.glob("*.shard") if file != path), key=lambda f: -f.stat().st_mtime)
+    total = len(content)
+    for file in others:  # the least recently used go
+        if (total := total + file.stat().st_size) > settings.cache_bytes():
+            file.unlink()
+    try:
+        path.write_bytes(content)  # a half-written file fails its hash
+    except OSError:  # a full disk costs another download, and not the sweep
+        path.unlink(missing_ok=True)

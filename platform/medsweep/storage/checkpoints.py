@@ -1,0 +1,42 @@
+"""A trial can lose any one checkpoint: a running one keeps the one before, and a completed one a second copy."""
+
+from collections.abc import Iterable
+
+from medsweep.display.console import say
+from medsweep.journal.state import TrialRecord
+from medsweep.storage.folder import Folder
+from medsweep.storage.tensors import LOST, read_tensors, to_bytes
+from medsweep_models.protocols.trial import State
+
+
+def save_checkpoint(sweep: Folder, trial: str, step: int, state: State, is_last: bool = False) -> None:
+    content = to_bytes(state)
+    for name in [f"{step}.safetensors", f"{step}.copy.safetensors"][: 1 + is_last]:
+        sweep.write(f"checkpoints/{trial}/{name}", content)
+
+
+def latest_checkpoint(sweep: Folder, trial: str, up_to: float) -> tuple[int, State | None]:
+    """The step and state of the latest sound checkpoint, or (0, None)."""
+    for step, name in reversed(_checkpoints(sweep, trial) if up_to else []):
+        if step <= up_to:
+            try:
+                return step, read_tensors(sweep, name)[0]
+            except LOST:
+                say(f"{sweep}/{name} is damaged, so it is passed over.")
+    return 0, None
+
+
+def drop_spent_checkpoints(sweep: Folder, trials: Iterable[TrialRecord]) -> None:
+    """Keep only what the journal can still ask for. A worker may already have written a later one."""
+    for trial in trials:
+        if trial.state != "running" and not trial.checkpoint:
+            sweep.delete(f"checkpoints/{trial.id}")
+            continue
+        earlier = [name for step, name in _checkpoints(sweep, trial.id) if step < trial.checkpoint]
+        for name in earlier if trial.state == "completed" else earlier[:-1]:
+            sweep.delete(name)
+
+
+def _checkpoints(sweep: Folder, trial: str) -> list[tuple[int, str]]:
+    folder = f"checkpoints/{trial}"
+    return sorted((int(name.partition(".")[0]), f"{folder}/{name}") for name in sweep.names(folder))

@@ -1,0 +1,62 @@
+import errno
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from medsweep.storage.folder import Folder
+
+
+class DiskFolder(Folder):
+    def _may_pass(self, error: Exception) -> bool:
+        return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.ESTALE)
+
+    def _names(self, path: str) -> list[str]:
+        return [entry.name for entry in Path(path).iterdir()] if Path(path).is_dir() else []
+
+    def _sizes(self, path: str) -> dict[str, int]:
+        files = (file for file in Path(path).rglob("*") if file.is_file())
+        return {file.relative_to(path).as_posix(): file.stat().st_size for file in files}
+
+    def _size(self, path: str) -> int:
+        return Path(path).stat().st_size
+
+    def _exists(self, path: str) -> bool:
+        return Path(path).exists()
+
+    def _read(self, path: str) -> bytes:
+        return Path(path).read_bytes()
+
+    def _write(self, path: str, content: bytes) -> None:
+        with _staged(Path(path), content) as staged:
+            staged.replace(path)
+
+    def _create(self, path: str, content: bytes) -> bool:
+        with _staged(Path(path), content) as staged:
+            try:
+                os.link(staged, path)  # atomic, where checking and then writing is not
+            except FileExistsError:
+                return False
+        return True
+
+    def _delete(self, path: str) -> None:
+        if Path(path).is_dir():
+            shutil.rmtree(path)
+        else:
+            Path(path).unlink(missing_ok=True)
+
+
+@contextmanager
+def _staged(path: Path, content: bytes) -> Iterator[Path]:
+    staged = path.with_name(f".{uuid.uuid4().hex}")
+    staged.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with staged.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        yield staged
+    finally:
+        staged.unlink(missing_ok=True)

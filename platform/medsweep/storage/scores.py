@@ -1,0 +1,22 @@
+"""Per-patient scores, which stay in the sweep's storage."""
+
+from medsweep.storage.folder import Folder
+from medsweep.storage.tensors import LOST, read_tensors, to_bytes
+from medsweep_models import Score
+
+
+def save_score(sweep: Folder, key: str, split: str, score: Score) -> None:
+    about = {"metrics": {name: float(value) for name, value in score.metrics.items()}, "patients": list(score.patients)}
+    sweep.write(_name(key, split), to_bytes(score.per_patient, about))
+
+
+def load_score(sweep: Folder, key: str, split: str) -> Score | None:
+    try:
+        per_patient, about = read_tensors(sweep, _name(key, split))
+    except LOST:
+        return None
+    return Score(about["metrics"], about["patients"], per_patient)
+
+
+def _name(key: str, split: str) -> str:
+    return f"scores/{split}/{key}.safetensors"
