@@ -1,5 +1,6 @@
 import os
 import re
+import uuid
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,8 @@ from medsweep_datasets.cardiac.simulate import simulate as simulate_acdc
 from medsweep_datasets.icu import hirid
 from medsweep_datasets.icu.prepare import prepare
 from medsweep_datasets.icu.simulate import simulate
+from tests import servers
+from tests.drivers import drivers
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -22,11 +25,31 @@ torch.set_num_threads(1)  # as in a worker
 def _away_from_the_users_sweeps(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            is_setting = name.startswith(("MEDSWEEP_", "MLFLOW_TRACKING", "MLFLOW_EXPERIMENT", "RAY_ADDRESS"))
+            is_setting = name.startswith(("MEDSWEEP_", "MLFLOW_TRACKING", "MLFLOW_EXPERIMENT", "RAY_ADDRESS", "AWS_"))
             if is_setting and name != "MEDSWEEP_TEST_DATA":
                 patch.delenv(name)
         patch.setenv("MEDSWEEP_HOME", str(tmp_path_factory.mktemp("home")))
         yield
+
+
+@pytest.fixture(scope="session")
+def s3_server(tmp_path_factory):
+    with servers.s3(tmp_path_factory.mktemp("s3")) as server:
+        yield server
+
+
+@pytest.fixture
+def bucket(s3_server, monkeypatch):
+    """The URI of an empty prefix, with this process set up to reach it."""
+    for name, value in s3_server.environment.items():
+        monkeypatch.setenv(name, value)
+    return f"s3://{servers.BUCKET}/{uuid.uuid4().hex[:8]}"
+
+
+@pytest.fixture
+def redis_server(tmp_path_factory):
+    with servers.redis(tmp_path_factory.mktemp("redis")) as server:
+        yield server
 
 
 @pytest.fixture(scope="session")
@@ -80,3 +103,9 @@ def acdc_folder(acdc_raw, tmp_path_factory):
 @pytest.fixture(scope="session")
 def cardiac_data(acdc_folder):
     return Shards(acdc_folder)
+
+
+@pytest.fixture
+def start_driver(hirid_folder):
+    with drivers(hirid_folder) as start:
+        yield start

@@ -6,7 +6,7 @@ import socket
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from mlflow import MlflowClient
@@ -15,10 +15,17 @@ from mlflow import MlflowClient
 @dataclass
 class Home:
     path: Path
+    settings: dict = field(default_factory=dict)  # the variables that put its parts elsewhere
+
+    @property
+    def environment(self):
+        tools = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        own = {"MEDSWEEP_HOME": str(self.path), "DVC_SITE_CACHE_DIR": str(self.path / "dvc"), "PATH": tools}
+        return os.environ | own | self.settings
 
     @property
     def tracking_uri(self):
-        return f"sqlite:///{self.path}/mlflow.db"
+        return self.environment.get("MLFLOW_TRACKING_URI", f"sqlite:///{self.path}/mlflow.db")
 
     @property
     def client(self):
@@ -29,7 +36,7 @@ class Home:
 
     def status(self, name):
         command = [sys.executable, "-m", "medsweep", "status", name, "--json"]
-        finished = subprocess.run(command, env=os.environ | {"MEDSWEEP_HOME": str(self.path)}, capture_output=True)
+        finished = subprocess.run(command, env=self.environment, capture_output=True)
         return json.loads(finished.stdout) if finished.returncode == 0 else None
 
     def runs(self, name):

@@ -18,9 +18,11 @@ from medsweep_models import Baseline, Inference, Objective, Recipe, Score
 @dataclass(frozen=True)
 class Config:
     rate: float = 0.001
-    fault: str = "none"  # "nan" or "raise", at step 2
+    fault: str = "none"  # "nan", "raise", "memory" or "die", at step 2
     step_seconds: float = 0.0
     dies_once_at: str = ""  # a file, made as the process dies
+    raises_unless: str = ""  # this file exists
+    step_log: str = ""  # a file that gets the seed, step and node of each step
 
 
 def first_rows(data, split):
@@ -48,6 +50,15 @@ class TinyTrial:
         time.sleep(self.config.step_seconds)
         if self.steps == 2 and self.config.fault == "raise":
             raise RuntimeError("planted fault")
+        if self.steps == 2 and self.config.fault == "memory":
+            torch.empty(2**60, dtype=torch.uint8)
+        if self.steps == 2 and self.config.fault == "die":
+            os._exit(1)
+        if self.steps == 5 and self.config.raises_unless and not Path(self.config.raises_unless).exists():
+            raise RuntimeError("planted fault")
+        if self.config.step_log:
+            with Path(self.config.step_log).open("a") as log:
+                print(self.seed, self.steps, os.environ.get("TEST_NODE", "private"), file=log)
         if self.steps == 5 and self.config.dies_once_at and not Path(self.config.dies_once_at).exists():
             Path(self.config.dies_once_at).touch()
             os._exit(1)
@@ -98,4 +109,4 @@ SWEEP = Sweep(
 UNREGISTERED_SWEEP = replace(SWEEP, recipe=replace(RECIPE, inference=None))
 
 if __name__ == "__main__":
-    SWEEP.main()
+    (UNREGISTERED_SWEEP if os.environ.get("TEST_UNREGISTERED") else SWEEP).main()

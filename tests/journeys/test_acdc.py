@@ -1,10 +1,8 @@
 """SDTNet as a user meets it: raw files, `dvc repro`, a sweep under Ray Train, and the segmenter in other hands."""
 
 import json
-import os
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -30,11 +28,7 @@ SETTINGS = "base_width=4 transformer_width=2 batch_size=2 peak_rate=0.02 label_f
 def journey(tmp_path_factory, acdc_raw):
     clone, home = copy_tree(tmp_path_factory.mktemp("clone")), Home(tmp_path_factory.mktemp("home"))
     shutil.copytree(acdc_raw, clone / "raw/acdc")
-    environment = os.environ | {
-        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-        "MEDSWEEP_HOME": str(home.path),
-        "DVC_SITE_CACHE_DIR": str(tmp_path_factory.mktemp("dvc")),
-    }
+    environment = home.environment
 
     def run(*command):
         return subprocess.check_output(command, cwd=clone, env=environment, text=True)

@@ -1,10 +1,8 @@
 """The main job as a user does it: raw files, `dvc repro`, `ray job submit`, and the model in other hands."""
 
 import json
-import os
 import re
 import subprocess
-import sys
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -22,8 +20,8 @@ from medsweep_datasets import Shards
 from medsweep_datasets.icu.hirid import GRID
 from medsweep_datasets.icu.stays import load_stays
 from medsweep_models.dgpvae import Config, Encoder
-from tests.journeys.ray_head import ray_head
 from tests.journeys.tree import copy_tree
+from tests.ray_cluster import ray_cluster
 from tests.records import Home
 from tests.standalone import run_standalone
 
@@ -57,11 +55,7 @@ def journey(tmp_path_factory, hirid_raw):
     """Version 1 comes from the literal command, and version 2 from an uploaded tree whose encoder is edited."""
     clone, home = tmp_path_factory.mktemp("clone"), Home(tmp_path_factory.mktemp("home"))
     raw = clone_with_planted_ids(clone, hirid_raw)
-    environment = os.environ | {
-        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-        "MEDSWEEP_HOME": str(home.path),
-        "DVC_SITE_CACHE_DIR": str(tmp_path_factory.mktemp("dvc")),
-    }
+    environment = home.environment
     logs = []
 
     def run(*command, environment=environment):
@@ -73,12 +67,13 @@ def journey(tmp_path_factory, hirid_raw):
     run("git", "init")
     run("dvc", "repro", "hirid")
     # A GPU that Ray counts and torch cannot use, as on a Mac.
-    with ray_head(clone, environment, "--num-gpus=1", "--num-cpus=1") as (client, ray_files):
+    with ray_cluster(clone, environment, "--num-gpus=1", "--num-cpus=1") as cluster:
+        client = cluster.client
         literal = run("ray", "job", "submit", "--", *SWEEP, environment=client)
         replace_text(clone / "models/medsweep_models/dgpvae/model.py", "layer(hidden).relu()", "layer(hidden).tanh()")
         submit = ["ray", "job", "submit", "--runtime-env", "infra/runtime-env.yaml", "--", "env"]
         uploaded = run(*submit, "MEDSWEEP_COMMIT=abc123", f"MEDSWEEP_DVC_REPO={clone}", *SWEEP, environment=client)
-        session = ray_files / "session_latest"
+        session = cluster.session
         upload = [path for path in (session / "runtime_resources/working_dir_files").glob("*/**/*") if path.is_file()]
         logs += [path.read_bytes() for path in (session / "logs").rglob("*") if path.is_file()]
 

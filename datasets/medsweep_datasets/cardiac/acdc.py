@@ -54,7 +54,7 @@ class PatientFiles:
 
     def read(self) -> Study:
         cine = self._scan(("cine", 0), dimensions=4)
-        numbers = self.required_info().ed_and_es(cine and cine.voxels.shape[3])
+        numbers = self.required_info().ed_and_es(cine.voxels.shape[3] if cine else None)
         images = [self._frame("image", number, cine) for number in numbers]
         masks = [self._frame("mask", number, None) for number in numbers]
         for scan in (images[1], *masks, *([cine] if cine else [])):

@@ -22,7 +22,8 @@ from medsweep_models.sdtnet.networks.modality import ModalityEncoder
 from medsweep_models.sdtnet.networks.segmentor import Segmentor
 from medsweep_models.sdtnet.networks.transformer import Transformer
 
-Batch = Terms = dict[str, Tensor]
+Batch = dict[str, Tensor]
+Terms = dict[str, Tensor]
 Critic = Callable[[Tensor], Tensor]  # the discriminator, which is no part of the model and has its own optimiser
 
 

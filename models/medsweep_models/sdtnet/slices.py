@@ -43,9 +43,10 @@ class TrainingSlices:
             masks.append(patient.masks[:, varied].reshape(-1, SIZE, SIZE))
             labelled_rows.append(rows[patient.ed_es].ravel())
             self._masks_of_first.append(self._masks_of_first[-1] + len(masks[-1]))
+            ed, es = patient.ed_es.tolist()
             own = [
-                (row, half.direction * rows.shape[1], half.frames, patient.group.item())
-                for half in contractions(*patient.ed_es.tolist(), frames=len(frames))
+                (row, half.direction * len(rows[0]), half.frames, patient.group.item())
+                for half in contractions(ed, es, len(frames))
                 for row in rows[half.first].tolist()
             ]
             tracks += own

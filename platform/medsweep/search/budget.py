@@ -51,6 +51,6 @@ class Budget:
 
     def overridden(self, trials: int | None = None, steps: int | None = None, seeds: int | None = None) -> "Budget":
         """Another length moves the first rung in proportion, so that ASHA prunes as often."""
-        given = {"trials": trials, "steps": steps, "seeds": seeds}
+        given: dict[str, Any] = {"trials": trials, "steps": steps, "seeds": seeds}
         budget = replace(self, **{name: value for name, value in given.items() if value is not None})
         return replace(budget, first_rung=math.ceil(self.first_rung * budget.steps / self.steps))

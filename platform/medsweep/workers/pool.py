@@ -39,10 +39,8 @@ class Pool:
                     self._feed(seat, coordinator)
             if seats and all(seat.pending is None for seat in seats):
                 return  # a searcher with nothing more to suggest
-            turn = None
-            if seat := self._next_to_answer():
-                turn = self._collect(seat, coordinator)
-            on_turn(turn)
+            answering = self._next_to_answer()
+            on_turn(self._collect(answering, coordinator) if answering else None)
 
     def run(self, job: Callable[..., Result], *arguments: Any) -> Result:
         """`job(workbench, *arguments)` on a worker, and on another if that one dies."""

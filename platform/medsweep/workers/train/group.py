@@ -11,8 +11,9 @@ import ray
 from pyarrow.fs import FSSpecHandler, PyFileSystem
 from ray import cloudpickle
 from ray.exceptions import RayActorError
-from ray.train import LoggingConfig, RunConfig, ScalingConfig
+from ray.train import ScalingConfig
 from ray.train.torch import TorchTrainer
+from ray.train.v2.api.config import LoggingConfig, RunConfig
 
 from medsweep import settings
 from medsweep.errors import StorageError

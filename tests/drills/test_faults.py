@@ -1,0 +1,212 @@
+"""`make drills`: each fault must end in a finished sweep that has lost nothing."""
+
+import os
+import random
+import signal
+import subprocess
+import time
+from contextlib import ExitStack
+from types import SimpleNamespace
+
+import psutil
+import pytest
+
+from tests import servers
+from tests.ray_cluster import ray_cluster
+from tests.records import Home, wait_for
+
+pytestmark = pytest.mark.drill
+
+OUTAGE_SECONDS = 60
+TRIALS = 16
+FLAGS = ["--trials", TRIALS, "--confirm", 1, "--set", "step_seconds=0.1"]
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """With an S3 server of its own, since drills stop it."""
+    new = tmp_path_factory.mktemp
+    with ExitStack() as stack:
+        s3, redis = stack.enter_context(servers.s3(new("s3"))), stack.enter_context(servers.redis(new("redis")))
+        mlflow = stack.enter_context(servers.mlflow(new("mlflow")))
+        settings = (
+            s3.environment | redis.environment | mlflow.environment | {"MEDSWEEP_STORAGE": "s3://medsweep/drills"}
+        )
+        home = Home(new("home"), settings)
+        cluster = stack.enter_context(ray_cluster(new("head"), home.environment, "--num-cpus=1"))
+        yield SimpleNamespace(**locals())
+
+
+@pytest.fixture
+def start(site, start_driver, request):
+    name = request.node.name.removeprefix("test_").replace("[", "-").rstrip("]")[:60]
+    return lambda *flags: start_driver(site.home, site.cluster.driver, name, *FLAGS, *flags)
+
+
+def test_a_worker_killed_a_node_added_and_a_node_removed(site, start):
+    driver = start("--trials", 40)
+    driver.train_on(15)
+    family = psutil.Process(site.cluster.head._process.pid).children(recursive=True)
+    (worker,) = (process for process in family if process.name().startswith("ray::Worker"))
+    worker.kill()
+    driver.train_on(15)
+    node = site.cluster.add_node("late", "--num-cpus=1")
+    driver.wait_until(lambda: sum(name == "late" for _, _, name in driver.steps) >= 10)
+    node.stop()
+    driver.finish()
+    driver.assert_nothing_lost(40)
+
+
+def test_the_head_killed_and_the_job_submitted_to_a_new_cluster(site, start_driver, tmp_path):
+    def cluster_on_an_empty_disk(name):
+        (tmp_path / name).mkdir()
+        return ray_cluster(tmp_path / name, Home(tmp_path / name, site.settings).environment, "--num-cpus=2")
+
+    with cluster_on_an_empty_disk("first") as cluster:
+        driver = start_driver(site.home, cluster.driver, "head", *FLAGS)
+        driver.train_on(50)
+        driver.process.kill()  # a job's driver lives on the head
+    with cluster_on_an_empty_disk("second") as cluster:
+        driver = start_driver(site.home, cluster.driver, "head", *FLAGS)
+        assert "resumed with" in driver.finish()
+    driver.assert_nothing_lost(TRIALS)
+
+
+def test_mlflow_down_at_the_start_in_mid_sweep_and_at_registration(site, start):
+    site.mlflow.stop()
+    driver = start("--trials", 60)
+    driver.train_on(30)
+    site.mlflow.start()
+    driver.wait_until(lambda: site.home.status(driver.name)["parent_run_id"])
+    site.mlflow.stop()
+    assert f"medsweep sync {driver.name}" in driver.finish()  # so training never waited for it
+    site.mlflow.start()
+    subprocess.run(["medsweep", "sync", driver.name], env=site.home.environment, check=True)
+    driver.assert_nothing_lost(60, faults=0)
+
+
+def test_s3_and_redis_down_for_a_minute(site, start):
+    driver = start()
+    driver.train_on(20)
+    site.redis.stop()
+    driver.train_on(20)
+    assert site.home.status(driver.name)["state"] == "running"
+    site.s3.stop()
+    time.sleep(OUTAGE_SECONDS)
+    site.redis.start()
+    site.s3.start()
+    assert "Waiting for up to" in driver.finish()
+    driver.assert_nothing_lost(TRIALS, faults=0)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to mount a small disk")
+def test_a_full_disk(site, start_driver, tmp_path):
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m", "none", tmp_path], check=True)
+    try:
+        home = Home(site.home.path, site.settings | {"MEDSWEEP_STORAGE": str(tmp_path)})
+        driver = start_driver(home, site.cluster.driver | home.settings, "full", *FLAGS)
+        driver.train_on(20)
+
+        def fill():
+            subprocess.run(f"cat /dev/zero >> {tmp_path}/filler", shell=True, capture_output=True)
+            return "No space left on device" in driver.output
+
+        driver.wait_until(fill)
+        (tmp_path / "filler").unlink()
+        driver.finish()
+        driver.assert_nothing_lost(TRIALS, faults=0)
+    finally:
+        subprocess.run(["umount", "--lazy", tmp_path], check=True)
+
+
+def test_a_truncated_checkpoint(site, start_driver, tmp_path):
+    home = Home(site.home.path, site.settings | {"MEDSWEEP_STORAGE": str(tmp_path)})
+    arguments = (home, site.cluster.driver | home.settings, "cut", *FLAGS, "--set", "step_seconds=0.3", "--trials", 3)
+    driver = start_driver(*arguments)
+    driver.train_on(15)
+    driver.process.terminate()
+    driver.finish(status=1)
+    (tmp_path / "sweeps/cut/checkpoints/t0000/9.safetensors").write_bytes(b"cut")
+    driver = start_driver(*arguments)
+    driver.finish()
+    driver.assert_nothing_lost(3)
+    seed = driver.steps[0][0]
+    assert [driver.steps.count((seed, step, "head")) for step in "34"] == [1, 2]
+
+
+def test_a_driver_paused_past_its_lease_and_woken_after_another_took_over(start):
+    paused = start()
+    paused.train_on(30)
+    paused.process.send_signal(signal.SIGSTOP)
+    successor = start()
+    successor.wait_until(lambda: "Searching on" in successor.output)
+    successor.train_on(20)  # on the one core, which the paused driver's worker held
+    paused.process.send_signal(signal.SIGCONT)
+    assert "Another driver has taken over" in paused.finish(status=1)
+    successor.finish()
+    successor.assert_nothing_lost(TRIALS)
+
+
+@pytest.mark.parametrize("lease", ["shared", "unshared"])
+def test_two_drivers_started_at_once(site, start_driver, tmp_path, lease):
+    def environment(number):  # without Redis, only the journal keeps them apart
+        apart = {"MEDSWEEP_REDIS_URL": "", "MEDSWEEP_CACHE": str(tmp_path / str(number))}
+        return site.cluster.driver | (apart if lease == "unshared" else {})
+
+    both = [start_driver(site.home, environment(number), f"twice-{lease}", *FLAGS) for number in range(2)]
+    assert sorted(driver.process.wait(timeout=300) for driver in both) == [0, 1], [driver.output for driver in both]
+    both[0].assert_nothing_lost(TRIALS)
+
+
+def test_two_sweeps_started_at_once_on_a_new_sqlite_file(start_driver, tmp_path):
+    home = Home(tmp_path / "home")
+    both = [start_driver(home, home.environment, name, "--confirm", 1, "--max-devices", 1) for name in ("one", "other")]
+    for driver in both:
+        driver.finish()
+    for driver in both:
+        driver.assert_nothing_lost(12, faults=0)
+
+
+def test_kills_at_random_points_change_no_trial_verdict_or_winner(site, start_driver, tmp_path):
+    home = Home(tmp_path, site.mlflow.environment | {"MEDSWEEP_REDIS_URL": "", "MEDSWEEP_STORAGE": str(tmp_path)})
+    flags = [*FLAGS, "--search", "tpe", "--pack", 1, "--max-devices", 1]
+
+    def start(name):
+        return start_driver(home, site.cluster.driver | home.environment, name, *flags)
+
+    start("unbroken").finish()
+    for steps in random.Random(0).choices(range(10, 60), k=4):
+        (driver := start("killed")).train_on(steps)
+        driver.process.kill()
+        driver.process.wait()
+    (driver := start("killed")).finish()
+    driver.assert_nothing_lost(TRIALS, faults=4)
+
+    def outcome(name):
+        status = home.status(name)
+        trials = status["trials"] + status["confirmations"]
+        return [(t["id"], t["config"]["rate"], t["state"], t["step"], t["score"]) for t in trials], status["results"]
+
+    assert outcome("killed") == outcome("unbroken")
+
+
+@pytest.mark.parametrize("flags", [[], ["--workers", 1]], ids=["actors", "groups"])
+def test_an_autoscaler_gives_nodes_from_zero_and_gets_them_back(site, start_driver, tmp_path, flags):
+    def gpus_up():
+        code = "import ray; ray.init(logging_level=50); print(ray.cluster_resources().get('GPU', 0))"
+        return float(subprocess.check_output(["python", "-c", code], env=cluster.driver).split()[-1])
+
+    with ray_cluster(tmp_path, site.home.environment, "--num-cpus=0", autoscale=({"CPU": 1, "GPU": 1}, 2)) as cluster:
+        name = f"zero{len(flags)}"
+        if flags:
+            refusal = start_driver(site.home, cluster.driver, "never", "--workers", 3).finish(status=2)
+            assert "Each trial needs 3 × GPU, and the Ray cluster has 2" in refusal
+        # The first trial always completes, and ASHA stops the second, whose rate is worse.
+        slow = ["--trials", 2, "--confirm", 0, "--set", "step_seconds=3"]
+        driver = start_driver(site.home, cluster.driver, name, *slow, *flags)
+        driver.wait_until(lambda: gpus_up() == 2)
+        driver.wait_until(lambda: gpus_up() == 1)
+        assert site.home.status(name)["state"] == "running"
+        assert "on up to 2" in driver.finish()
+        driver.assert_nothing_lost(2, faults=0)
+        wait_for(lambda: gpus_up() == 0)

@@ -1,0 +1,88 @@
+"""Ray clusters of separate `ray start` processes, kept on loopback."""
+
+import json
+import os
+import tempfile
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from tests.servers import Server, free_port, listens
+
+
+class Node(Server):
+    def stop(self):
+        """Ray's processes leave the group, so each is killed by its id."""
+        with suppress(psutil.NoSuchProcess):
+            for process in psutil.Process(self._process.pid).children(recursive=True):
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+        super().stop()
+
+
+class Cluster:
+    def __init__(self, folder, environment, scratch, stack):
+        self._folder, self._scratch, self._stack = folder, scratch, stack
+        self.port, self.dashboard, self.session = free_port(), free_port(), scratch / "ray/session_latest"
+        (scratch / "ray_bootstrap_config.yaml").write_text("{}")  # see medsweep.workers.cluster
+        self._environment = environment | {
+            "HOME": str(scratch),
+            "RAY_TMPDIR": str(scratch),
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            "RAY_AUTH_TOKEN": os.urandom(16).hex(),
+        }
+        self.client = self._environment | {"RAY_API_SERVER_ADDRESS": f"http://127.0.0.1:{self.dashboard}"}
+        self.driver = self._environment | {"RAY_ADDRESS": f"127.0.0.1:{self.port}"}
+
+    def add_node(self, name, *flags, environment=None, prefix=()):
+        """With a cache of its own. The tiny recipe logs its name."""
+        own = {"TEST_NODE": name, "MEDSWEEP_CACHE": str(self._scratch / name), **(environment or {})}
+        agent, log = free_port(), self._scratch / f"{name}.log"
+        command = [*prefix, "ray", "start", "--block", f"--dashboard-agent-listen-port={agent}"]
+        command += ["--object-store-memory=100000000", *flags]
+        command += [] if "--head" in flags else [f"--address=127.0.0.1:{self.port}"]
+
+        def is_up():
+            return listens(agent) and "Ray runtime started" in log.read_text()
+
+        node = Node(command, log, is_up, env=self._environment | own | {"PYTHONUNBUFFERED": "1"}, cwd=self._folder)
+        node.agent, node.cache = agent, self._scratch / name
+        return self._stack.enter_context(node)
+
+    def logs(self):
+        return [path.read_bytes() for path in (self.session / "logs").rglob("*") if path.is_file()]
+
+
+@contextmanager
+def ray_cluster(folder, environment, *head_flags, autoscale=None):
+    """A head that runs in `folder`. `autoscale` gives the resources and the most nodes of Ray's own test provider."""
+    with tempfile.TemporaryDirectory(dir="/tmp") as scratch, ExitStack() as stack:  # short: it holds sockets
+        cluster = Cluster(folder, environment, Path(scratch), stack)
+        flags = ["--head", f"--port={cluster.port}", f"--dashboard-port={cluster.dashboard}", *head_flags]
+        own = {}
+        if autoscale:
+            own = _autoscaler(Path(scratch, "autoscaler.json"), *autoscale)
+            flags.append(f"--autoscaling-config={scratch}/autoscaler.json")
+        cluster.head = cluster.add_node("head", *flags, environment=own)
+        yield cluster
+
+
+def _autoscaler(config, resources, most):
+    from ray.autoscaler._private.fake_multi_node.node_provider import FAKE_HEAD_NODE_ID
+
+    provider = {"type": "fake_multinode", "use_node_id_as_ip": True, "launch_multiple": True}
+    provider |= {"disable_node_updaters": True, "disable_launch_config_check": True, "head_node_id": FAKE_HEAD_NODE_ID}
+    types = {
+        "head": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
+        "worker": {"resources": resources, "node_config": {}, "min_workers": 0, "max_workers": most},
+    }
+    settings = {"cluster_name": "test", "max_workers": most, "idle_timeout_minutes": 0.1, "provider": provider}
+    config.write_text(json.dumps({**settings, "available_node_types": types, "head_node_type": "head", "auth": {}}))
+    return {
+        "AUTOSCALER_UPDATE_INTERVAL_S": "1",
+        "RAY_FAKE_CLUSTER": "1",
+        "RAY_enable_autoscaler_v2": "1",
+        "RAY_CLOUD_INSTANCE_ID": FAKE_HEAD_NODE_ID,
+        "RAY_OVERRIDE_NODE_ID_FOR_TESTING": FAKE_HEAD_NODE_ID,
+    }
