@@ -36,7 +36,8 @@ class Driver:
     def wait_until(self, condition):
         def holds():
             is_running = self.process.poll() is None
-            assert (found := condition()) or is_running, self.output
+            found = condition()
+            assert found or is_running, self.output
             return found
 
         return wait_for(holds)

@@ -23,9 +23,8 @@ def print_heading(plan: "Plan", state: SweepState, sweep: Folder, is_new: bool) 
     say(f"  data     {manifest.name} ({manifest.digest[:8]}), {patients} patients in train / validation / test")
     say(f"  storage  {sweep}")
     say(f"  tracker  {settings.tracking_uri()}")
-    say(
-        f"  budget   {budget.trials} trial{'s' * (budget.trials > 1)}, scored at steps {', '.join(map(str, budget.rungs))}; {confirmation}"
-    )
+    trials, rungs = f"{budget.trials} trial{'s' * (budget.trials > 1)}", ", ".join(map(str, budget.rungs))
+    say(f"  budget   {trials}, scored at steps {rungs}; {confirmation}")
     if (plan.workers or 1) > 1 and not plan.recipe.check_workers:
         say(f"{plan.recipe.name} does not share its batch through `Replicas`, so its devices all do the same work.")
 

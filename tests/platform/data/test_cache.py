@@ -68,7 +68,8 @@ def test_the_least_recently_used_go_and_a_damaged_copy_is_fetched_again(home, mo
     for letter in "abacab":
         fetch(letter)
     assert downloads == [*"abcb"]
-    assert len(files := list(home.path.rglob("*.shard"))) == 2
+    files = list(home.path.rglob("*.shard"))
+    assert len(files) == 2
     for file in files:
         file.write_bytes(b"cut")
     fetch("b")

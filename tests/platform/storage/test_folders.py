@@ -1,12 +1,14 @@
 """What a folder must do, on a disk and in S3."""
 
+import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import boto3
 import pytest
 
-from medsweep.errors import StorageError
 from medsweep.storage.layout import open_folder
 
 
@@ -58,6 +60,8 @@ def test_a_listing_does_not_hide_another_writers_later_files(bucket):
     assert folder.read("journal/1") == b"second"
 
 
-def test_a_missing_bucket_is_not_taken_for_an_empty_one(bucket):
-    with pytest.raises(StorageError, match="no-such-bucket"):
-        open_folder("s3://no-such-bucket/sweeps").patient().names()
+def test_a_wrong_key_is_not_waited_out(bucket):
+    code = f"from medsweep.storage.layout import open_folder; open_folder({bucket!r}).patient().write('file', b'')"
+    wrong = os.environ | {"AWS_SECRET_ACCESS_KEY": "mistyped"}
+    finished = subprocess.run([sys.executable, "-c", code], env=wrong, capture_output=True, text=True, timeout=120)
+    assert f"StorageError: Cannot use {bucket}/file" in finished.stderr

@@ -1,0 +1,126 @@
+"""The overlays, as Kustomize renders them, against a real API server and a local Ray cluster."""
+
+import copy
+import gzip
+import re
+import subprocess
+from functools import cache
+from importlib.metadata import version
+
+import pytest
+import yaml
+
+from tests import servers
+from tests.ray_cluster import ray_cluster
+from tests.records import Home
+from tests.test_layout import ROOT
+
+OVERLAYS = sorted(folder.name for folder in (ROOT / "infra/overlays").iterdir())
+SCRIPTS = sorted(script.stem for script in (ROOT / "sweeps").glob("*.py"))
+
+
+@cache
+def rendered(overlay):
+    text = subprocess.check_output([servers.program("kubectl"), "kustomize", ROOT / "infra/overlays" / overlay])
+    return list(yaml.safe_load_all(text))
+
+
+def of_kind(overlay, kind):
+    return [resource for resource in rendered(overlay) if resource["kind"] == kind]
+
+
+def everything_under(key, tree):
+    if isinstance(tree, dict):
+        yield from [tree[key]] if key in tree else []
+    for branch in tree.values() if isinstance(tree, dict) else tree if isinstance(tree, list) else []:
+        yield from everything_under(key, branch)
+
+
+def pod_templates(overlay):
+    return [pod for key in ("template", "submitterPodTemplate") for pod in everything_under(key, rendered(overlay))]
+
+
+@pytest.fixture(scope="module")
+def validate(real_data, tmp_path_factory):
+    schemas = sorted(real_data("kuberay-v1.7.0").glob("*.yaml.gz"))
+    with servers.kubernetes(tmp_path_factory.mktemp("kubernetes")) as kubectl:
+        for schema in schemas:  # too large for `apply`
+            subprocess.run([*kubectl, "create", "-f", "-"], input=gzip.decompress(schema.read_bytes()), check=True)
+        for command in (
+            "wait --for=condition=Established crd/rayclusters.ray.io crd/rayjobs.ray.io",
+            "create namespace medsweep",
+            "label namespace medsweep pod-security.kubernetes.io/enforce=restricted",
+            "create serviceaccount default --namespace medsweep",
+        ):
+            subprocess.run([*kubectl, *command.split()], check=True)
+
+        def errors(resources):
+            command = [*kubectl, "create", "--dry-run=server", "--validate=strict", "-f", "-"]
+            return subprocess.run(command, input=yaml.safe_dump_all(resources), capture_output=True, text=True).stderr
+
+        yield errors
+
+
+@pytest.mark.parametrize("overlay", OVERLAYS)
+def test_an_overlay_passes_strict_validation_and_its_pods_the_restricted_standard(validate, overlay):
+    pods = [
+        {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": f"p{number}", "namespace": "medsweep"}, "spec": spec}
+        for number, spec in enumerate(copy.deepcopy(template["spec"]) for template in pod_templates(overlay))
+    ]
+    for pod in pods:  # as a StatefulSet adds its claim
+        pod["spec"].setdefault("volumes", []).append({"name": "data", "emptyDir": {}})
+    assert validate([*rendered(overlay), *pods]) == ""
+
+
+def test_a_misspelt_field_fails_validation(validate):
+    job = copy.deepcopy(of_kind("gpu", "RayJob")[0])
+    job["spec"]["rayClusterSpec"]["workerGroupSpecs"][0]["maxReplica"] = 1
+    assert 'unknown field "spec.rayClusterSpec.workerGroupSpecs[0].maxReplica"' in validate([job])
+
+
+@pytest.mark.parametrize("overlay", OVERLAYS)
+def test_what_no_schema_checks(overlay):
+    ((cluster,), jobs) = of_kind(overlay, "RayCluster"), of_kind(overlay, "RayJob")
+    spec = dict(cluster["spec"])
+    assert (spec["rayVersion"], spec["authOptions"]["mode"]) == (version("ray"), "token")
+    assert all(group["minReplicas"] <= group["maxReplicas"] for group in spec["workerGroupSpecs"])
+    del spec["gcsFaultToleranceOptions"]
+    assert all(job["spec"]["rayClusterSpec"] == spec and job["spec"]["backoffLimit"] for job in jobs)
+    assert sorted(job["metadata"]["name"].replace("-", "_") for job in jobs) == SCRIPTS
+
+    assert not of_kind(overlay, "Secret") + of_kind(overlay, "Ingress")
+    assert all("type" not in service["spec"] for service in of_kind(overlay, "Service"))
+    guarded = [policy["spec"]["podSelector"]["matchLabels"] for policy in of_kind(overlay, "NetworkPolicy")]
+    for pod in pod_templates(overlay):
+        assert pod["metadata"]["labels"] in guarded
+        for container in pod["spec"]["containers"]:
+            assert re.fullmatch(r".+:\d+\.\d+.*", container["image"])
+            assert {"cpu", "memory"} <= set(container["resources"]["limits"])
+            assert container["name"] == "submitter" or {"readinessProbe", "livenessProbe"} <= set(container)
+            assert all("valueFrom" in entry for entry in container.get("env", []) if "PASSWORD" in entry["name"])
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    """As the long-lived one is, with its GCS in Redis."""
+    with servers.redis(tmp_path_factory.mktemp("redis")) as redis:
+        home = Home(
+            tmp_path_factory.mktemp("home"), {"RAY_REDIS_ADDRESS": f"127.0.0.1:{redis.port}"} | redis.environment
+        )
+        with ray_cluster(ROOT, home.environment, "--num-cpus=1", f"--redis-password={servers.PASSWORD}") as cluster:
+            cluster.home = home
+            yield cluster
+
+
+@pytest.mark.parametrize("script", SCRIPTS)
+def test_a_jobs_entry_point_and_runtime_environment_run(cluster, script, acdc_folder, tmp_path):
+    jobs = [
+        job["spec"] for overlay in OVERLAYS for job in of_kind(overlay, "RayJob") if script in job["spec"]["entrypoint"]
+    ]
+    ((entrypoint, runtime_environment),) = {(job["entrypoint"], job["runtimeEnvYAML"]) for job in jobs}
+    (tmp_path / "env.yaml").write_text(runtime_environment)
+    flags = f"--name {script} --preset quick --steps 1 --trials 1 --confirm 0 --no-test "
+    flags += f"--data {acdc_folder} --set base_width=2" if "acdc" in script else "--data demo"
+    submit = f"ray job submit --runtime-env {tmp_path}/env.yaml -- {entrypoint}"
+    subprocess.run(["bash", "-c", submit], env=cluster.client | {"SWEEP_FLAGS": flags}, check=True)
+    assert cluster.home.status(script)["state"] == "finished"
