@@ -1,7 +1,8 @@
-"""Ray clusters of separate `ray start` processes, kept on loopback."""
+"""Ray clusters of separate processes, kept on loopback."""
 
 import json
 import os
+import sys
 import tempfile
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -9,6 +10,16 @@ from pathlib import Path
 import psutil
 
 from tests.servers import Server, free_port, listens
+
+_STORE_BYTES = 10**8
+# `ray start` joins only a cluster that listens beyond loopback. This is how Ray's own tests add a node.
+_JOIN = """
+import json, signal, sys
+from ray._private import node, parameter
+joined = node.Node(parameter.RayParams(**json.loads(sys.argv[1])), head=False)
+print("Ray runtime started")
+signal.pause()
+"""
 
 
 class Node(Server):
@@ -35,18 +46,28 @@ class Cluster:
         self.client = self._environment | {"RAY_API_SERVER_ADDRESS": f"http://127.0.0.1:{self.dashboard}"}
         self.driver = self._environment | {"RAY_ADDRESS": f"127.0.0.1:{self.port}"}
 
-    def add_node(self, name, *flags, environment=None, prefix=()):
+    def start_head(self, flags, environment):
+        agent = free_port()
+        command = ["ray", "start", "--head", "--block", f"--port={self.port}", f"--dashboard-port={self.dashboard}"]
+        command += [f"--dashboard-agent-listen-port={agent}", f"--object-store-memory={_STORE_BYTES}", *flags]
+        self.head = self._start("head", command, agent, environment)
+
+    def add_node(self, name, gpus=0, environment=None, prefix=()):
+        """With one core."""
+        agent = free_port()
+        settings = {"gcs_address": f"127.0.0.1:{self.port}", "dashboard_agent_listen_port": agent, "num_cpus": 1}
+        settings |= {"num_gpus": gpus, "object_store_memory": _STORE_BYTES, "min_worker_port": 0, "max_worker_port": 0}
+        return self._start(name, [*prefix, sys.executable, "-c", _JOIN, json.dumps(settings)], agent, environment or {})
+
+    def _start(self, name, command, agent, environment):
         """With a cache of its own. The tiny recipe logs its name."""
-        own = {"TEST_NODE": name, "MEDSWEEP_CACHE": str(self._scratch / name), **(environment or {})}
-        agent, log = free_port(), self._scratch / f"{name}.log"
-        command = [*prefix, "ray", "start", "--block", f"--dashboard-agent-listen-port={agent}"]
-        command += ["--object-store-memory=100000000", *flags]
-        command += [] if "--head" in flags else [f"--address=127.0.0.1:{self.port}"]
+        own = {"TEST_NODE": name, "MEDSWEEP_CACHE": str(self._scratch / name), "PYTHONUNBUFFERED": "1"}
+        log = self._scratch / f"{name}.log"
 
         def is_up():
             return listens(agent) and "Ray runtime started" in log.read_text()
 
-        node = Node(command, log, is_up, env=self._environment | own | {"PYTHONUNBUFFERED": "1"}, cwd=self._folder)
+        node = Node(command, log, is_up, env=self._environment | own | environment, cwd=self._folder)
         node.agent, node.cache = agent, self._scratch / name
         return self._stack.enter_context(node)
 
@@ -59,12 +80,12 @@ def ray_cluster(folder, environment, *head_flags, autoscale=None):
     """A head that runs in `folder`. `autoscale` gives the resources and the most nodes of Ray's own test provider."""
     with tempfile.TemporaryDirectory(dir="/tmp") as scratch, ExitStack() as stack:  # short: it holds sockets
         cluster = Cluster(folder, environment, Path(scratch), stack)
-        flags = ["--head", f"--port={cluster.port}", f"--dashboard-port={cluster.dashboard}", *head_flags]
+        flags = list(head_flags)
         own = {}
         if autoscale:
             own = _autoscaler(Path(scratch, "autoscaler.json"), *autoscale)
             flags.append(f"--autoscaling-config={scratch}/autoscaler.json")
-        cluster.head = cluster.add_node("head", *flags, environment=own)
+        cluster.start_head(flags, own)
         yield cluster
 
 

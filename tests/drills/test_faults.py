@@ -50,7 +50,7 @@ def test_a_worker_killed_a_node_added_and_a_node_removed(site, start):
     (worker,) = (process for process in family if process.name().startswith("ray::Worker"))
     worker.kill()
     driver.train_on(15)
-    node = site.cluster.add_node("late", "--num-cpus=1")
+    node = site.cluster.add_node("late")
     driver.wait_until(lambda: sum(name == "late" for _, _, name in driver.steps) >= 10)
     node.stop()
     driver.finish()

@@ -12,7 +12,7 @@ import yaml
 
 from tests import servers
 from tests.ray_cluster import ray_cluster
-from tests.records import Home
+from tests.records import Home, wait_for
 from tests.test_layout import ROOT
 
 OVERLAYS = sorted(folder.name for folder in (ROOT / "infra/overlays").iterdir())
@@ -46,8 +46,8 @@ def validate(real_data, tmp_path_factory):
     with servers.kubernetes(tmp_path_factory.mktemp("kubernetes")) as kubectl:
         for schema in schemas:  # too large for `apply`
             subprocess.run([*kubectl, "create", "-f", "-"], input=gzip.decompress(schema.read_bytes()), check=True)
+        wait_for(lambda: subprocess.run([*kubectl, "get", "rayclusters,rayjobs"], capture_output=True).returncode == 0)
         for command in (
-            "wait --for=condition=Established crd/rayclusters.ray.io crd/rayjobs.ray.io",
             "create namespace medsweep",
             "label namespace medsweep pod-security.kubernetes.io/enforce=restricted",
             "create serviceaccount default --namespace medsweep",

@@ -38,7 +38,7 @@ def site(tmp_path_factory, s3_server):
         cluster = stack.enter_context(ray_cluster(new("head"), home.environment, "--num-cpus=1"))
         relays = {name: stack.enter_context(Relay(s3["AWS_ENDPOINT_URL"])) for name in ("a", "b")}
         for name, relay in relays.items():
-            cluster.add_node(name, "--num-cpus=1", "--num-gpus=1", environment=relay.environment)
+            cluster.add_node(name, gpus=1, environment=relay.environment)
         yield SimpleNamespace(home=home, cluster=cluster, relays=relays)
 
 
@@ -142,7 +142,7 @@ def test_the_probes_of_the_manifests_need_no_token(site):
 def test_storage_that_one_node_cannot_see_is_refused_and_the_doctor_says_where(site, start_driver, tmp_path):
     hide = ["unshare", "--mount", "sh", "-c", f'mount -t tmpfs none {tmp_path} && exec "$@"', "sh"]
     broken = {"MEDSWEEP_REDIS_URL": site.home.settings["MEDSWEEP_REDIS_URL"].replace(servers.PASSWORD, "mistyped-one")}
-    blind = site.cluster.add_node("blind", "--num-cpus=1", "--num-gpus=1", prefix=hide, environment=broken)
+    blind = site.cluster.add_node("blind", gpus=1, prefix=hide, environment=broken)
     environment = site.cluster.driver | {"MEDSWEEP_STORAGE": str(tmp_path)}
     try:
         assert "cannot see the storage" in start_driver(site.home, environment, "blind").finish(status=2)

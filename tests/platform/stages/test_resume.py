@@ -34,7 +34,7 @@ def test_ctrl_c_then_sigkill_then_the_same_command(home, hirid_folder):
         def is_over(process):
             return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
 
-        wait_for(lambda: all(map(is_over, processes)), seconds=60)
+        wait_for(lambda: all(map(is_over, processes)), seconds=120)
 
     driver, ray_processes = start_and_wait_for(ended_trials=1)
     os.killpg(driver.pid, signal.SIGINT)  # as a terminal does
@@ -49,7 +49,6 @@ def test_ctrl_c_then_sigkill_then_the_same_command(home, hirid_folder):
     driver.kill()
     driver.wait()
     assert home.status("s")["state"] == "interrupted"
-    assert_all_end(ray_processes)
     driver.stdout.close()
 
     subprocess.run(command, check=True)
@@ -62,4 +61,5 @@ def test_ctrl_c_then_sigkill_then_the_same_command(home, hirid_folder):
     for trial in status["trials"]:
         assert [step for step, _ in home.history(trial["run_id"], "loss")] == list(range(1, trial["step"] + 1))
     assert len(home.client.search_model_versions()) == 1
+    assert_all_end(ray_processes)  # Ray's two agents take a minute to notice
     assert unroutable_packets() == packets
