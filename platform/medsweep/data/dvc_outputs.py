@@ -11,6 +11,7 @@ from medsweep_datasets.shards.manifest import MANIFEST_FILE
 
 OUTPUTS = "data"
 PUSH_ADVICE = "Run `dvc push` where the data was prepared, and commit dvc.lock."
+_STAND_IN_REMOTE = "auto-generated-upstream"  # DVC's name for the local cache, in a repository with no remote
 
 
 def workspace_output(repository: str, name: str) -> Path | None:
@@ -38,8 +39,8 @@ def dvc_output(repository: str, name: str, revision: str | None) -> RemoteShards
 
 def remote_url(repository: str) -> str | None:
     with _opened(repository, None) as dvc:
-        config = dvc.repo.config
-        return config["remote"].get(config["core"].get("remote"), {}).get("url")
+        name = dvc.repo.config["core"].get("remote")
+        return None if name in (None, _STAND_IN_REMOTE) else dvc.repo.config["remote"][name]["url"]
 
 
 def _remote(dvc: Any) -> Any:

@@ -12,7 +12,7 @@ from medsweep.lease.base import Lease, Progress
 from medsweep_datasets import InputError
 
 LEASE_SECONDS = 15
-REDIS_ADVICE = "MEDSWEEP_REDIS_URL should read redis://:PASSWORD@HOST:PORT/DATABASE."
+REDIS_ADVICE = "MEDSWEEP_REDIS_URL should read redis://:***@HOST:PORT/DATABASE, with the password for the stars."
 
 
 def open_redis(url: str) -> Any:
