@@ -56,7 +56,7 @@ def refuse_cell(file: RawFile, cells: pd.Series, wrong: pd.Series | np.ndarray, 
 
 
 def _plain(heading: object) -> str:
-    return str(heading).strip().casefold()
+    return "_".join(str(heading).casefold().split())
 
 
 def _require_columns(file: RawFile, headings: Sequence[str], required: Sequence[str]) -> None:

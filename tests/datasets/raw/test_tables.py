@@ -66,3 +66,8 @@ def test_numbers_survive_any_separator(values, separator):
 def test_exported_text_is_no_formula():
     table = pd.DataFrame({"stay": ["=1+1", "plain"], "z": [-1.5, 2.0]})
     assert to_spreadsheet_csv(table) == "stay,z\n'=1+1,-1.5\nplain,2.0\n"
+
+
+def test_a_heading_may_be_written_as_words():
+    table = read_table(RawFile("table.csv", b"Discharge  Status\ndead\n"), text=["discharge_status"])
+    assert table["discharge_status"].tolist() == ["dead"]
