@@ -1,6 +1,7 @@
 """NIfTI files in, and results out on the same grid."""
 
 import gzip
+import io
 import math
 import zlib
 from dataclasses import dataclass
@@ -44,12 +45,16 @@ def read_scan(file: RawFile) -> Scan:
         if math.prod(image.shape) > MAX_VOXELS:
             raise ValueError(f"its shape is {image.shape}, and the limit is {MAX_VOXELS:,} voxels")
         voxels = image.get_fdata(dtype=np.float32)
+        # Unchecked, since nibabel would mend a size of 0 to 1 mm.
+        sizes = nibabel.Nifti1Header.from_fileobj(io.BytesIO(content), check=False)["pixdim"][1:4]
         unit, _ = image.header.get_xyzt_units()
     except _DAMAGE as error:
         cause = str(error).splitlines()[0]
         raise InputError(f"{file.path} is damaged or is not a NIfTI-1 file: {cause}.") from None
     if voxels.ndim not in (3, 4):
         raise InputError(f"{file.path} has {voxels.ndim} dimensions, and a volume has 3 and a cine 4.")
+    if not (np.isfinite(sizes) & (sizes != 0)).all():
+        raise InputError(f"{file.path} has no voxel size in its header: pixdim is {sizes.tolist()}.")
     # Never from the affine: ACDC's carries no spacing.
     spacing = np.array(image.header.get_zooms()[:3], np.float32) * np.float32(_MM_PER_UNIT.get(unit, 1))
     return Scan(file.path, voxels, spacing, image.header)

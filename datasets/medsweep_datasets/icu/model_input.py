@@ -37,5 +37,5 @@ def model_inputs(source: IcuSource, raw: Path, dropped: Counter[str]) -> Iterato
 def _read_own_table(file: RawFile, variables: list[str]) -> Iterator[RawStay]:
     table = read_table(file, text=["stay"], numbers=["minute", *variables])
     if (wrong := table["stay"] == "").any():
-        refuse_cell(file, table["stay"], wrong, "cannot name a stay")
+        refuse_cell(file, table["stay"], wrong, "cannot name a stay", is_id=True)
     return stays_of_table(file, table, table["stay"].to_numpy(), "minute", 1, variables)

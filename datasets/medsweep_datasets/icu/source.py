@@ -41,7 +41,7 @@ class IcuSource:
 
 def whole_number_ids(file: RawFile, cells: pd.Series) -> np.ndarray:
     if (wrong := ~((cells % 1 == 0) & (cells.abs() < 2**53))).any():
-        refuse_cell(file, cells, wrong, "is not a whole-number id")
+        refuse_cell(file, cells, wrong, "is not a whole-number id", is_id=True)
     return cells.to_numpy(np.int64)
 
 
@@ -49,7 +49,7 @@ def add_outcomes(died: dict[str, bool], file: RawFile, ids: pd.Series, deaths: p
     stays = whole_number_ids(file, ids).astype(str).tolist()
     conflicts = [died.setdefault(stay, death) != death for stay, death in zip(stays, deaths, strict=True)]
     if any(conflicts):
-        refuse_cell(file, ids, np.array(conflicts), "is listed both as alive and as dead")
+        refuse_cell(file, ids, np.array(conflicts), "names a stay that is listed both as alive and as dead", is_id=True)
 
 
 def stays_of_table(

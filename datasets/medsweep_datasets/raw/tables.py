@@ -48,10 +48,14 @@ def read_table(
     return pd.DataFrame(columns, index=table.index)[np.logical_or.reduce(filled)]
 
 
-def refuse_cell(file: RawFile, cells: pd.Series, wrong: pd.Series | np.ndarray, fault: str) -> NoReturn:
-    """Name the first wrong cell of a column."""
+def refuse_cell(
+    file: RawFile, cells: pd.Series, wrong: pd.Series | np.ndarray, fault: str, is_id: bool = False
+) -> NoReturn:
+    """Name the first wrong cell of a column. A patient's id is never quoted, since messages reach logs."""
     first = cells[wrong].head(1)
-    shown = "an empty cell" if first.isna().item() or first.item() == "" else repr(str(first.item())[:40])
+    shown = "this cell" if is_id else repr(str(first.item())[:40])
+    if first.isna().item() or first.item() == "":
+        shown = "an empty cell"
     raise InputError(f"{file.path}, row {first.index[0]}, column {cells.name}: {shown} {fault}.")
 
 

@@ -87,7 +87,7 @@ steps before it and **{ahead} steps ({ahead * grid.step_minutes} minutes) after 
 time, pass only the rows up to that time.
 
 The score is that of a logistic regression on each channel's mean, minimum, maximum and last value over a
-stay's first {hours:g} hours, predicting death. That probe is not part of this model.
+stay's first {hours:g} hours (or half of a shorter stay), predicting death. That probe is not part of this model.
 
 | Variable | Meaning or unit |
 |---|---|

@@ -96,7 +96,8 @@ def _cut_openings(data: Shards, split: Split, steps: int, window: int, device: t
     # Training keeps its split in memory anyway. Of the others, only the openings are kept.
     stays = data.cached(load_stays, split) if split == "train" else load_stays(data, split)
     chosen = np.flatnonzero(stays.died != UNKNOWN_OUTCOME)[: PROBE_TRAINING_STAYS if split == "train" else None]
-    lengths = np.minimum(stays.lengths[chosen], steps)
+    whole = stays.lengths[chosen]
+    lengths = np.where(whole >= steps, steps, (whole + 1) // 2)  # a short stay's end would give its outcome away
     values = np.zeros((len(chosen), math.ceil(lengths.max() / window) * window, stays.values.shape[1]), np.float32)
     for row, (start, length) in enumerate(zip(stays.starts[chosen], lengths, strict=True)):
         values[row, :length] = stays.values[start : start + length]

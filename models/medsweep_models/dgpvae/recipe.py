@@ -28,6 +28,8 @@ def check(config: Config, data: Shards) -> None:
         raise InputError(f"A window has {window_of(config, data)} steps, and the longest training stay {longest}.")
     if probe_steps(config, data) < 1:
         raise InputError(f"probe_hours={config.probe_hours} is shorter than one step of {manifest.name}.")
+    if config.probe_hours and probe_steps(config, data) > longest:
+        raise InputError(f"probe_hours={config.probe_hours:g} is longer than any training stay of {manifest.name}.")
 
 
 def check_workers(config: Config, workers: int) -> None:

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from dataclasses import replace
 
 import torch
 
@@ -50,9 +51,10 @@ class SegmentationTrial:
         return terms
 
     def score(self, split: Split) -> Score:
-        if split == "validation" and self._best_validation:
-            return self._best_validation
-        return evaluate(self.model, self.data, split, self.device)
+        known = self._best_validation if split == "validation" else None
+        score = known or evaluate(self.model, self.data, split, self.device)
+        steps = {"steps_trained": self._steps, "best_step": self._best_step or self._steps}
+        return replace(score, metrics=score.metrics | steps)
 
     def state(self) -> State:
         copies = {**prefixed("average", self._average.state_dict()), **prefixed("best", self._best.state_dict())}

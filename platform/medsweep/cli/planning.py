@@ -61,5 +61,8 @@ def make_plan(
 def _in_whole_cycles(budget: Budget, setting: str, cycle: object) -> Budget:
     """A score in mid-cycle would compare learning rates and not trials. The last cycle is finished."""
     if not isinstance(cycle, int) or cycle < 1 or budget.rungs[0] % cycle:
-        raise InputError(f"{setting} must be one whole number that divides the first rung, {budget.rungs[0]} steps.")
+        raise InputError(
+            f"{setting} must be one whole number that divides the first rung, {budget.rungs[0]} steps. "
+            "That rung moves in proportion to --steps, and is the default cycle."
+        )
     return replace(budget, first_rung=budget.rungs[0], steps=math.ceil(budget.steps / cycle) * cycle)

@@ -9,9 +9,7 @@ from medsweep.journal.state import MODEL_ROW, SweepState, TrialRecord
 
 
 def title_of(state: SweepState) -> str:
-    return (
-        f"{state.objective} on {state.created.data_name}: mean ± sd over seeds [95% bootstrap interval over patients]"
-    )
+    return f"{state.objective} on {state.created.data_name}: mean ± sd (seeds) [95% bootstrap interval over patients]"
 
 
 def results_table(state: SweepState) -> list[list[str]]:
@@ -28,7 +26,10 @@ def other_metrics_table(state: SweepState) -> list[list[str]]:
     """All that the registered seed was scored on, beside the objective."""
     splits = {s: state.results[s].rows[MODEL_ROW]["metrics"] for s in ("validation", "test") if s in state.results}
     names = dict.fromkeys(name for metrics in splits.values() for name in metrics if name != state.objective)
-    rows = ([name, *(f"{of[name]:.3f}" if name in of else "undefined" for of in splits.values())] for name in names)
+    rows = (
+        [name, *(f"{of[name]:.3f}".removesuffix(".000") if name in of else "undefined" for of in splits.values())]
+        for name in names
+    )
     return [[MODEL_ROW, *splits], *rows]
 
 
@@ -55,5 +56,5 @@ def setting(value: Any) -> str:
 
 def _score(result: dict[str, Any]) -> str:
     values, interval = result["values"], result["interval"]
-    spread = f" ± {stdev(values):.3f}" if len(values) > 1 else ""
+    spread = f" ± {stdev(values):.3f} ({len(values)})" if len(values) > 1 else ""
     return f"{fmean(values):.3f}{spread}" + (f" [{interval[0]:.3f}, {interval[1]:.3f}]" if interval else "")

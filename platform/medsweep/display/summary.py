@@ -33,11 +33,16 @@ def print_outcome(state: SweepState, sweep: Folder) -> None:
     assert state.chosen
     trial = state.trials[state.chosen.model_trial]
     winner = "the paper's configuration" if state.chosen.candidate == PAPER else state.chosen.candidate
-    values = " ".join(f"{name}={setting(trial.drawn.config.get(name))}" for name in state.created.swept)
+    # The paper's configuration has its own values even for settings that the sweep fixed.
+    shown = state.created.identity["space"] if state.chosen.candidate == PAPER else state.created.swept
+    values = " ".join(f"{name}={setting(trial.drawn.config.get(name))}" for name in shown)
     say(f"\nSearch: {tally(state.search_trials)}")
     if broken := [trial for trial in state.trials.values() if trial.state in ("diverged", "failed")]:
         say(f"{broken[0].id} {broken[0].state}: {(broken[0].error or '').strip().splitlines()[-1]}")
-    say(f"Winner: {winner}  {values}\n")
+    say(f"Winner: {winner}  {values}")
+    if state.chosen.candidate == PAPER and len(shown) > len(state.created.swept):
+        say("Its published settings take precedence over --set. With --confirm 0, only the search's trials can win.")
+    say()
     say(title_of(state))
     say_table(results_table(state))
     say()

@@ -54,6 +54,8 @@ def _start_private_cluster() -> None:
         "GLOO_SOCKET_IFNAME": loopback,
         "NCCL_SOCKET_IFNAME": loopback,
         "RAY_LOGGER_LEVEL": "error",  # Ray Train warns every few seconds that there is no dashboard
+        # A port that nothing can answer on, or Ray Train would ask another Ray on this machine about our actors.
+        "RAY_API_SERVER_ADDRESS": "http://127.0.0.1:0",
     }
     try:
         ray.init(

@@ -20,7 +20,10 @@ DAY = 24 * 3600
 
 
 def test_the_raw_baseline_matches_pandas_and_scikit_learn(hirid_raw, icu_data):
-    rows = pd.read_parquet(hirid_raw / "imputed_stage/parquet").query(f"reldatetime < {DAY}").astype(float)
+    rows = pd.read_parquet(hirid_raw / "imputed_stage/parquet").astype(float)
+    seconds = rows.groupby("patientid")["reldatetime"].transform("max") + 300
+    assert (seconds < DAY).any()
+    rows = rows[rows["reldatetime"] < (seconds / 2).where(seconds < DAY, DAY)]
     features = rows.groupby("patientid")[hirid.GRID.names].agg(["mean", "min", "max", "last"])
     died = pd.read_csv(hirid_raw / "general_table.csv", index_col="patientid")["discharge_status"].dropna() == "dead"
     train, validation = (

@@ -72,6 +72,15 @@ def test_every_slot_keeps_its_own_settings(icu_data, slot, changes):
     assert_losses_agree(losses["ours"], readable_losses(ours, icu_data, 50))
 
 
+def test_where_rounding_is_magnified_each_step_agrees_from_the_same_weights(icu_data):
+    ours = replace(PAPER, beta=4, posterior="signed", latent_dim=32, length_scales=(40.0, 5.0), batch_size=16)
+    pack, plain = pack_of({"ours": ours}, icu_data), PlainTrial(ours, icu_data, 7, CPU)
+    for _ in range(25):
+        plain.load(pack.state("ours"))
+        expected = torch.stack([plain.step()["loss"] for _ in range(2)])  # the second shows the update
+        assert_losses_agree(pack.train(2)["ours"], {"loss": expected})
+
+
 def test_a_newcomer_to_a_poisoned_slot_and_its_neighbour_train_as_if_alone(icu_data):
     pack = pack_of({"exploding": replace(SMALL, learning_rate=1e30), "stays": SMALL}, icu_data)
     before = pack.train(10)
