@@ -2,21 +2,20 @@
 
 import subprocess
 import sys
-from collections import Counter
 from contextlib import contextmanager
+from itertools import pairwise
 
 from tests.records import wait_for
 from tests.test_layout import ROOT
 
-LONGEST_STRETCH_BETWEEN_RUNGS = 18  # each has a checkpoint
-
 
 class Driver:
-    def __init__(self, home, environment, data, name, flags):
+    def __init__(self, home, environment, data, name, flags, as_job):
         self.home, self.name, self.step_log = home, name, home.path / f"{name}.steps"
         home.path.mkdir(exist_ok=True)
         self._log = home.path / f"{name}-{id(self)}.log"
         command = [sys.executable, ROOT / "tests/tiny.py", "--data", data, "--name", name, *map(str, flags)]
+        command = ["ray", "job", "submit", "--"] * as_job + command
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
                 [*command, f"--set=step_log={self.step_log}"], env=environment, stdout=log, stderr=log
@@ -50,17 +49,23 @@ class Driver:
         assert self.process.wait(timeout=300) == status, self.output
         return self.output
 
-    def assert_nothing_lost(self, trials, faults=1):
+    def assert_nothing_lost(self, trials, repeats=None):
+        """With `repeats`, a trial may go back to the last checkpoint that it made so many steps before a fault."""
         status = self.home.status(self.name)
         assert (status["state"], len(status["trials"])) == ("finished", trials)
         assert {trial["state"] for trial in status["trials"] + status["confirmations"]} <= {"pruned", "completed"}
         self.home.assert_tracked_once(self.name)
         (version,) = self.home.client.search_model_versions(f"tags.sweep = '{self.name}'")
         assert status["winner"]["model_uri"] == f"models:/{version.name}/{version.version}"
-        done = Counter(seed for seed, _, _ in self.steps)
+        steps, checkpoints = self.steps, [0, *status["rungs"]]
         for trial in status["trials"]:
             assert [step for step, _ in self.home.history(trial["run_id"], "loss")] == list(range(1, trial["step"] + 1))
-            assert 0 <= done[str(trial["seed"])] - trial["step"] <= faults * LONGEST_STRETCH_BETWEEN_RUNGS
+            done = [int(step) for seed, step, _ in steps if seed == str(trial["seed"])]
+            assert set(done) >= set(range(1, trial["step"] + 1))
+            for last, following in pairwise(done):
+                if following != last + 1:
+                    assert repeats is not None, done
+                    assert following > max(step for step in checkpoints if step < max(1, last - repeats)), done
 
 
 @contextmanager
@@ -68,8 +73,8 @@ def drivers(data):
     """Gives a function that starts one. Any that is left is killed."""
     started = []
 
-    def start(home, environment, name, *flags):
-        started.append(Driver(home, environment, data, name, flags))
+    def start(home, environment, name, *flags, as_job=False):
+        started.append(Driver(home, environment, data, name, flags, as_job))
         return started[-1]
 
     try:

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import psutil
+from ray.autoscaler._private.fake_multi_node.node_provider import FAKE_HEAD_NODE_ID
 
 from tests.servers import Server, free_port, listens
 
@@ -20,6 +21,21 @@ joined = node.Node(parameter.RayParams(**json.loads(sys.argv[1])), head=False)
 print("Ray runtime started")
 signal.pause()
 """
+# Ray's wheel lacks the test provider's file of defaults.
+_AUTOSCALE = """
+import runpy
+from ray.autoscaler._private import util
+lists = ["initialization", "setup", "head_setup", "worker_setup", "head_start_ray", "worker_start_ray"]
+defaults = {f"{name}_commands": [] for name in lists} | {"cluster_synced_files": [], "file_mounts": {}}
+util._get_default_config = lambda provider: dict(defaults)
+runpy.run_module("ray.autoscaler.v2.monitor", run_name="__main__")
+"""
+_AUTOSCALED_HEAD = {
+    "RAY_enable_autoscaler_v2": "1",
+    "RAY_NODE_TYPE_NAME": "head",
+    "RAY_CLOUD_INSTANCE_ID": FAKE_HEAD_NODE_ID,
+    "RAY_OVERRIDE_NODE_ID_FOR_TESTING": FAKE_HEAD_NODE_ID,
+}
 
 
 class Node(Server):
@@ -59,6 +75,24 @@ class Cluster:
         settings |= {"num_gpus": gpus, "object_store_memory": _STORE_BYTES, "min_worker_port": 0, "max_worker_port": 0}
         return self._start(name, [*prefix, sys.executable, "-c", _JOIN, json.dumps(settings)], agent, environment or {})
 
+    def start_autoscaler(self, resources, most):
+        """Ray's own, with the provider that it has for tests, which starts nodes as local processes."""
+        provider = {"type": "fake_multinode", "use_node_id_as_ip": True, "launch_multiple": True}
+        provider |= {"disable_node_updaters": True, "disable_launch_config_check": True}
+        types = {
+            "head": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
+            "worker": {"resources": resources | {"object_store_memory": _STORE_BYTES}, "node_config": {}},
+        }
+        types["worker"] |= {"min_workers": 0, "max_workers": most}
+        settings = {"cluster_name": "test", "max_workers": most, "idle_timeout_minutes": 0.1, "provider": provider}
+        config = self._scratch / "autoscaler.json"
+        config.write_text(json.dumps({**settings, "available_node_types": types, "head_node_type": "head", "auth": {}}))
+        command = [sys.executable, "-c", _AUTOSCALE, f"--gcs-address=127.0.0.1:{self.port}"]
+        command += [f"--autoscaling-config={config}", f"--logs-dir={self.session}/logs"]
+        command += ["--logging-rotate-bytes=0", "--logging-rotate-backup-count=1"]
+        environment = self._environment | {"AUTOSCALER_UPDATE_INTERVAL_S": "1", "RAY_FAKE_CLUSTER": "1"}
+        self._stack.enter_context(Node(command, self._folder / "autoscaler.log", lambda: True, env=environment))
+
     def _start(self, name, command, agent, environment):
         """With a cache of its own. The tiny recipe logs its name."""
         own = {"TEST_NODE": name, "MEDSWEEP_CACHE": str(self._scratch / name), "PYTHONUNBUFFERED": "1"}
@@ -80,30 +114,9 @@ def ray_cluster(folder, environment, *head_flags, autoscale=None):
     """A head that runs in `folder`. `autoscale` gives the resources and the most nodes of Ray's own test provider."""
     with tempfile.TemporaryDirectory(dir="/tmp") as scratch, ExitStack() as stack:  # short: it holds sockets
         cluster = Cluster(folder, environment, Path(scratch), stack)
-        flags = list(head_flags)
-        own = {}
         if autoscale:
-            own = _autoscaler(Path(scratch, "autoscaler.json"), *autoscale)
-            flags.append(f"--autoscaling-config={scratch}/autoscaler.json")
-        cluster.start_head(flags, own)
+            cluster.start_head([*head_flags, "--no-monitor"], _AUTOSCALED_HEAD)
+            cluster.start_autoscaler(*autoscale)
+        else:
+            cluster.start_head(head_flags, {})
         yield cluster
-
-
-def _autoscaler(config, resources, most):
-    from ray.autoscaler._private.fake_multi_node.node_provider import FAKE_HEAD_NODE_ID
-
-    provider = {"type": "fake_multinode", "use_node_id_as_ip": True, "launch_multiple": True}
-    provider |= {"disable_node_updaters": True, "disable_launch_config_check": True, "head_node_id": FAKE_HEAD_NODE_ID}
-    types = {
-        "head": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
-        "worker": {"resources": resources, "node_config": {}, "min_workers": 0, "max_workers": most},
-    }
-    settings = {"cluster_name": "test", "max_workers": most, "idle_timeout_minutes": 0.1, "provider": provider}
-    config.write_text(json.dumps({**settings, "available_node_types": types, "head_node_type": "head", "auth": {}}))
-    return {
-        "AUTOSCALER_UPDATE_INTERVAL_S": "1",
-        "RAY_FAKE_CLUSTER": "1",
-        "RAY_enable_autoscaler_v2": "1",
-        "RAY_CLOUD_INSTANCE_ID": FAKE_HEAD_NODE_ID,
-        "RAY_OVERRIDE_NODE_ID_FOR_TESTING": FAKE_HEAD_NODE_ID,
-    }

@@ -14,6 +14,7 @@ configMapGenerator:
     options: {disableNameSuffixHash: true}  # Kustomize cannot rename references inside Ray's resources
     literals:
       - SWEEP_FLAGS=
+      - MEDSWEEP_AUTOSCALE=nodes=8,cpus=4  # keep it equal to the worker group: Ray cannot tell a sweep
       - MEDSWEEP_CACHE=/cache
       - MEDSWEEP_CACHE_GB=20
       - RAY_JOB_STOP_WAIT_TIME_S=20

@@ -15,7 +15,7 @@ spec:
         secretKeyRef: {name: medsweep-redis, key: password}
   enableInTreeAutoscaling: true
   autoscalerOptions:
-    version: v2  # which tells a sweep how large the cluster can grow
+    version: v2
     idleTimeoutSeconds: 120
     resources:
       requests: {cpu: 100m, memory: 512Mi}
@@ -27,6 +27,7 @@ spec:
     serviceType: ClusterIP
     rayStartParams:
       num-cpus: "0"  # it runs drivers, and no trials
+      object-store-memory: &store "1000000000"  # within /dev/shm
     template:
       metadata:
         labels: {medsweep/role: ray}
@@ -76,7 +77,7 @@ spec:
     - groupName: workers
       minReplicas: 0
       maxReplicas: 8
-      rayStartParams: {}
+      rayStartParams: {object-store-memory: *store}
       template:
         metadata:
           labels: {medsweep/role: ray}

@@ -1,4 +1,4 @@
-# Each waits until it is told to start: kubectl patch rayjob NAME --type merge --patch '{"spec": {"suspend": false}}'
+# These stay suspended. Start a copy, which a later `kubectl apply` leaves alone: see docs/cluster.md.
 ---
 apiVersion: ray.io/v1
 kind: RayJob

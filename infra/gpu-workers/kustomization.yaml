@@ -1,6 +1,11 @@
 # One GPU for each worker. Its nodes may be pre-emptible; the head has no toleration, and so stays off them.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
+configMapGenerator:
+  - name: medsweep
+    behavior: merge
+    literals:
+      - MEDSWEEP_AUTOSCALE=nodes=8,cpus=4,gpus=1
 patches:
   - target: {kind: RayCluster}
     patch: |

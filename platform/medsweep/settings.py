@@ -42,6 +42,15 @@ def redis_url() -> str | None:
     return os.environ.get("MEDSWEEP_REDIS_URL") or None
 
 
+def autoscale() -> tuple[int, int, int] | None:
+    """The most worker nodes that the cluster may have, and the CPUs and GPUs of each. Ray cannot tell a driver."""
+    if not (text := os.environ.get("MEDSWEEP_AUTOSCALE")):
+        return None
+    if not (found := re.fullmatch(r"nodes=([1-9]\d{0,3}),cpus=([1-9]\d{0,3})(?:,gpus=(\d\d?))?", text)):
+        raise InputError(f"MEDSWEEP_AUTOSCALE must read like nodes=8,cpus=4,gpus=1, not {text!r}.")
+    return int(found[1]), int(found[2]), int(found[3] or 0)
+
+
 def folder_or_s3(what: str, value: str) -> str:
     if "://" not in value:
         return str(Path(value).expanduser().resolve())

@@ -19,6 +19,7 @@ pytestmark = pytest.mark.drill
 
 OUTAGE_SECONDS = 60
 TRIALS = 16
+UNSTORED_STEPS = 12  # a driver's last second of facts, which includes checkpoints, dies with it
 FLAGS = ["--trials", TRIALS, "--confirm", 1, "--set", "step_seconds=0.1"]
 
 
@@ -54,22 +55,27 @@ def test_a_worker_killed_a_node_added_and_a_node_removed(site, start):
     driver.wait_until(lambda: sum(name == "late" for _, _, name in driver.steps) >= 10)
     node.stop()
     driver.finish()
-    driver.assert_nothing_lost(40)
+    driver.assert_nothing_lost(40, repeats=0)
 
 
-def test_the_head_killed_and_the_job_submitted_to_a_new_cluster(site, start_driver, tmp_path):
-    def cluster_on_an_empty_disk(name):
+@pytest.mark.parametrize("lost", ["head", "gcs-redis"])
+def test_the_head_lost_and_the_job_submitted_to_a_new_cluster(site, start_driver, tmp_path, lost):
+    def cluster_on_an_empty_disk(name, settings, *flags):
         (tmp_path / name).mkdir()
-        return ray_cluster(tmp_path / name, Home(tmp_path / name, site.settings).environment, "--num-cpus=2")
+        environment = Home(tmp_path / name, site.settings | settings).environment
+        return ray_cluster(tmp_path / name, environment, "--num-cpus=2", *flags)
 
-    with cluster_on_an_empty_disk("first") as cluster:
-        driver = start_driver(site.home, cluster.driver, "head", *FLAGS)
-        driver.train_on(50)
-        driver.process.kill()  # a job's driver lives on the head
-    with cluster_on_an_empty_disk("second") as cluster:
-        driver = start_driver(site.home, cluster.driver, "head", *FLAGS)
-        assert "resumed with" in driver.finish()
-    driver.assert_nothing_lost(TRIALS)
+    with servers.redis(tmp_path) as redis:
+        backed = {"RAY_REDIS_ADDRESS": f"127.0.0.1:{redis.port}"}, f"--redis-password={servers.PASSWORD}"
+        with cluster_on_an_empty_disk("first", *backed) as cluster:
+            job = start_driver(site.home, cluster.client, lost, *FLAGS, "--trials", 60, as_job=True)
+            job.train_on(50)
+            (cluster.head if lost == "head" else redis).stop()
+            wait_for(lambda: site.home.status(lost)["state"] == "interrupted")
+    with cluster_on_an_empty_disk("second", {}) as cluster:
+        job = start_driver(site.home, cluster.client, lost, *FLAGS, "--trials", 60, as_job=True)
+        assert "resumed with" in job.finish()
+    job.assert_nothing_lost(60, repeats=UNSTORED_STEPS)
 
 
 def test_mlflow_down_at_the_start_in_mid_sweep_and_at_registration(site, start):
@@ -82,7 +88,7 @@ def test_mlflow_down_at_the_start_in_mid_sweep_and_at_registration(site, start):
     assert f"medsweep sync {driver.name}" in driver.finish()  # so training never waited for it
     site.mlflow.start()
     subprocess.run(["medsweep", "sync", driver.name], env=site.home.environment, check=True)
-    driver.assert_nothing_lost(60, faults=0)
+    driver.assert_nothing_lost(60)
 
 
 def test_s3_and_redis_down_for_a_minute(site, start):
@@ -96,7 +102,7 @@ def test_s3_and_redis_down_for_a_minute(site, start):
     site.redis.start()
     site.s3.start()
     assert "Waiting for up to" in driver.finish()
-    driver.assert_nothing_lost(TRIALS, faults=0)
+    driver.assert_nothing_lost(TRIALS)
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to mount a small disk")
@@ -114,7 +120,7 @@ def test_a_full_disk(site, start_driver, tmp_path):
         driver.wait_until(fill)
         (tmp_path / "filler").unlink()
         driver.finish()
-        driver.assert_nothing_lost(TRIALS, faults=0)
+        driver.assert_nothing_lost(TRIALS)
     finally:
         subprocess.run(["umount", "--lazy", tmp_path], check=True)
 
@@ -129,7 +135,7 @@ def test_a_truncated_checkpoint(site, start_driver, tmp_path):
     (tmp_path / "sweeps/cut/checkpoints/t0000/9.safetensors").write_bytes(b"cut")
     driver = start_driver(*arguments)
     driver.finish()
-    driver.assert_nothing_lost(3)
+    driver.assert_nothing_lost(3, repeats=18)  # the next line says which
     seed = driver.steps[0][0]
     assert [driver.steps.count((seed, step, "head")) for step in "34"] == [1, 2]
 
@@ -144,7 +150,7 @@ def test_a_driver_paused_past_its_lease_and_woken_after_another_took_over(start)
     paused.process.send_signal(signal.SIGCONT)
     assert "Another driver has taken over" in paused.finish(status=1)
     successor.finish()
-    successor.assert_nothing_lost(TRIALS)
+    successor.assert_nothing_lost(TRIALS, repeats=UNSTORED_STEPS)
 
 
 @pytest.mark.parametrize("lease", ["shared", "unshared"])
@@ -155,7 +161,7 @@ def test_two_drivers_started_at_once(site, start_driver, tmp_path, lease):
 
     both = [start_driver(site.home, environment(number), f"twice-{lease}", *FLAGS) for number in range(2)]
     assert sorted(driver.process.wait(timeout=300) for driver in both) == [0, 1], [driver.output for driver in both]
-    both[0].assert_nothing_lost(TRIALS)
+    both[0].assert_nothing_lost(TRIALS, repeats=UNSTORED_STEPS)
 
 
 def test_two_sweeps_started_at_once_on_a_new_sqlite_file(start_driver, tmp_path):
@@ -164,7 +170,7 @@ def test_two_sweeps_started_at_once_on_a_new_sqlite_file(start_driver, tmp_path)
     for driver in both:
         driver.finish()
     for driver in both:
-        driver.assert_nothing_lost(12, faults=0)
+        driver.assert_nothing_lost(12)
 
 
 def test_kills_at_random_points_change_no_trial_verdict_or_winner(site, start_driver, tmp_path):
@@ -180,7 +186,7 @@ def test_kills_at_random_points_change_no_trial_verdict_or_winner(site, start_dr
         driver.process.kill()
         driver.process.wait()
     (driver := start("killed")).finish()
-    driver.assert_nothing_lost(TRIALS, faults=4)
+    driver.assert_nothing_lost(TRIALS, repeats=UNSTORED_STEPS)
 
     def outcome(name):
         status = home.status(name)
@@ -197,7 +203,7 @@ def test_an_autoscaler_gives_nodes_from_zero_and_gets_them_back(site, start_driv
         return float(subprocess.check_output(["python", "-c", code], env=cluster.driver).split()[-1])
 
     with ray_cluster(tmp_path, site.home.environment, "--num-cpus=0", autoscale=({"CPU": 1, "GPU": 1}, 2)) as cluster:
-        name = f"zero{len(flags)}"
+        name, cluster.driver["MEDSWEEP_AUTOSCALE"] = f"zero{len(flags)}", "nodes=2,cpus=1,gpus=1"
         if flags:
             refusal = start_driver(site.home, cluster.driver, "never", "--workers", 3).finish(status=2)
             assert "Each trial needs 3 × GPU, and the Ray cluster has 2" in refusal
@@ -208,5 +214,12 @@ def test_an_autoscaler_gives_nodes_from_zero_and_gets_them_back(site, start_driv
         driver.wait_until(lambda: gpus_up() == 1)
         assert site.home.status(name)["state"] == "running"
         assert "on up to 2" in driver.finish()
-        driver.assert_nothing_lost(2, faults=0)
+        driver.assert_nothing_lost(2)
         wait_for(lambda: gpus_up() == 0)
+
+
+def test_a_cluster_of_unknown_size_is_asked_for_a_first_node(site, start_driver, tmp_path):
+    with ray_cluster(tmp_path, site.home.environment, "--num-cpus=0", autoscale=({"CPU": 1}, 1)) as cluster:
+        driver = start_driver(site.home, cluster.driver, "unknown", "--trials", 2, "--confirm", 0)
+        assert "no node to train on" in driver.finish()
+    driver.assert_nothing_lost(2)

@@ -3,6 +3,7 @@
 import copy
 import gzip
 import re
+import shlex
 import subprocess
 from functools import cache
 from importlib.metadata import version
@@ -58,6 +59,7 @@ def validate(real_data, tmp_path_factory):
             command = [*kubectl, "create", "--dry-run=server", "--validate=strict", "-f", "-"]
             return subprocess.run(command, input=yaml.safe_dump_all(resources), capture_output=True, text=True).stderr
 
+        errors.kubectl = kubectl
         yield errors
 
 
@@ -78,12 +80,29 @@ def test_a_misspelt_field_fails_validation(validate):
     assert 'unknown field "spec.rayClusterSpec.workerGroupSpecs[0].maxReplica"' in validate([job])
 
 
+def test_the_documented_command_starts_a_copy_of_a_job(validate):
+    kubectl = [*validate.kubectl, "--namespace=medsweep"]
+    subprocess.run(
+        [*kubectl, "apply", "-f", "-"], input=yaml.safe_dump_all(of_kind("gpu", "RayJob")).encode(), check=True
+    )
+    command = re.search(r"kubectl patch rayjob.*?kubectl create.*?\n", (ROOT / "docs/cluster.md").read_text(), re.S)[0]
+    subprocess.run(command.replace("kubectl", shlex.join(kubectl)), shell=True, check=True)
+    jobs = yaml.safe_load(subprocess.check_output([*kubectl, "get", "rayjobs", "--output=yaml"]))["items"]
+    subprocess.run([*kubectl, "delete", "rayjobs", "--all"], check=True)
+    started = {job["metadata"]["name"]: job["spec"]["entrypoint"] for job in jobs if not job["spec"].get("suspend")}
+    assert started == {"my-sweep": "python sweeps/dgpvae_hirid.py --seed 1"}
+
+
 @pytest.mark.parametrize("overlay", OVERLAYS)
 def test_what_no_schema_checks(overlay):
     ((cluster,), jobs) = of_kind(overlay, "RayCluster"), of_kind(overlay, "RayJob")
     spec = dict(cluster["spec"])
     assert (spec["rayVersion"], spec["authOptions"]["mode"]) == (version("ray"), "token")
     assert all(group["minReplicas"] <= group["maxReplicas"] for group in spec["workerGroupSpecs"])
+    ((group,), (config,)) = spec["workerGroupSpecs"], of_kind(overlay, "ConfigMap")
+    limits = group["template"]["spec"]["containers"][0]["resources"]["limits"]
+    size = f"nodes={group['maxReplicas']},cpus={limits['cpu']},gpus={limits.get('nvidia.com/gpu', 0)}"
+    assert config["data"]["MEDSWEEP_AUTOSCALE"] == size.removesuffix(",gpus=0")
     del spec["gcsFaultToleranceOptions"]
     assert all(job["spec"]["rayClusterSpec"] == spec and job["spec"]["backoffLimit"] for job in jobs)
     assert sorted(job["metadata"]["name"].replace("-", "_") for job in jobs) == SCRIPTS

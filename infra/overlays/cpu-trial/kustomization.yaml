@@ -11,6 +11,7 @@ configMapGenerator:
     behavior: merge
     literals:
       - SWEEP_FLAGS=--data demo --preset quick
+      - MEDSWEEP_AUTOSCALE=nodes=2,cpus=2
       - MEDSWEEP_STORAGE=s3://medsweep/storage
       - AWS_ENDPOINT_URL=http://medsweep-s3:8333
       - AWS_DEFAULT_REGION=us-east-1

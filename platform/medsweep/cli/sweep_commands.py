@@ -108,7 +108,7 @@ def clean(name: SweepName) -> None:
     freed, kept = clean_sweep(name)
     say(f"Freed {decimal(freed)}.")
     if kept:
-        say(f"Kept the weights of {', '.join(kept)}, since the sweep has not exported a model.")
+        say(f"Kept the weights of {', '.join(kept)}, which the sweep still needs.")
 
 
 def ui(port: Annotated[int, Option(min=1, max=65535)] = 5000) -> None:

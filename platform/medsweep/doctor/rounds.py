@@ -13,11 +13,10 @@ from medsweep.doctor.checks import Finding, check_gpus, check_services, finding
 from medsweep.storage.folder import Folder
 from medsweep.storage.layout import storage_probe
 from medsweep.workers import cluster
-from medsweep.workers.nodes import live_nodes, possible_nodes, start_on
+from medsweep.workers.nodes import AUTOSCALE_ADVICE, NEW_NODE_SECONDS, live_nodes, possible_nodes, start_on
 from medsweep_datasets import InputError
 
 _ANSWER_SECONDS = 120
-_NEW_NODE_SECONDS = 600
 
 
 def examine(repositories: list[str]) -> Iterator[tuple[str, list[Finding]]]:
@@ -33,9 +32,9 @@ def examine(repositories: list[str]) -> Iterator[tuple[str, list[Finding]]]:
         except InputError as error:
             faults.append(Finding("DVC", False, str(error)))
 
-        ray_finding = finding(
-            "Ray", lambda: _connect(stack), "Set RAY_ADDRESS and RAY_AUTH_TOKEN as the cluster has them."
-        )
+        ray_finding = finding("Ray", lambda: _connect(stack), "Set RAY_ADDRESS and RAY_AUTH_TOKEN to the cluster's.")
+        if ray_finding.is_sound:
+            ray_finding = finding("Ray", _size, AUTOSCALE_ADVICE)
         gpus = [] if settings.ray_address() else [check_gpus(torch.cuda.device_count())]
         yield "this machine", [ray_finding, *gpus, *faults, *check_services(probe, remote)]
         if settings.ray_address() and ray_finding.is_sound:
@@ -45,9 +44,13 @@ def examine(repositories: list[str]) -> Iterator[tuple[str, list[Finding]]]:
 def _connect(stack: ExitStack) -> str:
     if cluster.connect():
         stack.callback(ray.shutdown)
+    return "answers"
+
+
+def _size() -> str:
     live, possible = live_nodes(), possible_nodes()
     if not any(node.cpus or node.gpus for node in (*live, *possible)):
-        raise InputError("The cluster has no CPU or GPU for a worker, and no autoscaler. Add a node.")
+        raise InputError("The cluster has no CPU or GPU for a worker. Add a node.")
     size = f"{len(live)} node(s), {sum(n.cpus for n in live)} CPUs and {sum(n.gpus for n in live)} GPUs"
     growth = f"; it may grow to {sum(n.cpus for n in possible)} and {sum(n.gpus for n in possible)}" * bool(possible)
     return f"{ray.__version__}, {'a cluster' if settings.ray_address() else 'a private cluster'} of {size}{growth}"
@@ -62,7 +65,7 @@ def _examine_nodes(probe: Folder | None, remote: str | None) -> Iterator[tuple[s
         calls["a new node"] = task.remote(gpus, probe, remote)
     for name, call in calls.items():
         try:
-            yield name, ray.get(call, timeout=_ANSWER_SECONDS if workers else _NEW_NODE_SECONDS)
+            yield name, ray.get(call, timeout=_ANSWER_SECONDS if workers else NEW_NODE_SECONDS)
         except Exception as error:
             advice = "Check that the node can start, and has the same medsweep and Ray as the head."
             yield name, [Finding("Ray", False, f"{str(error).strip().splitlines()[-1]}\n{advice}")]

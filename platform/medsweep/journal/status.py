@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from medsweep.errors import SweepError
 from medsweep.journal.segments import has_segment, read_facts, segment_count
 from medsweep.journal.state import SweepState
 from medsweep.lease.base import Progress
@@ -12,6 +13,7 @@ from medsweep.storage.layout import storage_root, sweep_folder
 from medsweep_datasets import InputError
 
 _QUIET_SECONDS = 600  # twice the time between a running trial's checkpoints
+_GUESSED: Progress = {"line": "Its lease is out of reach, so this goes by the journal's age."}
 
 
 def sweep_names() -> list[str]:
@@ -86,5 +88,14 @@ def liveness(state: SweepState) -> tuple[str, Progress]:
         progress = lease_of(sweep_folder(state.created.name)).holder()
     except ConnectionError:
         is_recent = time.time() - state.updated < _QUIET_SECONDS
-        progress = {"line": "Redis is out of reach, so this goes by the journal's age."} if is_recent else None
+        progress = _GUESSED if is_recent else None
     return ("interrupted", {}) if progress is None else ("running", progress)
+
+
+def require_no_unseen_driver(state: SweepState) -> None:
+    """Before changing a sweep from outside: holding a lease that its driver does not share proves nothing."""
+    if liveness(state)[1] is _GUESSED:
+        raise SweepError(
+            f"{state.created.name} may be running. {_GUESSED['line']} Run this where its driver ran or with its "
+            f"MEDSWEEP_REDIS_URL, or once it has ended or been silent for {_QUIET_SECONDS // 60} minutes."
+        )

@@ -21,6 +21,7 @@ class FileLease(Lease):
             self._lock.acquire(timeout=_PATIENCE_SECONDS)
         except Timeout:
             return False
+        self.renew({})
         return True
 
     def renew(self, progress: Progress) -> None:
@@ -30,13 +31,12 @@ class FileLease(Lease):
             staged.replace(self._progress)
 
     def release(self) -> None:
-        self._progress.unlink(missing_ok=True)
+        self.renew({})
         self._lock.release()
 
     def holder(self) -> Progress | None:
+        if not self._progress.exists():
+            raise ConnectionError("No driver has used this lease, so it may have one that we cannot see.")
         with suppress(Timeout), self._lock.acquire(timeout=0.05):
             return None
-        try:
-            return json.loads(self._progress.read_text(encoding="utf-8"))
-        except FileNotFoundError:
-            return {}
+        return json.loads(self._progress.read_text(encoding="utf-8"))

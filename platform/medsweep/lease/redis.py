@@ -38,7 +38,7 @@ class RedisLease(Lease):
         except AuthenticationError as error:
             raise InputError(f"Redis refused the login: {error}\n{REDIS_ADVICE}") from None
         except RedisError as error:
-            say(f"Cannot reach Redis ({error}). The sweep goes on, without live progress until it is back.")
+            say(f"Cannot reach Redis ({error}). Going on without a lease or live progress until it is back.")
             return True
 
     def renew(self, progress: Progress) -> None:

@@ -41,7 +41,8 @@ class Coordinator:
         )
         self._unknown_to_searcher: dict[str, Values] = {}
         self._ended_for_searcher: set[str] = set()  # a retried trial ends twice, and a searcher takes one end
-        self._failures, self._any_sound = 0, False
+        self._failures = 0
+        self._any_sound = any(r.state != "failed" for trial in journal.state.trials.values() for r in trial.reports)
         self._replay()
         for trial in journal.state.trials.values():
             if plan.retry_failed and trial.state == "failed":
@@ -56,7 +57,7 @@ class Coordinator:
 
     def take(self) -> TrialRecord | None:
         """The next trial for a worker, or None if there is none for now."""
-        if not self._waiting and self._drawn < self._target:
+        if not self._waiting and self._drawn < self._target and not self._is_in_doubt:
             self._draw()
         return self._journal.state.trials[self._waiting.popleft()] if self._waiting else None
 
@@ -76,7 +77,7 @@ class Coordinator:
         self._journal.append(replace(report, error=report.error and redacted(report.error)))
         self._failures += report.state == "failed"
         self._any_sound |= report.state != "failed"
-        if self._failures >= _FAILURES_TO_STOP and not self._any_sound:
+        if self._is_in_doubt and all(trial.state == "failed" for trial in self._journal.state.trials.values()):
             raise SweepError(
                 f"The first {self._failures} trials all failed, so the sweep stops. Mend this, and run it again "
                 f"with --retry-failed:\n{report.error}"
@@ -85,6 +86,11 @@ class Coordinator:
 
     def fail(self, trial: str, error: str) -> None:
         self.judge(Reported(trial, self._journal.state.trials[trial].step, "failed", error=error))
+
+    @property
+    def _is_in_doubt(self) -> bool:
+        """Failures report at once and sound trials only at a rung, so draw no more until the rest have reported."""
+        return self._failures >= _FAILURES_TO_STOP and not self._any_sound
 
     def _draw(self) -> None:
         plan, trial = self._plan, f"t{self._drawn:04d}"

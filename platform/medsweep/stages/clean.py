@@ -1,17 +1,18 @@
 """`medsweep clean`: frees a sweep's checkpoints. Its journal, scores and exported model stay."""
 
 from medsweep.journal.state import SweepState
-from medsweep.journal.status import read_state
+from medsweep.journal.status import read_state, require_no_unseen_driver
 from medsweep.lease.holding import holding_lease
 from medsweep.storage.layout import sweep_folder
 
 
 def clean(name: str) -> tuple[int, list[str]]:
     """Returns the bytes freed, and the trials whose weights were kept."""
-    read_state(name)  # a wrong name must not leave a lease behind
+    require_no_unseen_driver(read_state(name))
     sweep = sweep_folder(name)
     with holding_lease(sweep):
-        needed, freed, kept = _still_needed(read_state(name)), 0, []
+        state, freed, kept = read_state(name), 0, []
+        needed = _still_needed(state) | {trial.id for trial in state.trials.values() if trial.state == "running"}
         for trial in sweep.names("checkpoints"):
             if trial in needed:
                 kept.append(trial)

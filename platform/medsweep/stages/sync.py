@@ -5,7 +5,7 @@ import contextlib
 from mlflow import MlflowClient
 
 from medsweep.errors import SweepError
-from medsweep.journal.status import read_state
+from medsweep.journal.status import read_state, require_no_unseen_driver
 from medsweep.journal.writer import Journal
 from medsweep.lease.holding import holding_lease
 from medsweep.registry.versions import register_version
@@ -29,7 +29,9 @@ def register(sweep: Folder, journal: Journal, mirror: Mirror) -> bool:
 
 
 def sync(name: str) -> Journal:
-    created, sweep = read_state(name).created, sweep_folder(name)
+    state, sweep = read_state(name), sweep_folder(name)
+    require_no_unseen_driver(state)
+    created = state.created
     tracker = Tracker(created.model_name)
     with holding_lease(sweep), contextlib.closing(Journal(sweep, created)) as journal:
         mirror = Mirror(tracker, journal)

@@ -27,7 +27,9 @@ class S3Folder(Folder):
     def _names(self, path: str) -> list[str]:
         try:
             return [key.rstrip("/").rpartition("/")[2] for key in s3_filesystem().ls(path) if key != _key(path)]
-        except FileNotFoundError:
+        except FileNotFoundError as error:
+            if "NoSuchBucket" in str(error.__cause__):
+                raise ValueError("the bucket does not exist") from None
             return []
 
     def _sizes(self, path: str) -> dict[str, int]:

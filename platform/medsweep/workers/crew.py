@@ -17,7 +17,7 @@ from medsweep.storage.layout import storage_probe
 from medsweep.workers import cluster
 from medsweep.workers.actor import Workbench, is_for_the_user
 from medsweep.workers.handle import NAMESPACE, ActorHandle, Handle
-from medsweep.workers.nodes import Node, live_nodes, possible_nodes, start_on
+from medsweep.workers.nodes import Node, live_nodes, possible_nodes, start_on, wait_for_a_first_node
 from medsweep.workers.placement import Placement, place_workers, require_room, uses_gpus
 from medsweep.workers.sight import require_sight
 from medsweep_datasets import InputError
@@ -53,9 +53,10 @@ class Crew:
         if self._is_connected:
             return
         self._owns_connection, self._is_connected = cluster.connect(), True
+        wait_for_a_first_node(with_gpu=self._plan.device == "cuda")
         live = live_nodes()
-        nodes = [*live[:1], *possible] if (possible := possible_nodes()) else live
-        self._on_gpus = uses_gpus(self._plan.device, nodes)
+        possible = possible_nodes()
+        self._on_gpus = uses_gpus(self._plan.device, [*live, *possible])
         require_room(self._plan, max(possible, live, key=self._slots), self._on_gpus)
         if len(live) > 1:
             self._require_sight([node for node in live if (node.gpus if self._on_gpus else node.cpus)])

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import ray
-from ray._private.state import state as ray_state
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-_MOST_NODES_OF_A_GROUP = 1024
+from medsweep import settings
+from medsweep.display.console import say
+
+NEW_NODE_SECONDS = 600
+AUTOSCALE_ADVICE = "If it autoscales, say how far: MEDSWEEP_AUTOSCALE=nodes=8,cpus=4,gpus=1."
 
 
 @dataclass(frozen=True)
@@ -26,13 +29,21 @@ def live_nodes() -> list[Node]:
 
 
 def possible_nodes() -> list[Node]:
-    """The cluster at its largest, or none if no autoscaler has told Ray. Only its version 2 does."""
-    config = ray_state.get_cluster_config()
-    nodes = []
-    for group in config.node_group_configs if config else []:
-        unlimited = not 0 <= group.max_count <= _MOST_NODES_OF_A_GROUP
-        nodes += [_node(group.resources)] * (_MOST_NODES_OF_A_GROUP if unlimited else group.max_count)
-    return nodes
+    """The autoscaler's nodes at their most."""
+    count, cpus, gpus = (settings.ray_address() and settings.autoscale()) or (0, 0, 0)
+    return [Node(cpus, gpus)] * count
+
+
+def wait_for_a_first_node(with_gpu: bool) -> None:
+    """A cluster with no room at all may have scaled to zero, and a request that waits is what wakes it."""
+    if possible_nodes() or any(node.cpus or node.gpus for node in live_nodes()):
+        return
+    say(f"The cluster has no node to train on. Waiting up to {NEW_NODE_SECONDS // 60} minutes. {AUTOSCALE_ADVICE}")
+    request = ray.util.placement_group([{"GPU" if with_gpu else "CPU": 1}])
+    try:
+        request.wait(NEW_NODE_SECONDS)
+    finally:
+        ray.util.remove_placement_group(request)
 
 
 def start_on(node: Node, function: Callable[..., Any], *arguments: Any) -> Any:

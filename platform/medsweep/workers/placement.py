@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import torch
 
+from medsweep import settings
 from medsweep.plan import DeviceChoice, Plan
-from medsweep.workers.nodes import Node
+from medsweep.workers.nodes import AUTOSCALE_ADVICE, Node
 from medsweep_datasets import InputError
 
 _WORKER_BYTES_BESIDE_DATA = 2**30
@@ -51,6 +52,7 @@ def require_room(plan: Plan, nodes: list[Node], on_gpus: bool) -> None:
     if not place_workers(plan, nodes, on_gpus):
         kind, count = ("GPU", sum(n.gpus for n in nodes)) if on_gpus else ("CPU", sum(n.cpus for n in nodes))
         advice = f"Use --workers {count} or fewer, or add a node." if count else "Add a node."
+        advice += f" {AUTOSCALE_ADVICE}" * bool(settings.ray_address() and not settings.autoscale())
         raise InputError(f"Each trial needs {plan.workers or 1} × {kind}, and the Ray cluster has {count}. {advice}")
 
 

@@ -9,6 +9,7 @@ from functools import partial
 import boto3
 import pytest
 
+from medsweep.errors import StorageError
 from medsweep.storage.layout import open_folder
 
 
@@ -65,3 +66,9 @@ def test_a_wrong_key_is_not_waited_out(bucket):
     wrong = os.environ | {"AWS_SECRET_ACCESS_KEY": "mistyped"}
     finished = subprocess.run([sys.executable, "-c", code], env=wrong, capture_output=True, text=True, timeout=120)
     assert f"StorageError: Cannot use {bucket}/file" in finished.stderr
+
+
+def test_a_mistyped_bucket_is_not_taken_for_an_empty_one(bucket):
+    assert open_folder(bucket).names() == []
+    with pytest.raises(StorageError, match="bucket does not exist"):
+        open_folder("s3://mistyped/prefix").names()

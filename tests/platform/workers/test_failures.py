@@ -66,6 +66,14 @@ def test_when_every_trial_fails_the_sweep_stops_early(run_sweep, home):
     assert len(home.status("all")["trials"]) < 20
 
 
+def test_quick_failures_do_not_stop_sound_trials_that_have_yet_to_report_nor_does_retrying_them(run_sweep, home):
+    space = {"fault": tune.grid_search(["none"] + ["raise"] * 10), "step_seconds": 0.1}
+    flags = [*QUICK, "--trials", 12, "--pack", 9, "--max-devices", 1]
+    for again in ([], ["--retry-failed"]):
+        run_sweep(*flags, *again, sweep=replace(tiny.UNREGISTERED_SWEEP, space=space))
+        assert [trial["state"] == "failed" for trial in home.status("s")["trials"]] == [False] + [True] * 10 + [False]
+
+
 def test_retry_failed_goes_on_from_the_checkpoint(run_sweep, home, tmp_path):
     flags = [*QUICK, "--trials", 3, "--search", "tpe", "--set", f"raises_unless={tmp_path}/mended"]
     run_sweep(*flags, status=1)
