@@ -79,6 +79,7 @@ class Cluster:
         """Ray's own, with the provider that it has for tests, which starts nodes as local processes."""
         provider = {"type": "fake_multinode", "use_node_id_as_ip": True, "launch_multiple": True}
         provider |= {"disable_node_updaters": True, "disable_launch_config_check": True}
+        provider["gcs_address"] = f"127.0.0.1:{self.port}"
         types = {
             "head": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
             "worker": {"resources": resources | {"object_store_memory": _STORE_BYTES}, "node_config": {}},

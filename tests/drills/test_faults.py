@@ -207,14 +207,13 @@ def test_an_autoscaler_gives_nodes_from_zero_and_gets_them_back(site, start_driv
         if flags:
             refusal = start_driver(site.home, cluster.driver, "never", "--workers", 3).finish(status=2)
             assert "Each trial needs 3 × GPU, and the Ray cluster has 2" in refusal
-        # The first trial always completes, and ASHA stops the second, whose rate is worse.
-        slow = ["--trials", 2, "--confirm", 0, "--set", "step_seconds=3"]
+        slow = ["--trials", 3, "--steps", 1, "--confirm", 0, "--set", "step_seconds=60"]  # the third runs alone
         driver = start_driver(site.home, cluster.driver, name, *slow, *flags)
         driver.wait_until(lambda: gpus_up() == 2)
         driver.wait_until(lambda: gpus_up() == 1)
         assert site.home.status(name)["state"] == "running"
         assert "on up to 2" in driver.finish()
-        driver.assert_nothing_lost(2)
+        driver.assert_nothing_lost(3)
         wait_for(lambda: gpus_up() == 0)
 
 
