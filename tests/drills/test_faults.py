@@ -199,8 +199,8 @@ def test_kills_at_random_points_change_no_trial_verdict_or_winner(site, start_dr
 @pytest.mark.parametrize("flags", [[], ["--workers", 1]], ids=["actors", "groups"])
 def test_an_autoscaler_gives_nodes_from_zero_and_gets_them_back(site, start_driver, tmp_path, flags):
     def gpus_up():
-        code = "import ray; ray.init(logging_level=50); print(ray.cluster_resources().get('GPU', 0))"
-        return float(subprocess.check_output(["python", "-c", code], env=cluster.driver).split()[-1])
+        code = "import ray; ray.init(); exit(10 + int(ray.cluster_resources().get('GPU', 0)))"
+        return subprocess.run(["python", "-c", code], env=cluster.driver, capture_output=True).returncode - 10
 
     with ray_cluster(tmp_path, site.home.environment, "--num-cpus=0", autoscale=({"CPU": 1, "GPU": 1}, 2)) as cluster:
         name, cluster.driver["MEDSWEEP_AUTOSCALE"] = f"zero{len(flags)}", "nodes=2,cpus=1,gpus=1"
