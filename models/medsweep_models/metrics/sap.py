@@ -27,7 +27,7 @@ def sap(
     train = Rows.checked(codes, factors)
     test, varying = train.held_out(test_codes, test_factors), train.varying
     scores = np.zeros((train.codes.shape[1], len(varying)))
-    for factor in np.flatnonzero(varying):
+    for factor in np.flatnonzero(varying).tolist():
         for code in range(len(scores)):
             scores[code, factor] = (
                 _squared_correlation(train.codes[:, code], train.factors[:, factor])
