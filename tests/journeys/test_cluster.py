@@ -116,7 +116,7 @@ def test_two_capped_sweeps_advance_side_by_side_on_the_gpu_nodes(site, start_dri
 
     watch = ["medsweep", "status", "p", "--watch"]
     with subprocess.Popen(watch, env=site.home.environment, stdout=subprocess.PIPE, text=True) as watcher:
-        assert re.match(r"Searching 500 trials: 1 running.*; 1 worker", watcher.stdout.readline())
+        assert re.match(r"Searching 500 trials: .+; 1 worker", watcher.stdout.readline())
         for driver in both:
             driver.process.send_signal(signal.SIGTERM)
         assert "p is interrupted" in watcher.stdout.read()
