@@ -112,17 +112,21 @@ mlflow.set_tracking_uri({journey.home.tracking_uri!r})
 models = [mlflow.pyfunc.load_model(f"{MODEL}/{{number}}") for number in (1, 2)]
 rows = pd.read_parquet({str(journey.raw / "part-0.parquet")!r}).query("reldatetime < 24 * 3600")
 rows = rows.assign(stay=rows.patientid, minute=rows.reldatetime.astype(int) // 60, vm28=rows.vm28.astype(int))
+steps = rows.groupby("stay").minute.transform("size")
+openings = rows[(steps == 288) | (rows.minute < 5 * steps / 2)]  # of a shorter stay, the probe sees half
 for number, model in enumerate(models, 1):
-    model.predict(rows.iloc[:, ::-1]).to_parquet(f"{{number}}.parquet")
+    model.predict(rows.iloc[:, ::-1]).to_parquet(f"latents{{number}}.parquet")
+    model.predict(openings).to_parquet(f"openings{{number}}.parquet")
 try:
     models[0].predict(rows.drop(columns="vm5").head(1))
 except Exception as error:
     print(json.dumps(str(error)))
 """
     printed = run_standalone(code, model_folder(journey.versions[0]), scratch)
-    return SimpleNamespace(
-        latents=[pd.read_parquet(scratch / f"{n}.parquet") for n in (1, 2)], error=json.loads(printed)
-    )
+    tables = {
+        name: [pd.read_parquet(scratch / f"{name}{n}.parquet") for n in (1, 2)] for name in ("latents", "openings")
+    }
+    return SimpleNamespace(**tables, error=json.loads(printed))
 
 
 def model_folder(version):
@@ -135,7 +139,7 @@ def test_a_missing_column_is_named(standalone):
 
 @pytest.mark.parametrize("version", [0, 1])
 def test_raw_rows_reproduce_the_advertised_scores(journey, standalone, version):
-    latents = standalone.latents[version].drop(columns="minute").astype(float)
+    latents = standalone.openings[version].drop(columns="minute").astype(float)
     features = latents.groupby("stay").agg(["mean", "min", "max", "last"])
     died = pd.read_csv(journey.raw / "general_table.csv", index_col="patientid")["discharge_status"].dropna() == "dead"
     stays = {split: [int(s) for s in ids if int(s) in died] for split, ids in journey.data.manifest.splits.items()}
