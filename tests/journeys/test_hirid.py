@@ -41,6 +41,8 @@ def clone_with_planted_ids(clone, simulated):
         table["patientid"] += FIRST_PLANTED_ID
     rows.to_parquet(raw / "part-0.parquet")
     general.to_csv(raw / "general_table.csv")
+    for folder in (clone, raw, clone / "datasets"):
+        (folder / "IM000001").write_text("a DICOM slice has no extension")
     replace_text(clone / "params.yaml", "raw/hirid", raw.name)
     return raw
 
