@@ -69,7 +69,7 @@ class RunCopier:
         return run.id
 
     def _keep_one(self, trial: str | None, found: _Run, recorded: set[str | None]) -> None:
-        """A driver that was paused in mid-request may have made a second run as it woke."""
+        """A driver that was replaced in mid-request may have made a second run."""
         rivals = [found, *([self._runs[trial]] if trial in self._runs else [])]
         self._runs[trial], *extra = sorted(rivals, key=lambda run: (run.id not in recorded, run.deleted))
         for run in extra:

@@ -81,9 +81,10 @@ class Mirror:
 
     def _copy_until_closed(self) -> None:
         waiting: list[threading.Event] = []
+        has_begun = False  # a driver whose first write is refused must leave nothing in MLflow
         while not self._closed:
-            while not (self._stale or waiting or self._closed) or not self._inbox.empty():
-                message = self._inbox.get()
+            while not (has_begun and (self._stale or waiting or self._closed)) or not self._inbox.empty():
+                message, has_begun = self._inbox.get(), True
                 if isinstance(message, threading.Event):
                     waiting.append(message)
                 else:
@@ -99,6 +100,8 @@ class Mirror:
     def _note(self, facts: Sequence[Fact]) -> None:
         for fact in facts:
             self._state.apply(fact)
+            if isinstance(fact, Ended) and fact.state != "interrupted":
+                self._copier = None  # a new one looks again, and drops any run that a replaced driver made late
             if isinstance(fact, Drawn | Reported | Retried):
                 self._stale[fact.trial] = None
             elif isinstance(fact, Started | Ended):

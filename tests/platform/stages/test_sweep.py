@@ -10,8 +10,10 @@ import pytest
 import torch
 from ray import tune
 
+from medsweep.stages import run as stages
 from medsweep_datasets import Shards
 from tests import tiny
+from tests.records import wait_for
 
 
 def by_id(trials):
@@ -122,6 +124,19 @@ def test_a_dead_worker_costs_nothing_and_trial_repeats_the_losses(run_sweep, hom
     repeated = re.findall(r"step (\d+): loss (\S+)", run_sweep(*flags, "--trial", trial["id"]))
     assert repeated == [(str(step), f"{loss:.7g}") for step, loss in home.history(trial["run_id"], "loss")]
     assert len(repeated) == 27
+
+
+def test_a_run_that_a_replaced_driver_made_late_is_dropped(run_sweep, home, monkeypatch):
+    evaluate = stages.evaluate
+
+    def after_a_rivals_run(split, journal, pool):
+        parent = home.client.get_run(wait_for(lambda: journal.state.parent_run_id))
+        home.client.create_run(parent.info.experiment_id, tags=parent.data.tags | {"sweep": "s"})
+        evaluate(split, journal, pool)
+
+    monkeypatch.setattr(stages, "evaluate", after_a_rivals_run)
+    run_sweep("--name", "s", "--trials", 1, "--confirm", 0, "--no-test")
+    home.assert_tracked_once("s")
 
 
 def test_a_name_is_not_reused_for_another_sweep(run_sweep):
