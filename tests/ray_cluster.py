@@ -85,14 +85,23 @@ class Cluster:
             "worker": {"resources": resources | {"object_store_memory": _STORE_BYTES}, "node_config": {}},
         }
         types["worker"] |= {"min_workers": 0, "max_workers": most}
-        settings = {"cluster_name": "test", "max_workers": most, "idle_timeout_minutes": 0.1, "provider": provider}
+        settings = {"cluster_name": "test", "max_workers": most, "idle_timeout_minutes": 0.3, "provider": provider}
         config = self._scratch / "autoscaler.json"
         config.write_text(json.dumps({**settings, "available_node_types": types, "head_node_type": "head", "auth": {}}))
         command = [sys.executable, "-c", _AUTOSCALE, f"--gcs-address=127.0.0.1:{self.port}"]
         command += [f"--autoscaling-config={config}", f"--logs-dir={self.session}/logs"]
         command += ["--logging-rotate-bytes=0", "--logging-rotate-backup-count=1"]
         environment = self._environment | {"AUTOSCALER_UPDATE_INTERVAL_S": "1", "RAY_FAKE_CLUSTER": "1"}
-        self._stack.enter_context(Node(command, self._folder / "autoscaler.log", lambda: True, env=environment))
+        autoscaler = Node(command, self._folder / "autoscaler.log", lambda: True, env=environment)
+        self._autoscaler = self._stack.enter_context(autoscaler)
+
+    def autoscaled_nodes(self):
+        """From its processes: asking Ray takes a new driver each time, which would starve the workers."""
+        count = 0
+        for child in psutil.Process(self._autoscaler._process.pid).children():
+            with suppress(psutil.NoSuchProcess):
+                count += child.name() == "raylet" and child.status() != psutil.STATUS_ZOMBIE
+        return count
 
     def _start(self, name, command, agent, environment):
         """With a cache of its own. The tiny recipe logs its name."""

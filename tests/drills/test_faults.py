@@ -198,10 +198,6 @@ def test_kills_at_random_points_change_no_trial_verdict_or_winner(site, start_dr
 
 @pytest.mark.parametrize("flags", [[], ["--workers", 1]], ids=["actors", "groups"])
 def test_an_autoscaler_gives_nodes_from_zero_and_gets_them_back(site, start_driver, tmp_path, flags):
-    def gpus_up():
-        code = "import ray; ray.init(); exit(10 + int(ray.cluster_resources().get('GPU', 0)))"
-        return subprocess.run(["python", "-c", code], env=cluster.driver, capture_output=True).returncode - 10
-
     with ray_cluster(tmp_path, site.home.environment, "--num-cpus=0", autoscale=({"CPU": 1, "GPU": 1}, 2)) as cluster:
         name, cluster.driver["MEDSWEEP_AUTOSCALE"] = f"zero{len(flags)}", "nodes=2,cpus=1,gpus=1"
         if flags:
@@ -209,12 +205,12 @@ def test_an_autoscaler_gives_nodes_from_zero_and_gets_them_back(site, start_driv
             assert "Each trial needs 3 × GPU, and the Ray cluster has 2" in refusal
         slow = ["--trials", 3, "--steps", 1, "--confirm", 0, "--set", "step_seconds=60"]  # the third runs alone
         driver = start_driver(site.home, cluster.driver, name, *slow, *flags)
-        driver.wait_until(lambda: gpus_up() == 2)
-        driver.wait_until(lambda: gpus_up() == 1)
+        driver.wait_until(lambda: cluster.autoscaled_nodes() == 2)
+        driver.wait_until(lambda: cluster.autoscaled_nodes() == 1)
         assert site.home.status(name)["state"] == "running"
         assert "on up to 2" in driver.finish()
         driver.assert_nothing_lost(3)
-        wait_for(lambda: gpus_up() == 0)
+        wait_for(lambda: cluster.autoscaled_nodes() == 0)
 
 
 def test_a_cluster_of_unknown_size_is_asked_for_a_first_node(site, start_driver, tmp_path):
