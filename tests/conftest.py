@@ -21,6 +21,7 @@ from tests.drivers import drivers
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 torch.set_num_threads(1)  # as in a worker
+os.environ["TRITON_INTERPRET"] = "0" if torch.cuda.is_available() else "1"  # read when Triton is imported
 
 
 @pytest.fixture(scope="session", autouse=True)

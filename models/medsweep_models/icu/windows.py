@@ -31,13 +31,14 @@ class TrainingWindows:
         self.variables = stays.values.shape[1]
         self._first_rows = torch.from_numpy(whole_windows(stays, window)).to(device)
         self._offsets = torch.arange(window, device=device)
-        self._values = torch.from_numpy(stays.values).to(device)
-        self._observed = torch.from_numpy(stays.observed).to(device)
+        self.tables = torch.from_numpy(stays.values).to(device), torch.from_numpy(stays.observed).to(device)
+
+    def first_rows(self, keys: Tensor) -> Tensor:
+        """Where in the tables of values and of their mask each key's window starts."""
+        return self._first_rows[keys % len(self._first_rows)]
 
     def draw(self, keys: Tensor) -> tuple[Tensor, Tensor]:
         """The values and mask of the window that each key picks: (...) -> (..., T, D) twice."""
-        rows = self._first_rows[keys % len(self._first_rows)][..., None] + self._offsets
-        values, observed = (
-            table.index_select(0, rows.flatten()).view(*rows.shape, -1) for table in (self._values, self._observed)
-        )
+        rows = self.first_rows(keys)[..., None] + self._offsets
+        values, observed = (table.index_select(0, rows.flatten()).view(*rows.shape, -1) for table in self.tables)
         return values, observed

@@ -1,7 +1,6 @@
 """The pack against the readable module."""
 
 from dataclasses import replace
-from functools import partial
 from unittest.mock import patch
 
 import pytest
@@ -112,7 +111,8 @@ def test_padded_slots_score_and_resume_as_plain_trials(icu_data):
 def test_both_paths_count_the_same_values(icu_data, skip_unobserved, monkeypatch):
     config = replace(SMALL, skip_unobserved=skip_unobserved)
     everything, windows = readable_losses(config, icu_data, 1), RECIPE.build(config, icu_data, 7, CPU).windows
-    monkeypatch.setattr(windows, "_observed", windows._observed & (torch.arange(18) < 9))
+    values, observed = windows.tables
+    monkeypatch.setattr(windows, "tables", (values, observed & (torch.arange(18) < 9)))
     expected = readable_losses(config, icu_data, 1)
     assert (expected["nll"] < everything["nll"]).item() == skip_unobserved
     assert_losses_agree(pack_of({"ours": config}, icu_data).train(1)["ours"], expected)
@@ -123,22 +123,11 @@ def test_bfloat16_follows_float32(icu_data):
     assert_losses_agree(found, readable_losses(SMALL, icu_data, 30), tolerance=2e-2)
 
 
-def test_the_step_traces_as_one_graph(icu_data):
-    """What a GPU compiles, with a backend that needs no GPU."""
-    config = replace(SMALL, window=4, conv_width=3)
-    plain = RECIPE.build(config, icu_data, 7, CPU)
-    stack = Stack(config, plain.windows, slots=1, latents=8, dtype=torch.float32)
-    stack.put(0, config, 7, plain.state())
-    step = stack.stepper(partial(torch.compile, fullgraph=True, dynamic=False, backend="aot_eager"))
-    for _ in range(3):
-        torch.testing.assert_close(step()[:, 0], torch.stack(list(plain.step().values())), rtol=1e-4, atol=0)
-
-
 def test_where_no_graph_can_be_captured_the_plain_step_trains_from_the_same_weights(icu_data):
     plain = RECIPE.build(SMALL, icu_data, 7, CPU)
     stack = Stack(SMALL, plain.windows, slots=1, latents=SMALL.latent_dim, dtype=torch.float32)
     stack.put(0, SMALL, 7, plain.state())
-    with patch("torch.cuda.Stream", side_effect=RuntimeError("no graphs")), pytest.warns(match="slower: no graphs"):
+    with patch("torch.cuda.Stream", side_effect=RuntimeError("no graphs")), pytest.warns(match="which is slower"):
         step = fastest_sound_stepper(stack, torch.float32)
     torch.testing.assert_close(step()[:, 0], torch.stack(list(plain.step().values())), rtol=1e-4, atol=0)
 

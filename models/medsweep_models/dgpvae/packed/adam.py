@@ -1,24 +1,30 @@
-import torch
+"""`clip_grad_norm_` and `Adam.step`, with each slot's own step count, rate and clip."""
+
+from typing import NamedTuple
+
 from torch import Tensor
 
-_BETAS = (0.9, 0.999)
-_EPSILON = 1e-8
+BETAS = (0.9, 0.999)
+EPSILON = 1e-8
 
 
-def clipped_adam_update(
-    weights: Tensor, gradient: Tensor, moments: tuple[Tensor, Tensor], steps: Tensor, rates: Tensor, clips: Tensor
-) -> Tensor:
-    """`clip_grad_norm_` and `Adam.step`, in place, with each slot's own step count, rate and clip.
+class Scales(NamedTuple):
+    """Each is (K,)."""
 
-    Weights, gradient and moments are (K, parameters); the rest, and the returned gradient norms, are (K,).
-    """
-    first, second = moments
-    norms = torch.linalg.vector_norm(gradient, dim=1)
-    gradient = gradient * (clips / (norms + 1e-6)).clamp(max=1)[:, None]
-    first.lerp_(gradient, 1 - _BETAS[0])
-    second.mul_(_BETAS[1]).addcmul_(gradient, gradient, value=1 - _BETAS[1])
-    steps.add_(1)
-    first_debias, second_debias = ((1 - beta ** steps.double()).float()[:, None] for beta in _BETAS)
-    denominator = second.sqrt().div_(second_debias.sqrt()).add_(_EPSILON)
-    weights.addcmul_(first / denominator, rates[:, None] / first_debias, value=-1)
-    return norms
+    gradient: Tensor  # under 1 where it is clipped
+    step: Tensor  # the rate, with the first moment's correction for bias
+    root_debias: Tensor  # of the second moment
+
+    @classmethod
+    def of(cls, norms: Tensor, steps: Tensor, rates: Tensor, clips: Tensor) -> "Scales":
+        first_debias, second_debias = ((1 - beta ** steps.double()).float() for beta in BETAS)
+        return cls((clips / (norms + 1e-6)).clamp(max=1), rates / first_debias, second_debias.sqrt())
+
+
+def update(weights: Tensor, first: Tensor, second: Tensor, gradient: Tensor, scales: Scales) -> None:
+    """In place. The weights, their two moments and their gradient are (K, parameters)."""
+    gradient = gradient * scales.gradient[:, None]
+    first.lerp_(gradient, 1 - BETAS[0])
+    second.mul_(BETAS[1]).addcmul_(gradient, gradient, value=1 - BETAS[1])
+    denominator = second.sqrt().div_(scales.root_debias[:, None]).add_(EPSILON)
+    weights.addcmul_(first / denominator, scales.step[:, None], value=-1)

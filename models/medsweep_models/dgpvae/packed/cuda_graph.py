@@ -1,4 +1,4 @@
-"""A stack's step, compiled and replayed as one CUDA graph."""
+"""A stack's step in fused kernels, replayed as one CUDA graph."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,16 +15,17 @@ _TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 5e-2}
 
 
 def fastest_sound_stepper(stack: Stack, dtype: torch.dtype) -> Callable[[], Tensor]:
-    """The graph, if it can be built and gives the uncompiled step's losses. Otherwise that step, with a warning."""
-    plain = stack.stepper()
+    """The graph, if it can be built and gives the plain step's losses. Otherwise that step, with a warning."""
 
     @cache
     def graphed() -> Callable[[], Tensor]:
-        with _undone(stack):
-            return _capture(stack.stepper(partial(torch.compile, dynamic=False, fullgraph=True)))
+        from medsweep_models.dgpvae.packed.fused import FUSED  # only PyTorch's CUDA builds bring Triton
 
-    is_trusted = is_sound(lambda: _losses(stack, graphed()), lambda: _losses(stack, plain), _TOLERANCE[dtype])
-    return graphed() if is_trusted else plain
+        with _undone(stack):
+            return _capture(partial(stack.step, FUSED))
+
+    is_trusted = is_sound(lambda: _losses(stack, graphed()), lambda: _losses(stack, stack.step), _TOLERANCE[dtype])
+    return graphed() if is_trusted else stack.step
 
 
 def _capture(step: Callable[[], Tensor]) -> Callable[[], Tensor]:

@@ -33,12 +33,12 @@ def decoder_layers(weights: Weights) -> list[Layer]:
 
 
 def run(layers: list[Layer], x: Tensor) -> Tensor:
-    """Products in x's precision, ReLU between layers, and float32 out."""
+    """Products in x's precision, with ReLU between layers."""
     for number, (weight, bias) in enumerate(layers, start=1):
         x = torch.baddbmm(bias.to(x.dtype), weight.to(x.dtype), x)
         if number < len(layers):
             x = x.relu_()
-    return x.float()
+    return x
 
 
 def _layer(weights: Weights, name: str) -> Layer:

@@ -22,8 +22,8 @@ from medsweep_models.protocols.trial import Score, State
 _CPU_SLOTS = 4
 _MAX_GPU_SLOTS = 128
 _GPU_BYTES_PER_SLOT = 2**27
-_GRAPH_LATENTS = 32
-_GRAPH_SHRINK_FACTOR = 4
+_LEAST_GRAPH_LATENTS = 8  # the tensor cores want rows of 16 bytes
+_GRAPH_SHRINK_FACTOR = 2
 
 _PER_SLOT_FIELDS = (
     "beta",
@@ -65,7 +65,7 @@ class StackedPack:
     def train(self, steps: int) -> dict[str, Losses]:
         slots = self._seat_members()
         if self._step is None:
-            self._step = fastest_sound_stepper(self._stack, self.dtype) if self._graphed else self._stack.stepper()
+            self._step = fastest_sound_stepper(self._stack, self.dtype) if self._graphed else self._stack.step
         terms = torch.stack([self._step() for _ in range(steps)], dim=-1).cpu()
         return {key: dict(zip(TERMS, terms[:, slot], strict=True)) for key, slot in slots.items()}
 
@@ -95,14 +95,14 @@ class StackedPack:
         return slots
 
     def _best_size(self) -> tuple[int, int]:
-        """An exact fit where a new stack costs milliseconds. Where it costs a compilation, one that lasts."""
+        """An exact fit where a new stack costs milliseconds. Where it costs a new graph, one that lasts."""
         slots, latents = (len(self._members), max(member.config.latent_dim for member in self._members.values()))
         if not self._graphed:
             return slots, latents
         still_fits = slots <= self._stack.slots < _GRAPH_SHRINK_FACTOR * slots
         return (
             self._stack.slots if still_fits else _power_of_two_from(slots),
-            max(_GRAPH_LATENTS, self._stack.latents, _power_of_two_from(latents)),
+            max(_LEAST_GRAPH_LATENTS, self._stack.latents, _power_of_two_from(latents)),
         )
 
     def _new_stack(self, slots: int, latents: int) -> Stack:

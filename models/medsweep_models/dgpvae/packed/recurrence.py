@@ -31,6 +31,18 @@ class Prior(NamedTuple):
         return cls(whitening.float(), trace_weights, 2 * factor.diagonal(dim1=-2, dim2=-1).log().sum(-1).float())
 
 
+def posterior(outputs: Tensor, noise: Tensor, signed: Tensor, mask: Tensor, prior: Prior) -> tuple[Tensor, Tensor]:
+    """From the encoder's outputs (K, 3Z, T·B): z (K, Z, T·B) in their precision, and the batch's mean KL (K,).
+
+    The mask (K, Z) is zero for the channels that pad a smaller model.
+    """
+    latents, steps = noise.shape[1:3]
+    mean, paired = outputs.float().unflatten(2, (steps, -1)).split([latents, 2 * latents], dim=1)
+    a, b = paired.unflatten(1, (-1, 2)).unbind(2)
+    z, channel_kl = sample_and_kl(mean, *bands(a, b, signed), noise, prior)
+    return (z.flatten(2) * mask[..., None]).to(outputs.dtype), (channel_kl * mask).sum(1)
+
+
 def bands(a: Tensor, b: Tensor, signed: Tensor) -> tuple[Tensor, Tensor]:
     """d and ρ_1.., by each slot's own posterior: (K, Z, T, B) twice, (K,) -> (K, Z, T, B), (K, Z, T-1, B)."""
     signed, b = signed[:, None, None, None], b[:, :, :-1]

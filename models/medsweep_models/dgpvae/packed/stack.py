@@ -1,6 +1,5 @@
 """A fixed number of slots at a fixed latent size: the tensors, and one training step for all of them."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
@@ -9,11 +8,11 @@ import torch
 from torch import Tensor
 
 from medsweep_models.adam_state import ADAM_MOMENTS
-from medsweep_models.autoencoding.draws import example_keys, standard_normal
 from medsweep_models.dgpvae.config import Config
 from medsweep_models.dgpvae.model import DGPVAE
 from medsweep_models.dgpvae.packed import networks, recurrence, spectral
-from medsweep_models.dgpvae.packed.adam import clipped_adam_update
+from medsweep_models.dgpvae.packed.adam import Scales
+from medsweep_models.dgpvae.packed.operations import PLAIN, Operations
 from medsweep_models.dgpvae.prior import prior_covariance
 from medsweep_models.icu.windows import TrainingWindows
 from medsweep_models.protocols.trial import State
@@ -67,20 +66,16 @@ class Stack:
         tensors = {"steps": self._steps[slot], **self._corners(slot, config)}
         return {name: tensor.clone(memory_format=torch.contiguous_format) for name, tensor in tensors.items()}
 
-    def stepper(self, compile_with: Callable[[Callable], Callable] = lambda plain: plain) -> Callable[[], Tensor]:
-        """A function that trains every slot for one step and returns (TERMS, K)."""
-        losses, update = compile_with(self._losses), compile_with(clipped_adam_update)
-        weights, first, second = self._rows.values()
-
-        def step() -> Tensor:
-            tracked = weights.detach().requires_grad_()
-            terms = losses(tracked)
-            # Each slot's loss reaches only its own row, so even a NaN in the sum spoils no neighbour.
-            (gradient,) = torch.autograd.grad(terms[-1].sum(), tracked)
-            norms = update(weights, gradient, (first, second), self._steps, self._rates, self._clips)
-            return torch.cat([terms.detach(), norms[None]])
-
-        return step
+    def step(self, operations: Operations = PLAIN) -> Tensor:
+        """Trains every slot for one step, and returns (TERMS, K)."""
+        tracked = self._rows["weights"].detach().requires_grad_()
+        terms = self._losses(tracked, operations)
+        # Each slot's loss reaches only its own row, so even a NaN in the sum spoils no neighbour.
+        (gradient,) = torch.autograd.grad(terms[-1].sum(), tracked)
+        norms = torch.linalg.vector_norm(gradient, dim=1)
+        scales = Scales.of(norms, self._steps.add_(1), self._rates, self._clips)
+        operations.adam_update(*self._rows.values(), gradient, scales)
+        return torch.cat([terms.detach(), norms[None]])
 
     def encoder(self, slots: list[int], latents: int) -> Callable[[Tensor], Tensor]:
         """Posterior means in float32, for windows that all slots share: (N, T, D) -> (slots, N, T, Z)."""
@@ -95,26 +90,15 @@ class Stack:
 
         return encode
 
-    def _losses(self, rows: Tensor) -> Tensor:
-        config, steps, weights = self._shared, self._windows.window, self._named(rows)
-        keys = example_keys(self._seeds, self._steps, config.batch_size)
-        x, observed = (drawn.permute(0, 3, 2, 1).contiguous() for drawn in self._windows.draw(keys))
-
-        patches = networks.patches(x.to(self._dtype), config.conv_width)
-        outputs = networks.run(networks.encoder_layers(weights, ("mean", "bands")), patches)
-        mean, bands = outputs.unflatten(2, (steps, -1)).split([self.latents, 2 * self.latents], dim=1)
-        a, b = bands.unflatten(1, (-1, 2)).unbind(2)
-        diagonal, carry = recurrence.bands(a, b, self._signed)
-        noise = standard_normal(keys, self.latents, steps)
-        z, channel_kl = recurrence.sample_and_kl(mean, diagonal, carry, noise, self._prior)
-
-        z = z.flatten(2) * self._channel_mask[..., None]
-        decoded = networks.run(networks.decoder_layers(weights), z.to(self._dtype))
-        twice_nll = (decoded - x.flatten(2)).square() + math.log(2 * math.pi)
-        if config.skip_unobserved:
-            twice_nll = twice_nll * observed.flatten(2)
-        nll = twice_nll.sum((1, 2)) / (2 * config.batch_size)
-        kl = (channel_kl * self._channel_mask).sum(1)
+    def _losses(self, rows: Tensor, operations: Operations) -> Tensor:
+        config, weights = self._shared, self._named(rows)
+        keys = operations.example_keys(self._seeds, self._steps, config.batch_size)
+        patches, x, observed = operations.inputs(self._windows, keys, config.conv_width, self._dtype)
+        outputs = operations.network(networks.encoder_layers(weights, ("mean", "bands")), patches)
+        noise = operations.standard_normal(keys, self.latents, self._windows.window)
+        z, kl = operations.posterior(outputs, noise, self._signed, self._channel_mask, self._prior)
+        decoded = operations.network(networks.decoder_layers(weights), z)
+        nll = operations.nll(decoded, x, observed if config.skip_unobserved else None) / config.batch_size
         return torch.stack([nll, kl, nll + self._betas * kl])
 
     def _named(self, rows: Tensor) -> dict[str, Tensor]:

@@ -1,0 +1,92 @@
+"""The hashes of `autoencoding/draws.py`, bit for bit, and the windows that they pick."""
+
+import math
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from medsweep_models.dgpvae.model import time_padding
+from medsweep_models.icu.windows import TrainingWindows
+
+_BLOCK = 1024
+_EXAMPLES, _VARIABLES = 64, 32  # in a tile of a window's step
+
+
+def example_keys(seeds: Tensor, steps: Tensor, batch_size: int) -> Tensor:
+    keys = seeds.new_empty(len(seeds), batch_size)
+    _keys[triton.cdiv(batch_size, _BLOCK), len(seeds)](seeds, steps, keys, batch_size, _BLOCK)
+    return keys
+
+
+def standard_normal(keys: Tensor, channels: int, steps: int) -> Tensor:
+    slots, batch = keys.shape
+    uniform = torch.empty(slots, channels, steps, batch, device=keys.device)
+    _uniform[triton.cdiv(channels * steps * batch, _BLOCK), slots](keys, uniform, channels * steps, batch, _BLOCK)
+    return uniform.erfinv_().mul_(math.sqrt(2))
+
+
+def inputs(windows: TrainingWindows, keys: Tensor, conv_width: int, dtype: torch.dtype) -> tuple[Tensor, ...]:
+    (slots, batch), steps, variables = keys.shape, windows.window, windows.variables
+    patches = keys.new_empty(slots, variables * conv_width, steps * batch, dtype=dtype)
+    x, observed = (table.new_empty(slots, variables, steps * batch) for table in windows.tables)
+    grid = triton.cdiv(batch, _EXAMPLES) * triton.cdiv(variables, _VARIABLES), steps + conv_width - 1, slots
+    sizes = variables, steps, batch, conv_width, time_padding(conv_width)[0]
+    _gather[grid](windows.first_rows(keys), *windows.tables, patches, x, observed, *sizes, _VARIABLES, _EXAMPLES)
+    return patches, x, observed
+
+
+@triton.jit
+def _mix(x: tl.tensor) -> tl.tensor:
+    x = x.to(tl.uint32)
+    x = (x ^ x >> 16) * 0x21F0AAAD
+    x = (x ^ x >> 15) * 0x735A2D97
+    return x ^ x >> 15
+
+
+@triton.jit
+def _keys(seeds: tl.tensor, steps: tl.tensor, keys: tl.tensor, B: tl.constexpr, BLOCK: tl.constexpr) -> None:
+    slot, example = tl.program_id(1), tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    batch = _mix(_mix(tl.load(seeds + slot)) ^ _mix(tl.load(steps + slot) + 1) >> 1)
+    tl.store(keys + slot * B + example, _mix(batch ^ _mix(example + 1)).to(tl.int64), example < B)
+
+
+@triton.jit
+def _uniform(keys: tl.tensor, out: tl.tensor, CELLS: tl.constexpr, B: tl.constexpr, BLOCK: tl.constexpr) -> None:
+    slot, at = tl.program_id(1).to(tl.int64), tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    bits = _mix(tl.load(keys + slot * B + at % B).to(tl.uint32) ^ _mix(at // B + 1)) >> 9
+    tl.store(out + slot * CELLS * B + at, (bits.to(tl.float32) + 0.5) * (1 / 2**22) - 1, at < CELLS * B)
+
+
+@triton.jit
+def _gather(
+    first_rows: tl.tensor,
+    all_values: tl.tensor,
+    all_observed: tl.tensor,
+    patches: tl.tensor,
+    x: tl.tensor,
+    observed: tl.tensor,
+    D: tl.constexpr,
+    T: tl.constexpr,
+    B: tl.constexpr,
+    W: tl.constexpr,
+    BACK: tl.constexpr,
+    VARIABLES: tl.constexpr,
+    EXAMPLES: tl.constexpr,
+) -> None:
+    """Reads one step of the padded windows, and writes it into each patch that sees it."""
+    tile, padded, slot = tl.program_id(0), tl.program_id(1), tl.program_id(2).to(tl.int64)
+    variable = tile % tl.cdiv(D, VARIABLES) * VARIABLES + tl.arange(0, VARIABLES)[:, None]
+    example = tile // tl.cdiv(D, VARIABLES) * EXAMPLES + tl.arange(0, EXAMPLES)[None, :]
+    step, inside, row = padded - BACK, (variable < D) & (example < B), slot * D + variable
+    unpadded = inside & (step >= 0) & (step < T)
+
+    source = (tl.load(first_rows + slot * B + example, example < B) + step) * D + variable
+    values, at = tl.load(all_values + source, unpadded, 0.0), (row * T + step) * B + example
+    tl.store(x + at, values, unpadded)
+    tl.store(observed + at, tl.load(all_observed + source, unpadded), unpadded)
+    for tap in range(W):
+        seen_from = padded - tap
+        is_seen = inside & (seen_from >= 0) & (seen_from < T)
+        tl.store(patches + ((row * W + tap) * T + seen_from) * B + example, values, is_seen)

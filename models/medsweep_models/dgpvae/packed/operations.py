@@ -1,0 +1,39 @@
+"""The parts of a stack's step that a GPU replaces with the kernels in `fused/`. Here they are in plain PyTorch."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from medsweep_models.autoencoding.draws import example_keys, standard_normal
+from medsweep_models.dgpvae.packed import adam, networks, recurrence
+from medsweep_models.icu.windows import TrainingWindows
+
+LOG_TWO_PI = math.log(2 * math.pi)
+
+
+def inputs(windows: TrainingWindows, keys: Tensor, conv_width: int, dtype: torch.dtype) -> tuple[Tensor, ...]:
+    """The convolution's patches (K, D·W, T·B), then the values and their mask (K, D, T·B)."""
+    x, observed = (drawn.permute(0, 3, 2, 1).contiguous() for drawn in windows.draw(keys))
+    return networks.patches(x.to(dtype), conv_width), x.flatten(2), observed.flatten(2)
+
+
+def nll(decoded: Tensor, x: Tensor, observed: Tensor | None) -> Tensor:
+    """Summed over each slot's batch: (K, D, T·B) -> (K,)."""
+    twice = (decoded.float() - x).square() + LOG_TWO_PI
+    return (twice if observed is None else twice * observed).sum((1, 2)) / 2
+
+
+class Operations(NamedTuple):
+    example_keys: Callable[..., Tensor] = example_keys
+    inputs: Callable[..., tuple[Tensor, ...]] = inputs
+    standard_normal: Callable[..., Tensor] = standard_normal
+    network: Callable[..., Tensor] = networks.run
+    posterior: Callable[..., tuple[Tensor, Tensor]] = recurrence.posterior
+    nll: Callable[..., Tensor] = nll
+    adam_update: Callable[..., None] = adam.update
+
+
+PLAIN = Operations()

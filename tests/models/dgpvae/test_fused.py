@@ -1,0 +1,88 @@
+"""The GPU's kernels against the plain operations. With no GPU, Triton's interpreter runs them."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+
+from medsweep_models.dgpvae import RECIPE, Config
+from medsweep_models.dgpvae.packed.operations import PLAIN
+from medsweep_models.dgpvae.packed.stack import Stack
+
+FUSED = pytest.importorskip("medsweep_models.dgpvae.packed.fused").FUSED
+DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+ODD = Config(latent_dim=3, length_scales=(9.0, 2.0), window=5, conv_width=4, batch_size=7, conv_channels=9)
+ODD = replace(ODD, encoder_widths=(20, 6), decoder_widths=(70,), precision="float32")
+needs_cuda = pytest.mark.skipif(DEVICE.type != "cuda", reason="needs CUDA")
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the interpreter's NumPy meets a NaN
+
+
+def stack_of(configs, data, dtype=torch.float32):
+    trials = [RECIPE.build(config, data, seed, DEVICE) for seed, config in enumerate(configs)]
+    stack = Stack(configs[0], trials[0].windows, len(configs) + 1, max(c.latent_dim for c in configs), dtype)
+    for slot, (config, trial) in enumerate(zip(configs, trials, strict=True)):
+        stack.put(slot, config, 2**40 + slot, trial.state())
+    return stack
+
+
+def assert_near(found, expected, tolerance, name=""):
+    assert (found - expected).norm() <= tolerance * expected.norm(), name
+
+
+@pytest.mark.parametrize(
+    ("shared", "dtype", "tolerance"),
+    [
+        (ODD, torch.float32, 1e-4),
+        (replace(ODD, window=2, conv_width=5, batch_size=70, skip_unobserved=False), torch.float32, 1e-4),
+        pytest.param(Config(), torch.float32, 1e-3, marks=needs_cuda),
+        pytest.param(replace(ODD, window=130), torch.float32, 1e-3, marks=needs_cuda),
+        pytest.param(Config(), torch.bfloat16, 5e-2, marks=needs_cuda),
+        pytest.param(replace(ODD, batch_size=131), torch.bfloat16, 5e-2, marks=needs_cuda),
+    ],
+    ids=["odd sizes", "several tiles", "paper", "long window", "paper in bfloat16", "odd sizes in bfloat16"],
+)
+def test_each_slot_gets_the_plain_losses_and_gradients(icu_data, shared, dtype, tolerance):
+    narrow = replace(shared, latent_dim=2, length_scales=(4.0,), posterior="signed", beta=0.1, gradient_clip=1)
+    configs = [shared, narrow]
+    plain, fused = stack_of(configs, icu_data, dtype), stack_of(configs, icu_data, dtype)
+    for _ in range(2):
+        torch.testing.assert_close(fused.step(FUSED), plain.step(PLAIN), rtol=tolerance, atol=0)
+        for slot, config in enumerate(configs):
+            found = fused.state(slot, config)
+            for name, expected in plain.state(slot, config).items():
+                if name.startswith("exp_avg."):  # the gradients so far
+                    assert_near(found[name], expected, tolerance, name)
+        for ours, theirs in zip(fused.changed_by_training, plain.changed_by_training, strict=True):
+            assert_near(ours.double(), theirs.double(), tolerance)
+            ours.copy_(theirs)
+
+
+def test_the_draws_are_the_same_bits(icu_data):
+    seeds, steps = torch.tensor([[0, 2**31 + 5, 2**62 + 1], [0, 77, 2**31]], device=DEVICE)
+    keys = PLAIN.example_keys(seeds, steps, 70)
+    assert torch.equal(FUSED.example_keys(seeds, steps, 70), keys)
+    assert torch.equal(FUSED.standard_normal(keys, 3, 11), PLAIN.standard_normal(keys, 3, 11))
+
+    windows = RECIPE.build(ODD, icu_data, 0, DEVICE).windows
+    wide = torch.randn(len(windows.tables[0]), 37, generator=torch.Generator().manual_seed(0)).to(DEVICE)
+    windows = type(windows)(icu_data, ODD.window, DEVICE)
+    windows.variables, windows.tables = 37, (wide, wide > 0)
+    found, expected = (operations.inputs(windows, keys, 4, torch.float32) for operations in (FUSED, PLAIN))
+    torch.testing.assert_close(found, expected, rtol=0, atol=0)
+
+
+def test_unobserved_values_do_not_count():
+    decoded, x = torch.randn(2, 2, 3, 900, generator=torch.Generator().manual_seed(0)).to(DEVICE)
+    losses = [operations.nll(decoded.requires_grad_(), x, x > 0) for operations in (FUSED, PLAIN)]
+    torch.testing.assert_close(*losses)
+    torch.testing.assert_close(*(torch.autograd.grad(loss, decoded, x.new_tensor([2, 3])) for loss in losses))
+
+
+def test_a_nan_shows_in_its_own_slot_alone(icu_data):
+    sound, poisoned = stack_of([ODD, ODD], icu_data), stack_of([ODD, ODD], icu_data)
+    state = poisoned.state(0, ODD)
+    state["weights.encoder.conv.bias"][0] = torch.nan
+    poisoned.put(0, ODD, 0, state)
+    found, expected = poisoned.step(FUSED), sound.step(FUSED)
+    assert found[:, 0].isnan().all()
+    assert torch.equal(found[:, 1], expected[:, 1])
