@@ -1,43 +1,55 @@
 """What bfloat16 does to the final validation score, beside the spread over seeds. Both precisions get the same seeds.
 
-On ICU shards this trains the paper's DGP-VAE in its pack. On cardiac shards it trains the UNet of `quick`.
+On ICU shards this trains the paper's DGP-VAE in its pack. On cardiac shards it trains SDTNet at the size of `quick`.
 """
 
-from dataclasses import replace
 from statistics import fmean, stdev
-from typing import Any
 
-from benchmarks import in_process
-from benchmarks.processes import on_each_core
-from benchmarks.timing import new_parser, write_json
-from medsweep.cli.planning import make_plan
-from medsweep.journal.facts import GIVEN, Drawn
+import torch
+
+from benchmarks.timing import default_device, describe_device, new_parser, write_json
 from medsweep_datasets import Shards
 from medsweep_datasets.icu.stays import KIND
-from sweeps import dgpvae_hirid, unet_acdc
+from medsweep_models import dgpvae, sdtnet
+from medsweep_models.dgpvae.packed.pack import PACKING
+from medsweep_models.precision import Precision
 
-PRECISIONS = ("float32", "bfloat16")
+PRECISIONS: tuple[Precision, ...] = ("float32", "bfloat16")
 
 
-def final_scores(folder: str, precision: str, seeds: int, steps: int | None) -> dict[str, Any]:
-    data = Shards(folder)
-    sweep = (dgpvae_hirid if data.manifest.kind == KIND else unet_acdc).sweep
-    plan = make_plan(sweep, data, replace(sweep.presets["quick"].overridden(steps=steps), trials=0, seeds=seeds))
-    config = {**plan.space.fixed, **(plan.paper_values or {}), "precision": precision}
-    state = in_process.train(plan, [Drawn(f"seed{seed}", config, seed, candidate=GIVEN) for seed in range(seeds)])
-    return {"precision": precision, "scores": [trial.score for trial in state.trials.values()]}
+def aurocs(data: Shards, precision: Precision, seeds: int, steps: int, device: torch.device) -> list[float]:
+    config, keys = dgpvae.Config(precision=precision), [str(seed) for seed in range(seeds)]
+    pack = PACKING.build(config, data, device, True)
+    for key in keys:
+        pack.add(key, config, int(key), None)
+    pack.train(steps)
+    return [score.metrics["auroc"] for score in pack.score(keys, "validation")]
+
+
+def dices(data: Shards, precision: Precision, seeds: int, steps: int, device: torch.device) -> list[float]:
+    config = sdtnet.Config(**sdtnet.quick_settings(sdtnet.Config), cycle_steps=steps, precision=precision)
+    scores = []
+    for seed in range(seeds):
+        trial = sdtnet.RECIPE.build(config, data, seed, device)
+        for _ in range(steps):
+            trial.step()
+        scores.append(trial.score("validation").metrics["dice"])
+    return scores
 
 
 def main() -> None:
     parser = new_parser(__doc__)
-    parser.add_argument("data", help="a folder of shards")
-    parser.add_argument("--steps", type=int, help="by default, those of quick")
-    parser.add_argument("--seeds", type=int, default=5, choices=range(2, 101), metavar="N")
-    parser.add_argument("--cores", type=int)
+    parser.add_argument("data", type=Shards, help="a folder of shards")
+    parser.add_argument("--steps", type=int, default=750)
+    parser.add_argument("--seeds", type=int, default=5, choices=range(2, 129), metavar="N")
+    parser.add_argument("--device", type=torch.device, default=default_device())
     options = parser.parse_args()
-    cases = [(options.data, precision, options.seeds, options.steps) for precision in PRECISIONS]
-    scores = {result["precision"]: result["scores"] for result in on_each_core(final_scores, cases, options.cores)}
+    final_scores = aurocs if options.data.manifest.kind == KIND else dices
+    scores: dict[str, list[float]] = {
+        name: final_scores(options.data, name, options.seeds, options.steps, options.device) for name in PRECISIONS
+    }
     scores["paired difference"] = [half - full for full, half in zip(*scores.values(), strict=True)]
+    print(f"{describe_device(options.device)}; mean ± sd over {options.seeds} seeds of {options.steps:,} steps")
     for name, values in scores.items():
         print(f"{name}: {fmean(values):.4f} ± {stdev(values):.4f}")
     write_json(options.json, scores)

@@ -22,7 +22,11 @@ def adam_state(optimiser: torch.optim.Adam, weights: Named) -> State:
 
 
 def load_adam_state(optimiser: torch.optim.Adam, weights: Named, state: State, steps: int) -> None:
+    """In place, so that a captured CUDA graph sees it."""
     for name, weight in weights:
-        moments = {moment: torch.empty_like(weight).copy_(state[f"{moment}.{name}"]) for moment in ADAM_MOMENTS}
-        counter_device = weight.device if optimiser.defaults["fused"] else "cpu"
-        optimiser.state[weight] = {"step": torch.tensor(float(steps), device=counter_device), **moments}
+        if not (own := optimiser.state[weight]):
+            own["step"] = torch.zeros((), device=weight.device if optimiser.defaults["fused"] else "cpu")
+            own.update({moment: torch.empty_like(weight) for moment in ADAM_MOMENTS})
+        own["step"].fill_(steps)
+        for moment in ADAM_MOMENTS:
+            own[moment].copy_(state[f"{moment}.{name}"])

@@ -1,4 +1,4 @@
-"""A compiled step is trusted only once it has given the uncompiled step's losses."""
+"""A step as one CUDA graph. It is trusted only once it has given the plain step's losses."""
 
 import warnings
 from collections.abc import Callable
@@ -7,6 +7,29 @@ import torch
 from torch import Tensor
 
 CHECKED_STEPS = 3
+
+_WARM_UP_STEPS = 2
+
+
+def captured(step: Callable[[], Tensor]) -> Callable[[], Tensor]:
+    """Makes a few real steps first. From then on, each tensor that the step reads must be changed only in place."""
+    # Compilation and lazy allocation must be over before the capture, and happen off the default stream.
+    stream = torch.cuda.Stream()
+    stream.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(stream):
+        for _ in range(_WARM_UP_STEPS):
+            step()
+    torch.cuda.current_stream().wait_stream(stream)
+
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        terms = step()
+
+    def replay() -> Tensor:
+        graph.replay()
+        return terms.clone()
+
+    return replay
 
 
 def is_sound(compiled_losses: Callable[[], Tensor], plain_losses: Callable[[], Tensor], tolerance: float) -> bool:

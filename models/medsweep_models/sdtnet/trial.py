@@ -3,6 +3,7 @@
 import copy
 import math
 from dataclasses import replace
+from functools import partial
 
 import torch
 
@@ -15,7 +16,7 @@ from medsweep_models.sdtnet.config import UNetConfig
 from medsweep_models.sdtnet.evaluation import evaluate
 from medsweep_models.sdtnet.model import Terms, UNet
 from medsweep_models.sdtnet.schedule import ema_decay, triangular_rate
-from medsweep_models.sdtnet.tuning import float_state, graphed
+from medsweep_models.sdtnet.tuning import Step, float_state, graphed
 from medsweep_models.sdtnet.updates import Updates, prefixed, unprefixed
 
 
@@ -30,7 +31,8 @@ class SegmentationTrial:
         self._batches = Batches(model, data, seed, device, self._replicas)
         self._average, self._best = (copy.deepcopy(model).eval().requires_grad_(False) for _ in range(2))
         self._averaged = float_state(self._average), float_state(model)
-        self._is_to_compile = config.tuned and device.type == "cuda"
+        self._is_to_compile = config.tuned and device.type == "cuda" and self._replicas.count == 1
+        self._update: Step = self._updates.step
         self._steps = self._best_step = 0
         self._best_dice = -math.inf
         self._best_validation: Score | None = None
@@ -46,9 +48,9 @@ class SegmentationTrial:
         rate = triangular_rate(self._steps, config.peak_rate, config.cycle_steps)
         batch = self._batches.at(self._steps)
         if self._is_to_compile:
-            self._updates.compile_if_sound(graphed, batch, rate, self._steps)
+            self._update = self._updates.sound_step(partial(graphed, self._update, batch), batch, rate, self._steps)
             self._is_to_compile = False
-        terms = self._updates.step(batch, rate)
+        terms = self._update(batch, rate)
         self._steps += 1
         torch._foreach_lerp_(*self._averaged, 1 - ema_decay(self._steps, config.ema_decay))
         if self._steps % config.cycle_steps == 0:

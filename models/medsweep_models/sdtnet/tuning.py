@@ -1,10 +1,15 @@
 """What makes a step fast. The maths is in `model.py`, and none of this changes it."""
 
 from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+from medsweep_models.compiling import captured
+from medsweep_models.sdtnet.model import Batch, Terms
+
+Rate = float | Tensor  # a graph reads it from the device
+Step = Callable[[Batch, Rate], Terms]
 
 
 def channels_last(module: nn.Module) -> None:
@@ -12,8 +17,25 @@ def channels_last(module: nn.Module) -> None:
     module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
-def graphed(function: Callable[..., Any]) -> Callable[..., Any]:
-    return torch.compile(function, mode="reduce-overhead", dynamic=False)
+def graphed(step: Step, like: Batch) -> Step:
+    """Both updates as one CUDA graph, for batches of one shape."""
+    fixed_batch = {name: tensor.clone() for name, tensor in like.items()}
+    fixed_rate = like["labelled"].new_zeros(())
+    names: list[str] = []
+
+    def stacked_terms() -> Tensor:
+        names[:] = terms = step(fixed_batch, fixed_rate)
+        return torch.stack(list(terms.values()))
+
+    replay = captured(stacked_terms)
+
+    def graphed_step(batch: Batch, rate: Rate) -> Terms:
+        for name, tensor in batch.items():
+            fixed_batch[name].copy_(tensor)
+        fixed_rate.fill_(rate)
+        return dict(zip(names, replay(), strict=True))
+
+    return graphed_step
 
 
 def float_state(module: nn.Module) -> list[Tensor]:

@@ -17,6 +17,7 @@ from medsweep_models.sdtnet.config import SDNetConfig, UNetConfig
 from medsweep_models.sdtnet.losses import discriminator_loss
 from medsweep_models.sdtnet.model import Batch, Terms, model_for
 from medsweep_models.sdtnet.networks.discriminator import Discriminator
+from medsweep_models.sdtnet.tuning import Rate, Step
 
 # The modality's terms are left out: its batch norm magnifies each pixel that rounding takes across the threshold.
 _CHECKED_TERMS = ("loss", "supervised", "discriminator")
@@ -32,9 +33,9 @@ class _Learner:
             tuning.channels_last(module)
         self.forward: Callable = replicas.wrap(module)
         self._weights = {name: weight for name, weight in module.named_parameters() if weight.requires_grad}
-        self._adam = torch.optim.Adam(self._weights.values(), fused=tuned)
+        self._adam = torch.optim.Adam(self._weights.values(), fused=tuned, capturable=tuned and device.type == "cuda")
 
-    def descend(self, loss: Tensor, rate: float) -> None:
+    def descend(self, loss: Tensor, rate: Rate) -> None:
         self._adam.param_groups[0]["lr"] = rate
         loss.backward(inputs=list(self._weights.values()))
         self._adam.step()
@@ -61,44 +62,33 @@ class Updates:
             if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
                 layer.momentum = config.norm_momentum
 
-        if device.type == "cuda":
-            torch.compiler.reset()  # frees the last trial's graphs, and its share of the limit on recompiling
         networks = {"model": self.model, "discriminator": self.discriminator}
         self._learners = {name: _Learner(net, config.tuned, device, replicas) for name, net in networks.items() if net}
         self._statistics = [buffer for buffer in self.model.buffers() if buffer.is_floating_point()]
 
-    def step(self, batch: Batch, rate: float) -> Terms:
-        torch.compiler.cudagraph_mark_step_begin()
+    def step(self, batch: Batch, rate: Rate) -> Terms:
         terms, predicted = self.update_model(batch, rate)
         if predicted is not None:
             terms["discriminator"] = self.update_discriminator(batch["real_masks"], predicted, rate)
-        # Copies, because a CUDA graph's next replay overwrites its outputs.
-        return dict(zip(terms, torch.stack(list(terms.values())).detach(), strict=True))
+        return {name: term.detach() for name, term in terms.items()}
 
-    def compile_if_sound(
-        self, compile_with: Callable[[Callable], Callable], batch: Batch, rate: float, at: int
-    ) -> None:
-        """Tries a few steps each way from the present weights, which are those of step `at`, and restores them."""
-        saved, learners = self.state(), self._learners.values()
-        plain = [learner.forward for learner in learners]
-        compiled = cache(lambda: [compile_with(forward) for forward in plain])
+    def sound_step(self, speed_up: Callable[[], Step], batch: Batch, rate: float, at: int) -> Step:
+        """The faster step, if it gives the plain losses from the present weights, which are those of step `at`."""
+        saved, faster = self.state(), cache(speed_up)
 
-        def use(forwards: list[Callable]) -> None:
-            for learner, forward in zip(learners, forwards, strict=True):
-                learner.forward = forward
-
-        def losses(forwards: list[Callable]) -> Tensor:
-            use(forwards)
+        def losses(make_step: Callable[[], Step]) -> Tensor:
             try:
-                steps = [self.step(batch, rate) for _ in range(CHECKED_STEPS)]
+                step = make_step()
+                self.load(saved, at)  # making it may have trained
+                steps = [step(batch, rate) for _ in range(CHECKED_STEPS)]
                 return torch.stack([terms[name] for terms in steps for name in _CHECKED_TERMS if name in terms])
             finally:
                 self.load(saved, at)
 
-        is_trusted = is_sound(lambda: losses(compiled()), lambda: losses(plain), _TOLERANCE[self.dtype])
-        use(compiled() if is_trusted else plain)
+        is_trusted = is_sound(lambda: losses(faster), lambda: losses(lambda: self.step), _TOLERANCE[self.dtype])
+        return faster() if is_trusted else self.step
 
-    def update_model(self, batch: Batch, rate: float) -> tuple[Terms, Tensor | None]:
+    def update_model(self, batch: Batch, rate: Rate) -> tuple[Terms, Tensor | None]:
         learner = self._learners["model"]
         with self._precision():
             terms, predicted = learner.forward(batch, self.discriminator)
@@ -106,7 +96,7 @@ class Updates:
         self._replicas.average(self._statistics)
         return terms, predicted
 
-    def update_discriminator(self, real: Tensor, predicted: Tensor, rate: float) -> Tensor:
+    def update_discriminator(self, real: Tensor, predicted: Tensor, rate: Rate) -> Tensor:
         assert self.discriminator
         self.discriminator.refine_spectral_norms()
         learner = self._learners["discriminator"]

@@ -120,34 +120,32 @@ def test_the_step_traces_as_one_graph(cardiac_data):
     torch.testing.assert_close(traced(batch, critic)[0], model(batch, critic)[0])
 
 
-def scaled_loss(forward):
-    def wrong(*arguments):
-        found = forward(*arguments)
-        return ({**found[0], "loss": 1.1 * found[0]["loss"]}, found[1]) if len(arguments) == 2 else found
-
-    return wrong
+def scaled_loss(terms):
+    return {**terms, "loss": 1.1 * terms["loss"]}
 
 
-def raising_in_the_discriminator(forward):
-    return lambda *arguments: forward(*arguments) if len(arguments) == 2 else 1 / 0
+def raising(terms):
+    raise RuntimeError("no graphs")
 
 
-@pytest.mark.parametrize("fault", [None, scaled_loss, raising_in_the_discriminator])
-def test_a_compiled_step_is_kept_only_if_sound_and_its_check_leaves_no_trace(cardiac_data, fault, recwarn):
-    config, calls = replace(SMALL, base_width=2, batch_size=4), []
+@pytest.mark.parametrize("fault", [None, scaled_loss, raising])
+def test_a_faster_step_is_kept_only_if_sound_and_its_check_leaves_no_trace(cardiac_data, fault, recwarn):
+    config = replace(SMALL, base_width=2, batch_size=4)
     checked, unchecked = (Updates(config, 0, CPU, Replicas()) for _ in range(2))
     batch = Batches(checked.model, cardiac_data, 0, CPU, Replicas()).at(0)
 
-    def compile_with(forward):
-        compiled = fault(forward) if fault else forward
-        return lambda *arguments: calls.append(1) or compiled(*arguments)
+    def faster(batch, rate):
+        return (fault or dict)(checked.step(batch, rate))
+
+    def speed_up():
+        checked.step(batch, 0.1)  # as a capture's warm-up does
+        return faster
 
     for updates in (checked, unchecked):
         updates.step(batch, 1e-3)
-    checked.compile_if_sound(compile_with, batch, 1e-3, at=1)
-    calls.clear()
-    for updates in (checked, unchecked):
-        updates.step(batch, 1e-3)
+    chosen = checked.sound_step(speed_up, batch, 1e-3, at=1)
+    for step in (chosen, unchecked.step):
+        step(batch, 1e-3)
     torch.testing.assert_close(checked.state(), unchecked.state(), rtol=0, atol=0)
-    has_warned = any("without compilation" in str(warning.message) for warning in recwarn)
-    assert (has_warned, len(calls)) == ((True, 0) if fault else (False, 2))
+    has_warned = any("which is slower" in str(warning.message) for warning in recwarn)
+    assert (has_warned, chosen is faster) == (bool(fault), not fault)

@@ -7,10 +7,9 @@ from functools import cache, partial
 import torch
 from torch import Tensor
 
-from medsweep_models.compiling import CHECKED_STEPS, is_sound
+from medsweep_models.compiling import CHECKED_STEPS, captured, is_sound
 from medsweep_models.dgpvae.packed.stack import Stack
 
-_WARM_UP_STEPS = 3
 _TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 5e-2}
 
 
@@ -22,30 +21,10 @@ def fastest_sound_stepper(stack: Stack, dtype: torch.dtype) -> Callable[[], Tens
         from medsweep_models.dgpvae.packed.fused import FUSED  # only PyTorch's CUDA builds bring Triton
 
         with _undone(stack):
-            return _capture(partial(stack.step, FUSED))
+            return captured(partial(stack.step, FUSED))
 
     is_trusted = is_sound(lambda: _losses(stack, graphed()), lambda: _losses(stack, stack.step), _TOLERANCE[dtype])
     return graphed() if is_trusted else stack.step
-
-
-def _capture(step: Callable[[], Tensor]) -> Callable[[], Tensor]:
-    # Compilation and lazy allocation must be over before the capture, and happen off the default stream.
-    stream = torch.cuda.Stream()
-    stream.wait_stream(torch.cuda.current_stream())
-    with torch.cuda.stream(stream):
-        for _ in range(_WARM_UP_STEPS):
-            step()
-    torch.cuda.current_stream().wait_stream(stream)
-
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        terms = step()
-
-    def replay() -> Tensor:
-        graph.replay()
-        return terms.clone()
-
-    return replay
 
 
 def _losses(stack: Stack, step: Callable[[], Tensor]) -> Tensor:

@@ -56,7 +56,7 @@ class StackedPack:
 
     def add(self, key: str, config: Config, seed: int, state: State | None) -> None:
         if state is None:
-            state = IcuTrial(new_icu_model, config, self._data, seed, self._device).state()
+            state = IcuTrial(new_icu_model, config, self._data, seed, torch.device("cpu")).state()
         self._members[key] = _Member(config, seed, state)
 
     def remove(self, key: str) -> None:

@@ -49,10 +49,13 @@ class Stack:
 
     def put(self, slot: int, config: Config, seed: int, state: State) -> None:
         """In place, so that a captured CUDA graph trains the newcomer."""
-        for tensor in (*self._rows.values(), self._channel_mask, *self._prior):
-            tensor[slot] = 0
-        for name, corner in self._corners(slot, config).items():
+        own_rows = {kind: torch.zeros(1, rows.shape[1]) for kind, rows in self._rows.items()}
+        for name, corner in self._corners(own_rows, config).items():
             corner.copy_(state[name])
+        for kind, rows in self._rows.items():
+            rows[slot].copy_(own_rows[kind][0])
+        for tensor in (self._channel_mask, *self._prior):
+            tensor[slot] = 0
         self._steps[slot], self._seeds[slot] = int(state["steps"]), seed
         self._betas[slot], self._signed[slot] = config.beta, config.posterior == "signed"
         self._rates[slot], self._clips[slot] = config.learning_rate, config.gradient_clip
@@ -63,7 +66,9 @@ class Stack:
             stacked[slot, : config.latent_dim].copy_(own)
 
     def state(self, slot: int, config: Config) -> State:
-        tensors = {"steps": self._steps[slot], **self._corners(slot, config)}
+        """On the CPU, where three whole rows arrive sooner than their many tensors."""
+        own_rows = {kind: rows[slot, None].cpu() for kind, rows in self._rows.items()}
+        tensors = {"steps": self._steps[slot].cpu(), **self._corners(own_rows, config)}
         return {name: tensor.clone(memory_format=torch.contiguous_format) for name, tensor in tensors.items()}
 
     def step(self, operations: Operations = PLAIN) -> Tensor:
@@ -107,11 +112,11 @@ class Stack:
             name: piece.unflatten(1, shape) for (name, shape), piece in zip(self._shapes.items(), pieces, strict=True)
         }
 
-    def _corners(self, slot: int, config: Config) -> State:
+    def _corners(self, own_rows: dict[str, Tensor], config: Config) -> State:
         shapes = _parameter_shapes(self._shared, self._windows.variables, config.latent_dim)
         return {
-            f"{kind}.{name}": padded[slot][tuple(slice(size) for size in shapes[name])]
-            for kind, rows in self._rows.items()
+            f"{kind}.{name}": padded[0][tuple(slice(size) for size in shapes[name])]
+            for kind, rows in own_rows.items()
             for name, padded in self._named(rows).items()
         }
 
