@@ -40,8 +40,7 @@ class Stack:
         self._steps, self._seeds = zeros(dtype=torch.int64), zeros(dtype=torch.int64)
         self._betas, self._rates, self._clips, self._signed = (zeros(), zeros(), zeros(), zeros(dtype=torch.bool))
         self._channel_mask = zeros(latents)
-        like = recurrence.Prior.of(torch.eye(windows.window, dtype=torch.float64))
-        self._prior = recurrence.Prior(*(zeros(latents, *part.shape, dtype=part.dtype) for part in like))
+        self._prior = recurrence.Prior(zeros(latents, windows.window, windows.window), zeros(latents))
 
     @property
     def changed_by_training(self) -> list[Tensor]:

@@ -1,7 +1,4 @@
-"""The posterior of one channel in one kernel each way.
-
-With Wᵀ W = K⁻¹, column s of W L is G_s / d_s, where G_s = W_s + ρ_(s+1) G_(s+1). So tr(K⁻¹ S) = Σ_s |G_s|² / d_s²,
-a sum of squares that float32 holds. With H_s = G_s / d_s² + ρ_s H_(s-1), an example's KL has the slopes
+"""A channel's posterior in one kernel each way. In the symbols of `../recurrence.py`, an example's KL has the slopes
 
     by m_s: W_s · W m        by d_s: 1 / d_s - |G_s|² / d_s³        by ρ_s: H_(s-1) · G_s
 """
@@ -26,7 +23,7 @@ def posterior(outputs: Tensor, noise: Tensor, signed: Tensor, mask: Tensor, prio
 
 
 class _Posterior(torch.autograd.Function):
-    """z, and each channel's tr(K⁻¹ S) + mᵀ K⁻¹ m + 2 Σ ln d, summed over the batch. Padded channels cost nothing."""
+    """z, and twice the part of each channel's KL that varies, summed over the batch. Padded channels cost nothing."""
 
     @staticmethod
     def forward(
