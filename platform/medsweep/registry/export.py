@@ -3,11 +3,14 @@
 import json
 import tempfile
 import warnings
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import mlflow.pyfunc
+import pandas as pd
+from mlflow.pyfunc import PyFuncModel
 
 from medsweep.errors import SweepError
 from medsweep.registry.bundle import model_source
@@ -25,7 +28,7 @@ from medsweep_models import Inference
 SCORE_TOLERANCE = 1e-3
 
 
-def export_model(bench: Workbench, trial: Assignment, advertised: float, card_heading: str) -> float:
+def export_model(bench: Workbench, trial: Assignment, advertised: float, card_heading: str = "") -> float:
     """Returns the validation score of the model as loaded back."""
     quiet_mlflow()
     assert bench.recipe.inference
@@ -45,7 +48,7 @@ def export_model(bench: Workbench, trial: Assignment, advertised: float, card_he
 
         loaded = mlflow.pyfunc.load_model(str(folder))
         try:
-            reproduced = float(inference.rescore(loaded.predict).metrics[bench.objective.name])
+            reproduced = float(inference.rescore(partial(_predict, loaded)).metrics[bench.objective.name])
         except mlflow.exceptions.MlflowException:  # its text quotes the patients' rows
             raise SweepError("The exported model's signature refuses the input that `rescore` gives it.") from None
         if not abs(reproduced - advertised) <= SCORE_TOLERANCE * max(1, abs(advertised)):
@@ -57,6 +60,15 @@ def export_model(bench: Workbench, trial: Assignment, advertised: float, card_he
             if file.is_file() and "__pycache__" not in file.parts:
                 model_folder(bench.sweep, trial.trial).write(file.relative_to(folder).as_posix(), file.read_bytes())
     return reproduced
+
+
+def _predict(loaded: PyFuncModel, given: Any) -> Any:
+    """MLflow checks a table cell by cell, for far longer than the model takes, so it sees only the first row."""
+    schema = loaded.metadata.get_input_schema()
+    if not isinstance(given, pd.DataFrame) or schema.is_tensor_spec():
+        return loaded.predict(given)
+    mlflow.models.validate_schema(given.head(1), schema)
+    return loaded.unwrap_python_model().wrapper.predict(given[schema.input_names()])
 
 
 def _save(inference: Inference, config: dict[str, Any], metadata: dict[str, Any], parts: Path, folder: Path) -> None:
