@@ -1,13 +1,15 @@
 from dataclasses import dataclass
-from typing import Any, Literal
-
-from ray.tune.search import Searcher
+from typing import TYPE_CHECKING, Any, Literal
 
 from medsweep.search.budget import Budget
 from medsweep.search.configs import Values, config_values, make_config
-from medsweep.search.space import Space
 from medsweep_datasets import InputError, Shards
 from medsweep_models import Objective, Recipe
+
+if TYPE_CHECKING:  # workers import this module, and Ray Tune would cost each of them seconds
+    from ray.tune.search import Searcher
+
+    from medsweep.search.space import Space
 
 DeviceChoice = Literal["auto", "cpu", "cuda"]
 
@@ -19,10 +21,10 @@ class Plan:
     script: str
     recipe: Recipe
     data: Shards
-    space: Space
+    space: "Space"
     objective: Objective
     budget: Budget
-    search: str | Searcher = "random"
+    search: "str | Searcher" = "random"
     seed: int = 0
     name: str | None = None
     device: DeviceChoice = "auto"

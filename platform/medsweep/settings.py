@@ -30,8 +30,12 @@ def cache_bytes() -> float:
     return float(text) * 1e9
 
 
+def chosen_tracker() -> str | None:
+    return os.environ.get("MLFLOW_TRACKING_URI") or None
+
+
 def tracking_uri() -> str:
-    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{home() / 'mlflow.db'}"
+    return chosen_tracker() or f"sqlite:///{home() / 'mlflow.db'}"
 
 
 def ray_address() -> str | None:

@@ -1,5 +1,7 @@
 """The command line of a sweep script."""
 
+import atexit
+import gc
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NoReturn
 
@@ -126,4 +128,7 @@ def run_script(sweeps: Sequence["Sweep"]) -> NoReturn:
 
             rerun_trial(plan, trial)
 
+    # Full collections would walk every object of torch, Ray and MLflow: for seconds in all, and again at exit.
+    gc.freeze()
+    atexit.register(gc.freeze)
     run_and_exit(app)

@@ -1,5 +1,6 @@
 """A worker: a training loop, and the jobs that need the data and a device."""
 
+import gc
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
@@ -66,6 +67,7 @@ class Workbench:
 
 class Worker:
     def __init__(self, bench: Workbench, plain_pack: Callable[[], Pack] | None = None) -> None:
+        gc.freeze()  # the libraries' objects, which every full collection would walk
         torch.set_num_threads(max(1, bench.placement.cpus))
         self._bench, self._plain_pack = bench, plain_pack
 

@@ -17,6 +17,9 @@ from medsweep_datasets import InputError
 
 _TOKEN = secrets.token_hex(32)  # Ray reads one only once in a process, so a second private cluster must share it
 
+# Our workers have their own environment, so they cannot use the processes that Ray would start and wait for.
+_WITHOUT_EXTRAS = {"enable_worker_prestart": False, "prestart_worker_first_driver": False}
+
 
 def connect() -> bool:
     """Returns whether the connection is ours to close."""
@@ -66,6 +69,7 @@ def _start_private_cluster() -> None:
             logging_level=logging.ERROR,
             object_store_memory=2**28,  # only small messages pass through it
             runtime_env={"env_vars": for_workers},
+            _system_config=_WITHOUT_EXTRAS,
         )
     finally:
         os.environ["HOME"] = real_home

@@ -36,6 +36,7 @@ class Seat:
     capacity: int = 0  # 0 until the worker is up
     trials: set[str] = field(default_factory=set)
     to_drop: list[str] = field(default_factory=list)
+    is_on_errand: bool = False
     last_busy: float = field(default_factory=time.monotonic)
 
 
@@ -61,6 +62,11 @@ class Crew:
         if len(live) > 1:
             self._require_sight([node for node in live if (node.gpus if self._on_gpus else node.cpus)])
 
+    def hire_ahead(self) -> None:
+        """Lets a private cluster's actors import while the driver is busy. They must find the sweep's folder."""
+        if self._owns_connection and self._is_private and not self._plan.workers and self._sweep.exists():
+            self.resize(self._plan.budget.trials)
+
     def describe(self) -> str:
         self._survey()
         count, device = max(len(self._live), len(self._possible)), "gpu" if self._on_gpus else "cpu"
@@ -81,7 +87,7 @@ class Crew:
 
         now = time.monotonic()
         for seat in sorted(self.seats, key=lambda seat: seat.capacity):
-            seat.last_busy = now if seat.trials else seat.last_busy
+            seat.last_busy = now if seat.trials or seat.is_on_errand else seat.last_busy
             is_idle = not seat.trials and now - seat.last_busy > IDLE_SECONDS
             if is_idle and len(self.seats) > max(1, len(wanted)) and not self._is_private:
                 self.dismiss(seat)

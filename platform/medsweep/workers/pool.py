@@ -1,22 +1,28 @@
 """The driver's side of the workers: keeps each one fed from the coordinator."""
 
+from __future__ import annotations
+
 import math
 import time
 from collections.abc import Callable, Collection
-from typing import Any
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import ray
 
 from medsweep.errors import SweepError
 from medsweep.journal.facts import Reported
 from medsweep.plan import Plan
-from medsweep.search.coordinator import Coordinator
 from medsweep.search.pace import Pace
 from medsweep.workers.actor import Result
 from medsweep.workers.crew import Crew, Seat
 from medsweep.workers.handle import WorkerDied
 from medsweep.workers.messages import Assignment, Turn
 from medsweep.workers.setbacks import DEATHS_ALONE, Setbacks
+
+if TYPE_CHECKING:  # workers import the stages that use a pool, and need no Ray Tune
+    from medsweep.search.coordinator import Coordinator
 
 _POLL_SECONDS = 0.25
 
@@ -65,6 +71,25 @@ class Pool:
                 self.crew.dismiss(seat)
                 if (deaths := deaths + 1) >= DEATHS_ALONE:
                     raise SweepError(f"{deaths} workers died, the last with: {error}") from None
+
+    def run_aside(self, job: Callable[..., Result], *arguments: Any) -> Callable[[], Result]:
+        """Starts a job on an actor that `run` does not need. Gives what waits for it, or runs it if none was spare."""
+        ready = [seat for seat in self.crew.seats if seat.capacity]
+        if self._plan.workers or len(ready) < 2:
+            return partial(self.run, job, *arguments)
+        seat = ready[-1]
+        call, seat.is_on_errand = seat.handle.call("run", job, *arguments), True
+
+        def result() -> Result:
+            with suppress(WorkerDied):
+                outcome = seat.handle.result(call)
+                seat.is_on_errand = False
+                return outcome
+            if seat in self.crew.seats:
+                self.crew.dismiss(seat)
+            return self.run(job, *arguments)
+
+        return result
 
     def _unfinished(self, coordinator: Coordinator) -> int:
         return coordinator.queued + sum(len(seat.trials) for seat in self.crew.seats)

@@ -10,7 +10,7 @@ import pytest
 import torch
 from ray import tune
 
-from medsweep.stages import run as stages
+from medsweep.stages import course as stages
 from medsweep_datasets import Shards
 from tests import tiny
 from tests.records import wait_for

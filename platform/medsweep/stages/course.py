@@ -1,0 +1,139 @@
+"""The stages of a sweep in their order, each from wherever the journal stands."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+
+from mlflow import MlflowClient
+
+from medsweep.display.console import say
+from medsweep.display.progress import ProgressDisplay
+from medsweep.errors import SweepError
+from medsweep.journal.facts import Ended, Fact, Reported, Started
+from medsweep.journal.state import SweepState
+from medsweep.journal.writer import Journal
+from medsweep.lease.base import Progress
+from medsweep.plan import Plan
+from medsweep.redaction import redacted
+from medsweep.search.coordinator import Coordinator
+from medsweep.search.deadline import Deadline
+from medsweep.search.pace import Pace
+from medsweep.stages.confirm import choose_winner, missing_confirmations
+from medsweep.stages.draw import draw_finalists
+from medsweep.stages.evaluate import evaluate
+from medsweep.stages.export import exporting
+from medsweep.stages.measure import measure_finalists
+from medsweep.stages.sync import copy_figures, register
+from medsweep.storage.checkpoints import drop_spent_checkpoints
+from medsweep.storage.folder import Folder
+from medsweep.tracking.examples import log_patient_scores, log_pictures
+from medsweep.tracking.mirror import Mirror
+from medsweep.tracking.tracker import Tracker
+from medsweep.workers.crew import Crew
+from medsweep.workers.pool import Pool
+
+_MLFLOW_SECONDS_ON_INTERRUPT = 3
+
+
+def run_stages(
+    plan: Plan,
+    sweep: Folder,
+    journal: Journal,
+    crew: Crew,
+    tracker: Tracker,
+    started: Started,
+    progress: Progress,
+    began: float,
+) -> None:
+    with _recorded(sweep, journal, tracker, started) as mirror:
+        pool = Pool(plan, crew, journal.check_still_driving)
+        _train(plan, journal, pool, progress, began)
+        _conclude(plan, sweep, journal, pool, mirror)
+        _examine(plan, sweep, journal, pool, mirror, progress)
+
+
+def _train(plan: Plan, journal: Journal, pool: Pool, progress: Progress, began: float) -> None:
+    state, search_pace = journal.state, Pace()
+    coordinator = Coordinator(plan, journal, Deadline(plan, search_pace, began).has_room_for)
+
+    def train(stage: str, pace: Pace) -> None:
+        if coordinator.queued:
+            say(f"{stage} on {pool.crew.describe()}")
+            with ProgressDisplay(stage, plan, state, pool.crew, pace, progress) as display:
+                pool.train(coordinator, pace, display.update)
+
+    train("Searching", search_pace)
+    for drawn in list(missing_confirmations(plan, state)):
+        coordinator.add(drawn)
+    train("Confirming", Pace())
+    progress["line"] = "Scoring, testing and registering the winner"
+    chosen = choose_winner(state)
+    if not state.chosen or (state.chosen.trials, state.chosen.model_trial) != (chosen.trials, chosen.model_trial):
+        journal.append(chosen)
+
+
+def _conclude(plan: Plan, sweep: Folder, journal: Journal, pool: Pool, mirror: Mirror) -> None:
+    state = journal.state
+    assert state.chosen
+    with exporting(plan, sweep, journal, pool):
+        evaluate("validation", journal, pool)
+        if plan.test:
+            if "test" not in state.results:
+                say(f"Testing the winner, {state.chosen.candidate}")
+            evaluate("test", journal, pool)
+    if plan.test and plan.recipe.inference:
+        register(sweep, journal, mirror)
+
+
+def _examine(plan: Plan, sweep: Folder, journal: Journal, pool: Pool, mirror: Mirror, progress: Progress) -> None:
+    """After the registration, since exact scores may take hours and choose nothing."""
+    state = journal.state
+    if plan.recipe.figures:
+        draw_finalists(plan, sweep, journal, pool)
+        copy_figures(sweep, journal, mirror)
+
+    def log_examples(client: MlflowClient) -> None:
+        log_patient_scores(client, state, sweep)
+        if plan.recipe.examples:
+            log_pictures(client, state, sweep, pool)
+
+    if plan.log_examples and not mirror.when_caught_up(log_examples):
+        say("No examples were logged. Run the same command again once MLflow is back.")
+    if plan.budget.exact_rows:
+        if state.registered:
+            say(f"{state.registered.model_uri} is ready to use.")
+        measure_finalists(plan, sweep, journal, pool.crew, progress)
+        copy_figures(sweep, journal, mirror)
+
+
+@contextlib.contextmanager
+def _recorded(sweep: Folder, journal: Journal, tracker: Tracker, started: Started) -> Iterator[Mirror]:
+    """However the stages end, the journal and then MLflow say so."""
+    stored = SweepState(journal.earlier_facts)
+    untidy = set(sweep.names("checkpoints")) & set(stored.trials)  # what a killed driver may have left
+
+    def drop_checkpoints(facts: Sequence[Fact]) -> None:
+        for fact in facts:
+            stored.apply(fact)
+        untidy.update(fact.trial for fact in facts if isinstance(fact, Reported))
+        drop_spent_checkpoints(sweep, (stored.trials[trial] for trial in untidy))
+        untidy.clear()
+
+    mirror = Mirror(tracker, journal)
+    journal.followers.append(drop_checkpoints)
+    journal.append(started)
+    journal.wait_until_stored()  # from here on, an earlier driver's writes are refused
+
+    def end(ended: Ended, patience: float | None = None) -> None:
+        journal.append(ended)
+        if not mirror.close(patience):
+            say(f"MLflow is behind the journal. `medsweep sync {sweep.name}` brings it up to date.")
+
+    try:
+        yield mirror
+    except KeyboardInterrupt:
+        end(Ended("interrupted"), _MLFLOW_SECONDS_ON_INTERRUPT)
+        raise SweepError(f"Interrupted. To resume from the last checkpoints, run:\n  {started.command}") from None
+    except Exception as error:
+        end(Ended("failed", redacted(str(error))))
+        raise
+    end(Ended("finished"))
