@@ -19,7 +19,7 @@ from medsweep.workers.placement import local_device
 def train(plan: Plan, also: Sequence[Drawn] = (), most_steps: float = float("inf")) -> SweepState:
     """The plan's search and any confirming trials. It is cut off once its reports add up to `most_steps`."""
     device = local_device(plan.device)
-    room = plan.recipe.packing.size(device) if plan.recipe.packing else 1
+    room = plan.pack or (plan.recipe.packing.size(device) if plan.recipe.packing else 1)
     with tempfile.TemporaryDirectory() as scratch, closing(Journal(open_folder(scratch), identify(plan))) as journal:
         loop = TrainingLoop(plan.recipe, plan.data, plan.objective.name, open_folder(scratch), device)
         coordinator, trials = Coordinator(plan, journal), journal.state.trials

@@ -1,9 +1,10 @@
 """The best confirmed score against the steps that the search has spent: random alone, with ASHA, and TPE with ASHA.
 
-At each mark, the search's leaders so far are confirmed as the ICU sweep's `quick` would. The paper's configuration
+At each mark, the search's leaders so far are confirmed as the ICU sweep's preset would. The paper's configuration
 stays out of it, and the confirmation's steps, which are the same for all, are not counted.
 """
 
+from argparse import Namespace
 from dataclasses import replace
 from statistics import fmean, stdev
 from typing import Any
@@ -17,12 +18,7 @@ from medsweep.journal.state import SweepState
 from medsweep.search.seeds import confirmation_seed
 from sweeps.dgpvae_hirid import sweep
 
-QUICK = sweep.presets["quick"]
-METHODS = {
-    "random": ("random", QUICK.steps),
-    "random with ASHA": ("random", QUICK.first_rung),
-    "TPE with ASHA": ("tpe", QUICK.first_rung),
-}
+METHODS = {"random": ("random", False), "random with ASHA": ("random", True), "TPE with ASHA": ("tpe", True)}
 
 
 def leaders_after(search: SweepState, steps: int) -> list[str]:
@@ -31,20 +27,22 @@ def leaders_after(search: SweepState, steps: int) -> list[str]:
     for report in sorted((report for trial in trials for report in trial.reports), key=lambda report: report.time):
         if sum(trial.step for trial in earlier.search_trials) < steps:
             earlier.apply(report)
-    return [trial.id for trial in earlier.leaders()[: QUICK.finalists]]
+    return [trial.id for trial in earlier.leaders()]
 
 
-def search_and_confirm(data: str, method: str, seed: int, marks: list[int]) -> dict[str, Any]:
-    searcher, first_rung = METHODS[method]
-    plan = make_plan(sweep, data, replace(QUICK, trials=10_000, first_rung=first_rung), search=searcher, seed=seed)
+def search_and_confirm(options: Namespace, method: str, seed: int) -> dict[str, Any]:
+    (searcher, prunes), marks = METHODS[method], options.marks
+    budget = sweep.presets[options.preset].overridden(trials=100_000, steps=options.steps)
+    budget = budget if prunes else replace(budget, first_rung=budget.steps)
+    plan = make_plan(sweep, options.data, budget, search=searcher, seed=seed, pack=options.pack)
     search = in_process.train(plan, most_steps=max(marks))
-    leaders = {mark: leaders_after(search, mark) for mark in marks}
+    leaders = {mark: leaders_after(search, mark)[: budget.finalists] for mark in marks}
     confirming = [
         Drawn(f"{name}-{number}", search.trials[name].drawn.config, confirmation_seed(seed, number), candidate=name)
         for name in sorted({name for names in leaders.values() for name in names})
-        for number in range(QUICK.seeds)
+        for number in range(budget.seeds)
     ]
-    confirmed = in_process.train(replace(plan, budget=replace(QUICK, trials=0)), confirming).confirmations
+    confirmed = in_process.train(replace(plan, budget=replace(budget, trials=0)), confirming).confirmations
     scores = {
         mark: max(fmean(trial.score or 0 for trial in confirmed[name]) for name in names)
         for mark, names in leaders.items()
@@ -55,11 +53,14 @@ def search_and_confirm(data: str, method: str, seed: int, marks: list[int]) -> d
 def main() -> None:
     parser = new_parser(__doc__)
     parser.add_argument("data", help="a folder of ICU shards")
+    parser.add_argument("--preset", choices=sweep.presets, default="quick")
+    parser.add_argument("--steps", type=int, help="of the longest trial; by default, the preset's")
+    parser.add_argument("--pack", type=int, help="by default, what a sweep would choose")
     parser.add_argument("--marks", type=int, nargs="+", default=[3000, 6000], help="in trial-steps")
     parser.add_argument("--seeds", type=int, default=3, choices=range(2, 101), metavar="N")
     parser.add_argument("--cores", type=int)
     options = parser.parse_args()
-    cases = [(options.data, method, seed, options.marks) for seed in range(options.seeds) for method in METHODS]
+    cases = [(options, method, seed) for seed in range(options.seeds) for method in METHODS]
     results = list(on_each_core(search_and_confirm, cases, options.cores))
     print("| mean ± sd |", " | ".join(f"{mark:,} steps" for mark in options.marks), "|")
     for method in METHODS:

@@ -2,7 +2,9 @@
 
 from benchmarks.commands import new_home, run_module
 from benchmarks.scripts.timed import spans_by_worker
-from benchmarks.timing import new_parser, write_json
+from benchmarks.timing import default_device, new_parser, write_json
+
+_SEARCHES = {"cpu": [("two-full-rungs", 8), ("quick", 64)], "cuda": [("full", 512)]}  # presets and their trials
 
 
 def shares(data: str, preset: str, trials: int) -> dict[str, float]:
@@ -22,10 +24,9 @@ def shares(data: str, preset: str, trials: int) -> dict[str, float]:
 def main() -> None:
     parser = new_parser(__doc__)
     parser.add_argument("data", help="as a sweep's --data")
-    parser.add_argument("--trials", type=int, default=12, help="at the first two rungs of full; quick runs 64")
     options = parser.parse_args()
     figures = {}
-    for preset, trials in ("two-full-rungs", options.trials), ("quick", 64):
+    for preset, trials in _SEARCHES[default_device().type]:
         figures[preset] = found = shares(options.data, preset, trials)
         parts = "; ".join(f"{what} {share:.1%}" for what, share in found.items() if what != "train")
         print(f"{preset}, {trials} trials: {1 - found['train']:.1%} outside training steps ({parts})")

@@ -28,7 +28,7 @@ def note(what: str, start: float) -> None:
 
 class TimedPack(StackedPack):
     def train(self, steps: int) -> dict[str, Losses]:
-        self._seat_members()
+        self._ready_to_train()
         start, losses = time.time(), super().train(steps)
         if "check" not in losses:  # the comparison with the readable module
             note("train", start)
@@ -41,6 +41,6 @@ class TimedPack(StackedPack):
 
 
 if __name__ == "__main__":
-    full = sweep.presets["full"]
-    presets = {**sweep.presets, "two-full-rungs": replace(full, steps=full.rungs[1], exact_rows=0)}
+    full = replace(sweep.presets["full"], exact_rows=0)
+    presets = {**sweep.presets, "full": full, "two-full-rungs": replace(full, steps=full.rungs[1])}
     replace(sweep, recipe=replace(sweep.recipe, packing=replace(PACKING, build=TimedPack)), presets=presets).main()

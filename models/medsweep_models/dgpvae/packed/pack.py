@@ -63,10 +63,8 @@ class StackedPack:
         del self._members[key]
 
     def train(self, steps: int) -> dict[str, Losses]:
-        slots = self._seat_members()
-        if self._step is None:
-            self._step = fastest_sound_stepper(self._stack, self.dtype) if self._graphed else self._stack.step
-        terms = torch.stack([self._step() for _ in range(steps)], dim=-1).cpu()
+        slots, step = self._ready_to_train()
+        terms = torch.stack([step() for _ in range(steps)], dim=-1).cpu()
         return {key: dict(zip(TERMS, terms[:, slot], strict=True)) for key, slot in slots.items()}
 
     def score(self, keys: Sequence[str], split: Split) -> list[Score]:
@@ -78,6 +76,12 @@ class StackedPack:
     def state(self, key: str) -> State:
         member = self._members[key]
         return self._stack.state(member.place, member.config) if isinstance(member.place, int) else member.place
+
+    def _ready_to_train(self) -> tuple[dict[str, int], Callable[[], Tensor]]:
+        slots = self._seat_members()
+        if self._step is None:
+            self._step = fastest_sound_stepper(self._stack, self.dtype) if self._graphed else self._stack.step
+        return slots, self._step
 
     def _seat_members(self) -> dict[str, int]:
         if (size := self._best_size()) != (self._stack.slots, self._stack.latents):
