@@ -34,8 +34,12 @@ def chosen_tracker() -> str | None:
     return os.environ.get("MLFLOW_TRACKING_URI") or None
 
 
+def own_database() -> Path:
+    return home() / "mlflow.db"
+
+
 def tracking_uri() -> str:
-    return chosen_tracker() or f"sqlite:///{home() / 'mlflow.db'}"
+    return chosen_tracker() or f"sqlite:///{own_database()}"
 
 
 def ray_address() -> str | None:

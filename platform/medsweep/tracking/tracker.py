@@ -1,6 +1,8 @@
 import logging
 import os
 from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from filelock import FileLock
 from mlflow import MlflowClient
@@ -40,6 +42,8 @@ def open_client() -> MlflowClient:
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "30")
     with _one_at_a_time():
+        if not settings.chosen_tracker() and not settings.own_database().exists():
+            _create_database(settings.own_database())
         return MlflowClient(settings.tracking_uri())
 
 
@@ -81,6 +85,15 @@ class Tracker:
         except MlflowException as error:
             if error.error_code != "RESOURCE_ALREADY_EXISTS":  # a sweep on another machine was quicker
                 raise
+
+
+def _create_database(path: Path) -> None:
+    """Whole or not at all. It takes seconds, and MLflow cannot open one that Ctrl-C has left half made."""
+    with TemporaryDirectory(dir=path.parent) as scratch:
+        staged = Path(scratch, path.name)
+        MlflowClient(f"sqlite:///{staged}").search_experiments()
+        if not path.exists():  # a client that is not ours takes no lock
+            staged.replace(path)
 
 
 def _one_at_a_time() -> FileLock:
