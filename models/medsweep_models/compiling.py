@@ -1,7 +1,9 @@
 """A step as one CUDA graph. It is trusted only once it has given the plain step's losses."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import torch
 from torch import Tensor
@@ -9,6 +11,18 @@ from torch import Tensor
 CHECKED_STEPS = 3
 
 _WARM_UP_STEPS = 2
+_IS_WANTED = ContextVar("is_wanted", default=True)
+
+
+@contextmanager
+def uncompiled() -> Iterator[None]:
+    """For a debugger, which sees nothing of a graph's replay. It holds for a user's `torch.compile` too."""
+    token = _IS_WANTED.set(False)
+    try:
+        with torch.compiler.set_stance("force_eager"):
+            yield
+    finally:
+        _IS_WANTED.reset(token)
 
 
 def captured(step: Callable[[], Tensor]) -> Callable[[], Tensor]:
@@ -34,6 +48,8 @@ def captured(step: Callable[[], Tensor]) -> Callable[[], Tensor]:
 
 def is_sound(compiled_losses: Callable[[], Tensor], plain_losses: Callable[[], Tensor], tolerance: float) -> bool:
     """Warns if it is not. Each side must leave the trial as it found it."""
+    if not _IS_WANTED.get():
+        return False
     try:
         torch.testing.assert_close(compiled_losses(), plain_losses(), rtol=tolerance, atol=1e-2, equal_nan=True)
     except Exception as error:  # compilers fail in many ways, and none should cost the sweep

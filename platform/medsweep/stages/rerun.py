@@ -10,9 +10,10 @@ from medsweep.search.configs import make_config
 from medsweep.workers.packs import lone_pack
 from medsweep.workers.placement import local_device
 from medsweep_datasets import InputError
+from medsweep_models.compiling import uncompiled
 
 
-@torch.compiler.set_stance("force_eager")
+@uncompiled()
 def rerun_trial(plan: Plan, trial_id: str) -> None:
     created = identify(plan)
     try:

@@ -50,10 +50,10 @@ class PackOfOne:
 
 
 def lone_pack(plan: Plan, config: Any, device: torch.device) -> Pack:
-    """An empty, uncompiled pack that trains one trial as a worker would."""
+    """An empty pack that trains one trial as a worker would."""
     recipe, data = plan.recipe, plan.data
     if recipe.packing and not plan.workers and not pack_disagreement(recipe, recipe.packing, config, data, device):
-        return recipe.packing.build(config, data, device, False)
+        return recipe.packing.build(config, data, device, True)
     return PackOfOne(recipe, data, device)
 
 

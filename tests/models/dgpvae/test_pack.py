@@ -6,6 +6,7 @@ from unittest.mock import patch
 import pytest
 import torch
 
+from medsweep_models.compiling import uncompiled
 from medsweep_models.dgpvae import RECIPE, Config
 from medsweep_models.dgpvae.packed.cuda_graph import fastest_sound_stepper
 from medsweep_models.dgpvae.packed.pack import StackedPack
@@ -130,6 +131,13 @@ def test_where_no_graph_can_be_captured_the_plain_step_trains_from_the_same_weig
     with patch("torch.cuda.Stream", side_effect=RuntimeError("no graphs")), pytest.warns(match="which is slower"):
         step = fastest_sound_stepper(stack, torch.float32)
     torch.testing.assert_close(step()[:, 0], torch.stack(list(plain.step().values())), rtol=1e-4, atol=0)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_debugger_gets_the_plain_step_and_no_warning(icu_data):
+    stack = Stack(SMALL, RECIPE.build(SMALL, icu_data, 7, CPU).windows, slots=1, latents=8, dtype=torch.float32)
+    with uncompiled():
+        assert fastest_sound_stepper(stack, torch.float32) == stack.step
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
