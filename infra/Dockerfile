@@ -2,7 +2,7 @@
 # One image serves Ray's head and workers and the MLflow server, so their versions agree. torch brings its own CUDA.
 FROM python:3.11.13-slim-bookworm
 
-# git: DVC reads earlier revisions with it. g++: torch.compile. procps and wget: Ray and KubeRay.
+# git: DVC reads earlier revisions with it. g++: Triton and torch.compile. procps and wget: Ray and KubeRay.
 RUN apt-get update && apt-get install --yes --no-install-recommends g++ git procps wget && rm -rf /var/lib/apt/lists/*
 RUN useradd --create-home --uid 1000 medsweep
 

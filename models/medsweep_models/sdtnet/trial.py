@@ -16,7 +16,7 @@ from medsweep_models.sdtnet.config import UNetConfig
 from medsweep_models.sdtnet.evaluation import evaluate
 from medsweep_models.sdtnet.model import Terms, UNet
 from medsweep_models.sdtnet.schedule import ema_decay, triangular_rate
-from medsweep_models.sdtnet.tuning import Step, float_state, graphed
+from medsweep_models.sdtnet.tuning import Step, fastest, float_state
 from medsweep_models.sdtnet.updates import Updates, prefixed, unprefixed
 
 
@@ -31,7 +31,7 @@ class SegmentationTrial:
         self._batches = Batches(model, data, seed, device, self._replicas)
         self._average, self._best = (copy.deepcopy(model).eval().requires_grad_(False) for _ in range(2))
         self._averaged = float_state(self._average), float_state(model)
-        self._is_to_compile = config.tuned and device.type == "cuda" and self._replicas.count == 1
+        self._is_to_compile = config.tuned and device.type == "cuda"
         self._update: Step = self._updates.step
         self._steps = self._best_step = 0
         self._best_dice = -math.inf
@@ -48,7 +48,8 @@ class SegmentationTrial:
         rate = triangular_rate(self._steps, config.peak_rate, config.cycle_steps)
         batch = self._batches.at(self._steps)
         if self._is_to_compile:
-            self._update = self._updates.sound_step(partial(graphed, self._update, batch), batch, rate, self._steps)
+            speed_up = partial(fastest, self._update, self._updates.model.encoder, batch, self._replicas.count == 1)
+            self._update = self._updates.sound_step(speed_up, batch, rate, self._steps)
             self._is_to_compile = False
         terms = self._update(batch, rate)
         self._steps += 1

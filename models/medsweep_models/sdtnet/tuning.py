@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from medsweep_models.compiling import captured
 from medsweep_models.sdtnet.model import Batch, Terms
+from medsweep_models.sdtnet.networks.anatomy import AnatomyEncoder
 
 Rate = float | Tensor  # a graph reads it from the device
 Step = Callable[[Batch, Rate], Terms]
@@ -17,7 +18,30 @@ def channels_last(module: nn.Module) -> None:
     module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
-def graphed(step: Step, like: Batch) -> Step:
+def fastest(step: Step, encoder: AnatomyEncoder, like: Batch, is_alone: bool) -> Step:
+    """For a GPU. Replicas get no graph, which would have to hold their messages too."""
+    compiled = with_compiled_trunk(step, encoder)
+    return _graphed(compiled, like) if is_alone else compiled
+
+
+def with_compiled_trunk(step: Step, encoder: AnatomyEncoder, backend: str = "inductor") -> Step:
+    """The trunk is most of the work, and no swept setting changes it, so a worker compiles it once for all trials.
+
+    The whole model would be compiled anew for each trial, which can take longer than its first rung.
+    """
+    trunk = torch.compile(encoder.trunk, dynamic=False, backend=backend)
+
+    def compiled_step(batch: Batch, rate: Rate) -> Terms:
+        vars(encoder)["trunk"] = trunk
+        try:
+            return step(batch, rate)
+        finally:
+            del encoder.trunk
+
+    return compiled_step
+
+
+def _graphed(step: Step, like: Batch) -> Step:
     """Both updates as one CUDA graph, for batches of one shape."""
     fixed_batch = {name: tensor.clone() for name, tensor in like.items()}
     fixed_rate = like["labelled"].new_zeros(())

@@ -16,6 +16,7 @@ from medsweep_models.sdtnet.draws import Draws
 from medsweep_models.sdtnet.schedule import triangular_rate
 from medsweep_models.sdtnet.slices import TrainingSlices, contractions
 from medsweep_models.sdtnet.trial import SegmentationTrial
+from medsweep_models.sdtnet.tuning import with_compiled_trunk
 from medsweep_models.sdtnet.updates import Updates
 
 CPU = torch.device("cpu")
@@ -108,16 +109,18 @@ def test_the_tuned_path_gives_the_plain_losses(data, device, precision, toleranc
             assert found[term].item() == pytest.approx(expected[term].item(), rel=tolerance), term
 
 
-def test_the_step_traces_as_one_graph(cardiac_data):
+def test_the_compiled_trunk_gives_the_plain_step_and_serves_the_next_trial(cardiac_data):
     """What a GPU compiles, with a backend that needs no GPU."""
-    model = SDTNet(replace(SMALL, consistency=True))
-    batch = Batches(model, cardiac_data, 0, CPU, Replicas()).at(0)
-
-    def critic(masks):
-        return masks.mean((1, 2, 3))
-
-    traced = torch.compile(model, fullgraph=True, dynamic=False, backend="eager")
-    torch.testing.assert_close(traced(batch, critic)[0], model(batch, critic)[0])
+    torch.compiler.reset()
+    first = replace(SMALL, base_width=2, batch_size=2)
+    second = replace(first, lambda0=7.0, anatomy_channels=6, modality_dim=4)
+    for config, stance in ((first, "default"), (second, "fail_on_recompile")):
+        compiled, plain = (Updates(config, 0, CPU, Replicas()) for _ in range(2))
+        batch = Batches(plain.model, cardiac_data, 0, CPU, Replicas()).at(0)
+        step = with_compiled_trunk(compiled.step, compiled.model.encoder, backend="eager")
+        with torch.compiler.set_stance(stance):
+            torch.testing.assert_close(step(batch, 1e-3), plain.step(batch, 1e-3))
+        torch.testing.assert_close(compiled.state(), plain.state())
 
 
 def scaled_loss(terms):

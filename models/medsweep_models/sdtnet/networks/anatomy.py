@@ -27,6 +27,9 @@ class AnatomyEncoder(nn.Module):
 
     def forward(self, x: Tensor, gains: Tensor | None = None) -> Tensor:
         """`gains` (B, sum of feature_widths) scale each channel of the skips and the bottleneck, for dropout."""
+        return self.head(self.trunk(x, gains)).float()
+
+    def trunk(self, x: Tensor, gains: Tensor | None) -> Tensor:
         features = []
         for stage in self.down:
             features.append(stage(x))
@@ -39,4 +42,4 @@ class AnatomyEncoder(nn.Module):
         x = features.pop()
         for up, merge in zip(self.up, self.merge, strict=True):
             x = merge(torch.cat([up(F.interpolate(x, scale_factor=2.0)), features.pop()], dim=1))
-        return self.head(x).float()
+        return x
