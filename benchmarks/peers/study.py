@@ -136,7 +136,7 @@ def _test_and_register(plan: Plan, rows: dict[str, list[Assignment]], validation
     client.log_dict(
         run.run_id, {split: score_rows(bench, split, rows) for split in ("validation", "test")}, "rows.json"
     )
-    export_model(bench, rows[MODEL_ROW][0], validation, "")
+    export_model(bench, rows[MODEL_ROW][0], validation)
     client.log_artifacts(run.run_id, str(model_folder(folder, model.trial)), "model")
     client.create_registered_model(NAME)
     version = client.create_model_version(NAME, f"{run.artifact_uri}/model", run.run_id, {"validation": validation})

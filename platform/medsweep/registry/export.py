@@ -28,7 +28,7 @@ from medsweep_models import Inference
 SCORE_TOLERANCE = 1e-3
 
 
-def export_model(bench: Workbench, trial: Assignment, advertised: float, card_heading: str = "") -> float:
+def export_model(bench: Workbench, trial: Assignment, advertised: float) -> float:
     """Returns the validation score of the model as loaded back."""
     quiet_mlflow()
     assert bench.recipe.inference
@@ -43,8 +43,7 @@ def export_model(bench: Workbench, trial: Assignment, advertised: float, card_he
             "data": manifest.digest,
         }
         _save(inference, trial.config, metadata, Path(scratch), folder)
-        card = [card_heading, "## Input and output\n", inference.card]
-        (folder / CARD_FILE).write_text("\n".join(card), encoding="utf-8")
+        (folder / CARD_FILE).write_text(f"\n## Input and output\n\n{inference.card}", encoding="utf-8")
 
         loaded = mlflow.pyfunc.load_model(str(folder))
         try:
