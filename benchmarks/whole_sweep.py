@@ -34,17 +34,18 @@ def main() -> None:
     parser.add_argument("--preset", choices=sweep.presets, default="quick")
     parser.add_argument("--trials", type=int, default=64)
     parser.add_argument("--steps", type=int, help="by default, the preset's")
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--peers", nargs="+", choices=list(SIDES)[1:], default=list(SIDES)[1:])
     parser.add_argument("--per-device", type=int, default=1, help="the peers' trials at once, as dgpvae_step finds")
     options = parser.parse_args()
     options.steps = options.steps or sweep.presets[options.preset].steps
-    results: dict[str, list[dict[str, float]]] = {side: [] for side in SIDES}
-    for seed in range(options.seeds):
+    results: dict[str, list[dict[str, float]]] = {side: [] for side in ("medsweep", *options.peers)}
+    for seed in options.seeds:
         flags = [f"--{name}={vars(options)[name]}" for name in ("data", "preset", "trials", "steps")]
         flags.append(f"--seed={seed}")
-        for side, module in SIDES.items():
-            results[side].append(measure(module, flags + [f"--per-device={options.per_device}"] * (side != "medsweep")))
-            print(side, seed, results[side][-1], flush=True)
+        for side, runs in results.items():
+            runs.append(measure(SIDES[side], flags + [f"--per-device={options.per_device}"] * (side != "medsweep")))
+            print(side, seed, runs[-1], flush=True)
 
     for side, runs in results.items():
         seconds, validation, steps = ([run[name] for run in runs] for name in runs[0])
