@@ -1,5 +1,6 @@
 """Trials that fail, checkpoints that are damaged, and running them again."""
 
+import os
 from dataclasses import replace
 from functools import partial
 
@@ -110,3 +111,17 @@ def test_the_winner_survives_the_truncation_of_its_last_checkpoint(run_sweep, ho
     (home.sweep_folder("s") / "checkpoints/t0000/27.safetensors").write_bytes(b"cut")
     run_sweep(*flags)
     assert home.status("s")["winner"]["test"] > 0
+
+
+def test_a_worker_that_dies_exporting_beside_the_evaluation_is_replaced(run_sweep, home, tmp_path):
+    def dying_once(trial):
+        if not (tmp_path / "died").exists():
+            (tmp_path / "died").touch()
+            os._exit(1)
+        return tiny.inference(trial)
+
+    sweep = replace(tiny.SWEEP, recipe=replace(tiny.RECIPE, inference=dying_once))
+    run_sweep("--name", "s", "--trials", 4, "--confirm", 0, "--set", "step_seconds=0.1", sweep=sweep)
+    (version,) = home.client.search_model_versions()
+    assert (tmp_path / "died").exists()
+    assert float(version.tags["validation"]) == home.status("s")["winner"]["validation"]
