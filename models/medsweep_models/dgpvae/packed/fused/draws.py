@@ -80,13 +80,14 @@ def _gather(
     variable = tile % tl.cdiv(D, VARIABLES) * VARIABLES + tl.arange(0, VARIABLES)[:, None]
     example = tile // tl.cdiv(D, VARIABLES) * EXAMPLES + tl.arange(0, EXAMPLES)[None, :]
     step, inside, row = padded - BACK, (variable < D) & (example < B), slot * D + variable
-    unpadded = inside & (step >= 0) & (step < T)
 
-    source = (tl.load(first_rows + slot * B + example, example < B) + step) * D + variable
-    values, at = tl.load(all_values + source, unpadded, 0.0), (row * T + step) * B + example
-    tl.store(x + at, values, unpadded)
-    tl.store(observed + at, tl.load(all_observed + source, unpadded), unpadded)
+    values = tl.zeros((VARIABLES, EXAMPLES), tl.float32)
+    if (step >= 0) & (step < T):
+        source = (tl.load(first_rows + slot * B + example, example < B) + step) * D + variable
+        values, at = tl.load(all_values + source, inside, 0.0), (row * T + step) * B + example
+        tl.store(x + at, values, inside)
+        tl.store(observed + at, tl.load(all_observed + source, inside), inside)
     for tap in range(W):
         seen_from = padded - tap
-        is_seen = inside & (seen_from >= 0) & (seen_from < T)
-        tl.store(patches + ((row * W + tap) * T + seen_from) * B + example, values, is_seen)
+        if (seen_from >= 0) & (seen_from < T):
+            tl.store(patches + ((row * W + tap) * T + seen_from) * B + example, values, inside)

@@ -1,6 +1,6 @@
 """A channel's posterior in one kernel each way. In the symbols of `../recurrence.py`, an example's KL has the slopes
 
-    by m_s: W_s · W m        by d_s: 1 / d_s - |G_s|² / d_s³        by ρ_s: H_(s-1) · G_s
+by m_s: W_s · W m        by d_s: 1 / d_s - |G_s|² / d_s³        by ρ_s: H_(s-1) · G_s
 """
 
 from typing import Any
@@ -147,7 +147,7 @@ def _backward(
         t = T - 1 - back
         at, kept_at = (channel * T + t) * B + example, kept + (4 * channel * T + t) * B + example
         diagonal, rho, sigmoid_a, sigmoid_b = _bands(outputs + a_at, t, inside, signed, T, B)
-        own, has_earlier = tl.load(of_z + at, inside, 0.0).to(tl.float32), inside & (t > 0)
+        own, has_earlier = tl.load(of_z + at, inside, 0.0).to(tl.float32), example < tl.where(t > 0, B, 0)
         of_y = own + from_later
         of_mean = own + of_kl * tl.load(kept_at + T * B, inside, 0.0)
         of_diagonal = of_kl * tl.load(kept_at + 2 * T * B, inside, 0.0)
