@@ -27,7 +27,7 @@ def fastest(step: Step, encoder: AnatomyEncoder, like: Batch, is_alone: bool) ->
 def with_compiled_trunk(step: Step, encoder: AnatomyEncoder, backend: str = "inductor") -> Step:
     """The trunk is most of the work, and no swept setting changes it, so a worker compiles it once for all trials.
 
-    The whole model would be compiled anew for each trial, which can take longer than its first rung.
+    The whole model holds the λ weights and latent sizes, and would be compiled anew for each trial.
     """
     trunk = torch.compile(encoder.trunk, dynamic=False, backend=backend)
 
