@@ -5,6 +5,7 @@ which sleep for as long as trials took in a short recording on this machine, and
 """
 
 import asyncio
+import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -30,12 +31,11 @@ from medsweep.stages.run import drive
 from medsweep.workers import cluster
 from medsweep.workers.crew import Crew, Seat
 from medsweep.workers.handle import ActorHandle
-from medsweep.workers.loop import TURN_SECONDS
 from medsweep.workers.messages import Assignment, Turn
 from medsweep.workers.placement import Placement
 from sweeps.dgpvae_hirid import sweep
 
-_WARM_UP_SECONDS = 8.0
+_WARM_UP_SECONDS = 15.0
 _FED = 0.9  # the busy share below which no more devices are tried
 
 
@@ -71,7 +71,7 @@ class Devices:
         self._held[device] = {}
         return 1
 
-    async def advance(self, device: int, admit: Sequence[Assignment], drop: Sequence[str]) -> Turn:
+    async def advance(self, device: int, admit: Sequence[Assignment], drop: Sequence[str], seconds: float) -> Turn:
         held = self._held[device]
         for name in drop:
             del held[name]
@@ -81,7 +81,7 @@ class Devices:
             step = new.checkpoint or (0 if drop else int(self._random.integers(new.stops[0])))
             held[new.trial] = _Replayed(new, like, self._random.normal(0, 0.005), step, new.checkpoint)
         step_seconds = sum(trial.like.device_seconds / trial.like.step for trial in held.values()) / self._speed_up
-        steps = min(max(1, int(TURN_SECONDS / step_seconds)), *(t.next_stop - t.step for t in held.values()))
+        steps = min(max(1, int(seconds / step_seconds)), *(t.next_stop - t.step for t in held.values()))
         self._busy.append((time.time(), time.time() + steps * step_seconds))
         await asyncio.sleep(steps * step_seconds)
         for trial in held.values():
@@ -128,18 +128,22 @@ def busy_share(plan: Plan, recording: Sequence[TrialRecord], speed_up: float, co
     ray.get(devices.start.remote(0))
     until = time.time() + _WARM_UP_SECONDS + seconds
     crew = partial(StandInCrew, devices, count, until)
-    with new_home(), patch("medsweep.stages.run.Crew", crew), suppress(SweepError):
-        drive(plan, with_heading=False)
+    with new_home(), patch("medsweep.stages.run.Crew", crew):
+        with suppress(SweepError):
+            drive(plan, with_heading=False)
+        for thread in threading.enumerate():
+            if thread.name == "mlflow":
+                thread.join()  # its last write needs the home
     return ray.get(devices.busy_share.remote(until - seconds, until))
 
 
 def main() -> None:
     parser = new_parser(__doc__)
     parser.add_argument("data", help="a folder of ICU shards, for the recording")
-    parser.add_argument("--devices", type=int, nargs="+", default=[128, 512, 1024, 2048, 4096])
+    parser.add_argument("--devices", type=int, nargs="+", default=[512, 1024, 2048, 4096])
     parser.add_argument("--pack", type=int, default=1, help="trials on each device")
     parser.add_argument("--speed-up", type=float, default=1, help="of a device over the recording")
-    parser.add_argument("--seconds", type=float, default=15, help="to watch each number of devices")
+    parser.add_argument("--seconds", type=float, default=40, help="to watch each number of devices")
     options = parser.parse_args()
     torch.set_num_threads(1)
     full = sweep.presets["full"]

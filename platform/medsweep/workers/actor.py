@@ -85,8 +85,8 @@ class Worker:
         )
         return bench.recipe.packing.size(device) if bench.recipe.packing else 1
 
-    def advance(self, admit: Sequence[Assignment], drop: Sequence[str]) -> Turn:
-        return self._loop.advance(admit, drop)
+    def advance(self, admit: Sequence[Assignment], drop: Sequence[str], seconds: float) -> Turn:
+        return self._loop.advance(admit, drop, seconds)
 
     def run(self, job: Callable[..., Result], *arguments: Any) -> Result:
         return job(self._bench, *arguments)

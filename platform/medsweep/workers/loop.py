@@ -19,14 +19,13 @@ from medsweep.search.configs import make_config
 from medsweep.storage.checkpoints import latest_checkpoint, save_checkpoint
 from medsweep.storage.folder import Folder
 from medsweep.storage.scores import save_score
-from medsweep.workers.messages import Assignment, Turn
+from medsweep.workers.messages import TURN_SECONDS, Assignment, Turn
 from medsweep.workers.packs import PackOfOne, pack_disagreement
 from medsweep_datasets import Shards
 from medsweep_models import Pack, Packing, Recipe, Score
 from medsweep_models.protocols.pack import Losses
 
 CHECKPOINT_SECONDS = 300.0
-TURN_SECONDS = 1.0
 
 
 @dataclass
@@ -70,8 +69,8 @@ class TrainingLoop:
         self._suspects: list[list[str]] = []
         self._stride, self._step_seconds = 0, TURN_SECONDS
 
-    def advance(self, admit: Sequence[Assignment], drop: Sequence[str]) -> Turn:
-        """Train until a trial reaches a stop, or for about a second so that progress shows."""
+    def advance(self, admit: Sequence[Assignment], drop: Sequence[str], seconds: float = TURN_SECONDS) -> Turn:
+        """Train until a trial reaches a stop, or for about `seconds` so that progress shows."""
         for trial in drop:
             self._remove(trial)
         if not self._residents:
@@ -79,10 +78,10 @@ class TrainingLoop:
         for assignment in admit:
             self._admit(assignment)
 
-        trial_steps, end = 0, time.monotonic() + TURN_SECONDS
+        trial_steps, end = 0, time.monotonic() + seconds
         while True:
             trial_steps += self._take_a_stride(end - time.monotonic())
-            if self._reports or self._suspects or not self._residents or time.monotonic() > end - TURN_SECONDS / 2:
+            if self._reports or self._suspects or not self._residents or time.monotonic() > end - seconds / 2:
                 break
 
         reports, self._reports = sorted(self._reports, key=lambda report: report.trial), []

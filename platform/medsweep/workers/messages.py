@@ -7,6 +7,13 @@ from medsweep.journal.state import TrialRecord
 from medsweep.search.configs import Values
 
 MOST_LOSS_POINTS = 200
+TURN_SECONDS = 1.0
+_QUIET_TURNS_A_SECOND = 64
+
+
+def turn_seconds(workers: int) -> float:
+    """A turn with no report only shows progress, so a large crew takes longer ones and the driver stays free."""
+    return max(TURN_SECONDS, workers / _QUIET_TURNS_A_SECOND)
 
 
 def log_interval(rungs: list[int]) -> int:

@@ -18,7 +18,7 @@ from medsweep.search.pace import Pace
 from medsweep.workers.actor import Result
 from medsweep.workers.crew import Crew, Seat
 from medsweep.workers.handle import WorkerDied
-from medsweep.workers.messages import Assignment, Turn
+from medsweep.workers.messages import Assignment, Turn, turn_seconds
 from medsweep.workers.setbacks import DEATHS_ALONE, Setbacks
 
 if TYPE_CHECKING:  # workers import the stages that use a pool, and need no Ray Tune
@@ -107,7 +107,8 @@ class Pool:
             admit.append(Assignment.of(trial, self._plan.budget.rungs))
             seat.trials.add(trial.id)
         if seat.trials:
-            seat.pending, seat.to_drop = seat.handle.call("advance", admit, seat.to_drop), []
+            seconds = turn_seconds(len(self.crew.seats))
+            seat.pending, seat.to_drop = seat.handle.call("advance", admit, seat.to_drop, seconds), []
 
     def _answering(self) -> list[Seat]:
         """All that have answered. A round looks at every seat, so a round for each answer would not scale."""

@@ -11,14 +11,15 @@ from tests import tiny
 CPU, STOPS = torch.device("cpu"), [3, 10, 50]
 
 
-@pytest.mark.parametrize("turn_seconds", [1e-9, 1e9], ids=["a step in each turn", "the longest strides"])
-def test_strides_give_what_single_steps_give(icu_data, tmp_path, monkeypatch, turn_seconds):
-    monkeypatch.setattr(loop, "TURN_SECONDS", turn_seconds)
+@pytest.mark.parametrize("seconds", [1e-9, 1e9], ids=["a step in each turn", "the longest strides"])
+def test_strides_give_what_single_steps_give(icu_data, tmp_path, seconds):
     worker = loop.TrainingLoop(tiny.RECIPE, icu_data, "error", open_folder(tmp_path), CPU)
     rates = {"early": 0.05, "late": 0.01}
-    turns = [worker.advance([Assignment(name, {"rate": rate}, 1, 0, STOPS, 1)], []) for name, rate in rates.items()]
+    turns = [
+        worker.advance([Assignment(name, {"rate": rate}, 1, 0, STOPS, 1)], [], seconds) for name, rate in rates.items()
+    ]
     while turns[-1].steps:
-        turns.append(worker.advance([], []))
+        turns.append(worker.advance([], [], seconds))
 
     assert sum(turn.trial_steps for turn in turns) == len(rates) * STOPS[-1]
     for name, rate in rates.items():
