@@ -23,7 +23,6 @@ _CPU_SLOTS = 4
 _MAX_GPU_SLOTS = 128
 _GPU_BYTES_PER_SLOT = 2**27
 _LEAST_GRAPH_LATENTS = 8  # the tensor cores want rows of 16 bytes
-_GRAPH_SHRINK_FACTOR = 2
 
 _PER_SLOT_FIELDS = (
     "beta",
@@ -103,11 +102,7 @@ class StackedPack:
         slots, latents = (len(self._members), max(member.config.latent_dim for member in self._members.values()))
         if not self._graphed:
             return slots, latents
-        still_fits = slots <= self._stack.slots < _GRAPH_SHRINK_FACTOR * slots
-        return (
-            self._stack.slots if still_fits else _power_of_two_from(slots),
-            max(_LEAST_GRAPH_LATENTS, self._stack.latents, _power_of_two_from(latents)),
-        )
+        return _power_of_two_from(slots), max(_LEAST_GRAPH_LATENTS, self._stack.latents, _power_of_two_from(latents))
 
     def _new_stack(self, slots: int, latents: int) -> Stack:
         windows = self._data.cached(TrainingWindows, window_of(self._shared, self._data), self._device)

@@ -13,7 +13,6 @@ from medsweep_models.dgpvae.packed.networks import Layer
 # The largest tile's outputs, columns and inputs. Float32 is multiplied exactly, which leaves the tensor cores out.
 _TILE = {torch.bfloat16: (128, 128, 64), torch.float32: (64, 64, 16)}
 _LEAST_SIDE = 16
-_LAUNCH = {"num_warps": 4, "num_stages": 3}
 
 
 def run(layers: list[Layer], x: Tensor) -> Tensor:
@@ -56,7 +55,7 @@ def _multiply(
     grid = triton.cdiv(outputs, tile[0]), triton.cdiv(columns, tile[1]), slots
     out, row_sums = x.new_empty(slots, outputs, columns), x.new_empty(slots, outputs, grid[1], dtype=torch.float32)
     strides = *weight.stride(), 0 if bias is None else bias.stride(0)
-    _product[grid](weight, x, bias, gate, out, row_sums, *strides, *sizes, *tile, relu, **_LAUNCH)
+    _product[grid](weight, x, bias, gate, out, row_sums, *strides, *sizes, *tile, relu, num_warps=4, num_stages=3)
     return out, row_sums
 
 
