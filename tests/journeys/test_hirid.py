@@ -97,6 +97,7 @@ def test_the_uploaded_code_runs_as_a_new_sweep_and_no_data_goes_with_it(journey)
         "dvc.lock",
         "params.yaml",
         "config",
+        "page.html",
     }
 
 
