@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from medsweep.cli.readers import READERS, Reader
+from medsweep.cli.readers import READERS, Reader, Stage
 from medsweep.display.console import say, say_table
 from medsweep.display.counter import counting
 from medsweep_datasets.errors import InputError
@@ -17,6 +17,9 @@ def prepare(
     data_set: Annotated[str, Argument(help=f"One of: {', '.join(READERS)}.")],
     out: Annotated[Path, Option(help="The folder for the shards.")],
     raw: Annotated[Path | None, Argument(help="A folder or archive with the publisher's files, at any depth.")] = None,
+    name: Annotated[str | None, Option(help="For your own data: its name, which joins the model's.")] = None,
+    patients: Annotated[Path | None, Option(help="For scans: a table of which belong to one patient.")] = None,
+    stage: Stage = None,
     fold: Annotated[str | None, Option(help="For acdc: 0 (the default), 1, 2 or authors.")] = None,
     series: Annotated[int | None, Option(help="For images: training series. By default, the paper's.", min=1)] = None,
     # DVC quotes a path for the shell only when it passes it as an option.
@@ -34,7 +37,9 @@ def prepare(
     if not raw.exists():
         raise InputError(f"{raw} does not exist. {reader.how_to_get}")
     with counting() as progress:
-        manifest = reader.prepare(raw, out, progress, fold=fold, series=series)
+        manifest = reader.prepare(
+            raw, out, progress, name=name, patients=patients, stage=stage, fold=fold, series=series
+        )
 
     say(f"Prepared {manifest.name}, digest {manifest.digest[:8]}")
     counts = manifest.counts

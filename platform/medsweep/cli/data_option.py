@@ -67,7 +67,7 @@ def _no_such_output(name: str, revision: str | None) -> str:
     preface = "" if dvc_repositories(with_history=True) else f"{_NO_REPOSITORY}\n"
     if revision:
         return preface or f"There is no DVC output {OUTPUTS}/{name} at {revision}. That commit needs its dvc.lock."
-    if name not in READERS:
+    if name not in READERS or not READERS[name].is_published:
         return f"{preface}--data {name} is not a folder of shards or a prepared DVC output. Try --data demo."
     steps = f"Run `dvc repro {name}`."
     if how_to_get := READERS[name].how_to_get:

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
-from medsweep.cli.readers import READERS
+from medsweep.cli.readers import READERS, Stage
 from medsweep.display.console import say
 from medsweep.display.counter import counting
 from medsweep_datasets.errors import InputError
@@ -20,6 +20,7 @@ def predict(
         Path, Argument(metavar="INPUT", help="The publisher's files, one table of ICU stays, or NIfTI images.")
     ],
     out: Annotated[Path, Option(help="The folder for latents.csv, or for masks and indices.csv.")],
+    stage: Stage = None,
     synthesise: Annotated[
         bool, Option("--synthesise", help="SDTNet: also make each ED volume's contraction, as NIfTI and GIF.")
     ] = False,
@@ -31,7 +32,7 @@ def predict(
     model = _load(model_uri)
     with counting() as progress:
         lines = READERS[model.source].predict(
-            model.wrapper, raw, out, progress, synthesise=synthesise, pathology=pathology
+            model.wrapper, raw, out, progress, stage=stage, synthesise=synthesise, pathology=pathology
         )
     say("\n".join(lines))
 

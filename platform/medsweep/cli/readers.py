@@ -6,7 +6,9 @@ from functools import partial
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Option
 
 from medsweep_datasets.errors import InputError
 
@@ -14,6 +16,9 @@ if TYPE_CHECKING:
     from medsweep_datasets.shards.manifest import Manifest
 
 Progress = Callable[[str, int], None]
+Stage = Annotated[
+    Literal["imputed", "merged", "raw"] | None, Option(help="For hirid: which stage to read. By default, imputed.")
+]
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,7 @@ class Reader:
     shares_package: bool = False  # then its own module has a SOURCE, which the shared functions take first
     demo_size: int = 0  # in patients or series; 0 if it can make up none
     options: tuple[str, ...] = ()  # the flags that only it understands
+    is_published: bool = True  # then it has a stage in dvc.yaml
 
     def prepare(self, raw: Path, out: Path, progress: Progress, **options: Any) -> "Manifest":
         return self._function("prepare", options)(raw, out, progress)
@@ -44,9 +50,13 @@ class Reader:
     def _function(self, name: str, options: dict[str, Any]) -> Callable[..., Any]:
         given = {option: value for option, value in options.items() if value}
         if foreign := sorted(given.keys() - self.options):
-            raise InputError(f"--{foreign[0]} does not apply to {self.name}.")
-        source = [self._module(self.name).SOURCE] if self.shares_package else []
+            raise InputError(f"--{foreign[0].replace('_', '-')} does not apply to {self.name}.")
+        source = [self._source(given.pop("stage", None))] if self.shares_package else []
         return partial(getattr(self._module(name), name), *source, **given)
+
+    def _source(self, stage: str | None) -> Any:
+        module = self._module(self.name)
+        return module.source_of(stage) if stage else module.SOURCE
 
     def _module(self, name: str) -> Any:
         return import_module(f"medsweep_datasets.{self.package}.{name}")
@@ -67,6 +77,7 @@ READERS = {
             "download reference_data.tar.gz and imputed_stage/imputed_stage_parquet.tar.gz into one folder.",
             shares_package=True,
             demo_size=1000,
+            options=("stage",),
         ),
         Reader(
             "physionet2012",
@@ -84,6 +95,14 @@ READERS = {
             "https://www.creatis.insa-lyon.fr/Challenge/acdc/databases.html into one folder.",
             demo_size=20,
             options=("fold", "synthesise", "pathology"),
+        ),
+        Reader(
+            "scans",
+            "scans",
+            "sweeps/sdtnet_acdc.py",
+            "Name a folder of NIfTI images with masks for some of them, or one in nnU-Net's layout.",
+            options=("name", "patients"),
+            is_published=False,
         ),
         _images("sprites", "", demo_size=1000),
         _images("dsprites", "dSprites is open: download its .npz from https://github.com/deepmind/dsprites-dataset."),
