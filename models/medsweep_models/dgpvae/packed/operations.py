@@ -7,8 +7,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from medsweep_models import stacked_adam
 from medsweep_models.autoencoding.draws import example_keys, standard_normal
-from medsweep_models.dgpvae.packed import adam, networks, recurrence
+from medsweep_models.dgpvae.packed import networks, recurrence
 from medsweep_models.icu.windows import TrainingWindows
 
 LOG_TWO_PI = math.log(2 * math.pi)
@@ -33,7 +34,7 @@ class Operations(NamedTuple):
     network: Callable[..., Tensor] = networks.run
     posterior: Callable[..., tuple[Tensor, Tensor]] = recurrence.posterior
     nll: Callable[..., Tensor] = nll
-    adam_update: Callable[..., None] = adam.update
+    adam_update: Callable[..., None] = stacked_adam.update
 
 
 PLAIN = Operations()
