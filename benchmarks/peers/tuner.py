@@ -12,7 +12,9 @@ from medsweep.search.budget import REDUCTION_FACTOR
 from medsweep.workers import cluster
 
 
-def fit(trainable: Callable[..., None], space: dict[str, Any], budget: Budget, samples: int = 1) -> list[dict]:
+def fit(
+    trainable: Callable[..., None], space: dict[str, Any], budget: Budget, samples: int = 1, callbacks: Any = None
+) -> list[dict]:
     """Each trial's last report, with its `config`. The trainable reports `step` and `score`."""
     os.environ["TUNE_DISABLE_AUTO_CALLBACK_LOGGERS"] = "1"
     cluster.connect()
@@ -21,7 +23,7 @@ def fit(trainable: Callable[..., None], space: dict[str, Any], budget: Budget, s
         trainable,
         param_space=space,
         tune_config=tune.TuneConfig(scheduler=asha, num_samples=samples, reuse_actors=True),
-        run_config=tune.RunConfig(storage_path=str(settings.home()), verbose=0),
+        run_config=tune.RunConfig(storage_path=str(settings.home()), verbose=0, callbacks=callbacks),
     ).fit()
     if results.errors:
         raise results.errors[0]

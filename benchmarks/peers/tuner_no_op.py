@@ -1,5 +1,6 @@
-"""So many trials that do nothing, on Ray's `Tuner`. To its advantage, it has no checkpoints and no MLflow."""
+"""So many trials that do nothing, on Ray's `Tuner`. To its advantage, it keeps no checkpoints."""
 
+import json
 import sys
 import time
 from pathlib import Path
@@ -8,17 +9,22 @@ from ray import tune
 
 from benchmarks.peers import tuner
 from benchmarks.scripts.no_op import BUDGET, SPACE
+from medsweep import settings
 
 
-def main(trials: str, last_verdict: str) -> None:
-    rungs = BUDGET.rungs
+def main(trials: str, tracker: str, times_file: str) -> None:
+    rungs, callbacks = BUDGET.rungs, []
+    if tracker == "mlflow":
+        from ray.air.integrations.mlflow import MLflowLoggerCallback
+
+        callbacks.append(MLflowLoggerCallback(settings.tracking_uri(), experiment_name="no-op"))
 
     def trainable(config: dict) -> None:
         for step in rungs:
             tune.report({"step": step, "score": config["x"], "at": time.time()})
 
-    results = tuner.fit(trainable, SPACE, BUDGET, int(trials))
-    Path(last_verdict).write_text(str(max(result["at"] for result in results)), encoding="utf-8")
+    results = tuner.fit(trainable, SPACE, BUDGET, int(trials), callbacks)
+    Path(times_file).write_text(json.dumps([result["at"] for result in results]), encoding="utf-8")
 
 
 if __name__ == "__main__":
