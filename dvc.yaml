@@ -17,6 +17,22 @@ stages:
     outs:
       - data/physionet2012
 
+  stays:
+    cmd: medsweep prepare table ${stays} --out data/stays
+    deps:
+      - ${stays.raw}
+      - datasets/medsweep_datasets
+    outs:
+      - data/stays
+
+  scans:
+    cmd: medsweep prepare scans ${scans} --out data/scans
+    deps:
+      - ${scans.raw}
+      - datasets/medsweep_datasets
+    outs:
+      - data/scans
+
   simulate-hirid:
     cmd: medsweep simulate hirid ${simulate-hirid} --out raw/hirid-simulated
     deps:

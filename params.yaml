@@ -14,6 +14,15 @@ cars3d:
 shapes3d:
   raw: raw/shapes3d
 
+# Your own table and scans. Each key is a flag of `medsweep prepare`.
+stays:
+  raw: raw/stays.csv
+  name: stays
+  stay: stay_id
+  time: time
+scans:
+  raw: raw/scans
+
 sprites:
   series: 10000
 simulate-hirid:

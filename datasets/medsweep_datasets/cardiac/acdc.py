@@ -8,11 +8,10 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from medsweep_datasets.cardiac.info import INFO_FILE, Info
-from medsweep_datasets.cardiac.nifti import Scan, read_scan
-from medsweep_datasets.cardiac.patients import GROUPS
-from medsweep_datasets.cardiac.preprocessing import CLASSES
+from medsweep_datasets.cardiac.patients import CLASSES, GROUPS
 from medsweep_datasets.errors import InputError
 from medsweep_datasets.raw.files import FileSearch, RawFile
+from medsweep_datasets.scans.nifti import Scan, read_scan
 
 CREDIT = "ACDC (Bernard et al., IEEE TMI 37(11), 2018), CC BY-NC-SA 4.0: for non-commercial research only"
 
@@ -64,7 +63,7 @@ class PatientFiles:
                     f"{images[0].voxels.shape}. A patient's scans and masks must share one grid."
                 )
         for mask in masks:
-            if len(strange := np.setdiff1d(mask.voxels, range(len(CLASSES)))):
+            if len(strange := np.setdiff1d(mask.voxels, list(CLASSES))):
                 raise InputError(f"{mask.path} holds the label {strange[0]:g}. Labels are 0, 1 RV, 2 MYO and 3 LV.")
         return Study(images, masks, cine)
 

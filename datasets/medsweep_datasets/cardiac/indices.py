@@ -4,17 +4,17 @@ import math
 
 import numpy as np
 
-from medsweep_datasets.cardiac.preprocessing import CLASSES
+from medsweep_datasets.cardiac.patients import CLASSES
+from medsweep_datasets.scans.stacks import millilitres
 
 MYOCARDIUM_G_PER_ML = 1.05
 
 Volumes = dict[str, float]  # of each class, in mL
-UNKNOWN_VOLUMES: Volumes = dict.fromkeys(CLASSES, math.nan)
+UNKNOWN_VOLUMES: Volumes = dict.fromkeys(CLASSES.values(), math.nan)
 
 
 def volumes_of(mask: np.ndarray, spacing: np.ndarray) -> Volumes:
-    millilitres = np.bincount(mask.ravel(), minlength=len(CLASSES)) * np.prod(spacing, dtype=np.float64) / 1000
-    return dict(zip(CLASSES, millilitres.tolist(), strict=True))
+    return millilitres(mask, spacing, CLASSES)
 
 
 def clinical_indices(ed: Volumes, es: Volumes) -> dict[str, float]:

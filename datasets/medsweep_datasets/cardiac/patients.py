@@ -6,22 +6,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from medsweep_datasets.scans.preprocessing import SIZE, View
+from medsweep_datasets.scans.stacks import Stack
 from medsweep_datasets.shards.manifest import Split
 from medsweep_datasets.shards.reader import Shards
 
 KIND = "cardiac-mri"
 GROUPS = ("NOR", "MINF", "DCM", "HCM", "RV")
+CLASSES = {0: "background", 1: "rv", 2: "myo", 3: "lv"}
+VIEW = View(pixel_mm=224 * 1.37 / SIZE, clipped_percent=5, labels=tuple(CLASSES))  # the paper's
 
 
 @dataclass(frozen=True)
-class Patient:
-    frames: np.ndarray  # (frames, slices, SIZE, SIZE), float16: the cine, or else ED and ES
-    ed_es: np.ndarray  # (2,): their places in `frames`, ED's first
-    masks: np.ndarray  # (2, slices, SIZE, SIZE)
+class Patient(Stack):
+    """Its frames are the cine, or else ED and ES. Those two are the labelled ones, ED first."""
+
     group: np.ndarray  # (1,): a place in GROUPS
-    original_images: np.ndarray  # (2, X, Y, slices), as in the files
-    original_masks: np.ndarray  # (2, X, Y, slices)
-    spacing: np.ndarray  # (3,) in mm
 
 
 def read_patients(data: Shards, split: Split) -> Iterator[Patient]:

@@ -1,4 +1,4 @@
-"""`medsweep predict` for a registered segmenter: NIfTI in; masks, indices.csv and syntheses out."""
+"""`medsweep predict` for a cardiac model: NIfTI in; masks, indices.csv and syntheses out."""
 
 import re
 from collections.abc import Callable
@@ -11,16 +11,15 @@ import pandas as pd
 from medsweep_datasets.cardiac.cases import Case, case_of
 from medsweep_datasets.cardiac.indices import volumes_of
 from medsweep_datasets.cardiac.info import INFO_FILE, Info
-from medsweep_datasets.cardiac.nifti import Scan, read_scan
-from medsweep_datasets.cardiac.pictures import save_gif
 from medsweep_datasets.errors import InputError, blaming
 from medsweep_datasets.raw.export import to_spreadsheet_csv
 from medsweep_datasets.raw.files import FileSearch, RawFile
+from medsweep_datasets.scans.masking import IMAGES, each_image, write_masks
+from medsweep_datasets.scans.nifti import Scan, read_scan
+from medsweep_datasets.scans.pictures import save_gif
 
 SYNTHESIS_FRAMES = 10
 
-# Not masks, and not our own results, which may lie in the same folder.
-_IMAGES = FileSearch(r"(?!.*_(gt|mask|synthesis)\.nii).*\.nii(\.gz)?")
 _INFOS = FileSearch(re.escape(INFO_FILE))
 
 
@@ -35,34 +34,27 @@ def predict(
     """`model` is a registered model's wrapper. Returns what to tell the user."""
     if synthesise and not model.can_synthesise:
         raise InputError("--synthesise needs an SDTNet model: this one has no temporal transformer.")
-    root = raw if raw.is_dir() else raw.parent
-    info_root = root / "Info.cfg" if _IMAGES.wants(raw.name) and (root / "Info.cfg").exists() else raw
-    infos = {PurePosixPath(file.path).parent: Info.of(file) for file in _INFOS.under(info_root)}
+    beside = raw.parent / "Info.cfg"
+    info_files = _INFOS.under(beside if raw.is_file() and IMAGES.wants(raw.name) and beside.exists() else raw)
+    infos = {PurePosixPath(file.path).parent: Info.of(file) for file in info_files}
     cases: dict[str, Case] = {}
-    done: set[PurePosixPath] = set()
     synthesised: set[str] = set()
-    faults = []
-    for file in _IMAGES.under(raw):
-        stem = _stem(file, root)
-        if stem in done:  # .nii beside .nii.gz
-            continue
-        done.add(stem)
+
+    def segment(file: RawFile, stem: PurePosixPath) -> None:
         name, case, first_frame = case_of(file.name, stem, infos.get(PurePosixPath(file.path).parent))
-        case = cases.get(name, case)
-        try:
-            scan = read_scan(file)
-            frames = _segment(model, scan, case, first_frame, out / stem)
-            cases[name] = case
-            ed = frames.get(case.ed_and_es()[0] or 0)
-            if synthesise and ed is not None and name not in synthesised:
-                group = pathology or (case.info.text("Group") if case.info and case.info.has("Group") else None)
-                _synthesise(model, scan, ed, group, out / stem)
-                synthesised.add(name)
-        except InputError as error:  # one bad file must not cost the others' results
-            faults.append(str(error))
-        progress("files segmented", len(done))
-    if not done:
-        raise InputError(f"No .nii or .nii.gz image under {raw}. Names that end in _gt or _mask are taken for masks.")
+        case, scan = cases.get(name, case), read_scan(file)
+        if case.info:
+            case.info.ed_and_es(frames=scan.voxels.shape[3] if scan.voxels.ndim == 4 else None)
+        masks = write_masks(model, scan, scan.frames(), out / stem)
+        case.volumes |= {number: volumes_of(mask, scan.spacing) for number, mask in enumerate(masks, first_frame)}
+        cases[name] = case
+        ed = dict(enumerate(scan.frames(), first_frame)).get(case.ed_and_es()[0] or 0)
+        if synthesise and ed is not None and name not in synthesised:
+            group = pathology or (case.info.text("Group") if case.info and case.info.has("Group") else None)
+            _synthesise(model, scan, ed, group, out / stem)
+            synthesised.add(name)
+
+    faults = each_image(raw, segment, progress)
     if synthesise and not (synthesised or faults):
         faults.append(f"There is no ED volume to synthesise from under {raw}.")
 
@@ -80,26 +72,6 @@ def _write_indices(cases: dict[str, Case], path: Path) -> list[str]:
     noted = (table["note"] != "").sum()
     lines = [f"Wrote the masks of {len(cases):,} cases, and their indices to {path}"]
     return lines + [f"Read its column `note` for {noted:,} of them."] * bool(noted)
-
-
-def _stem(file: RawFile, root: Path) -> PurePosixPath:
-    """Its place under the output folder, which an archive's member must not leave."""
-    parts = PurePosixPath(re.sub(r"(?i)\.nii(\.gz)?$", "", file.path)).relative_to(root.as_posix()).parts
-    return PurePosixPath(*(part for part in parts if part != ".."))
-
-
-def _segment(model: Any, scan: Scan, case: Case, first_frame: int, out: Path) -> dict[int, np.ndarray]:
-    """Writes the mask, notes the volumes in `case`, and returns the scan's frames by number."""
-    if scan.spacing[:2].max() > 2 * scan.spacing[2]:
-        raise InputError(f"{scan.path} has voxels of {scan.spacing} mm. Its slices must lie along the third axis.")
-    if case.info:
-        case.info.ed_and_es(frames=scan.voxels.shape[3] if scan.voxels.ndim == 4 else None)
-    volumes = np.moveaxis(scan.voxels.reshape(*scan.voxels.shape[:3], -1), 3, 0)
-    with blaming(scan.path):
-        masks = [model.predict({"image": volume, "spacing": scan.spacing})["mask"] for volume in volumes]
-    scan.save_beside(np.stack(masks, axis=-1).reshape(scan.voxels.shape), Path(f"{out}_mask.nii.gz"))
-    case.volumes |= {number: volumes_of(mask, scan.spacing) for number, mask in enumerate(masks, first_frame)}
-    return dict(enumerate(volumes, first_frame))
 
 
 def _synthesise(model: Any, scan: Scan, ed: np.ndarray, pathology: str | None, out: Path) -> None:

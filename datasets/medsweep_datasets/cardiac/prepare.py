@@ -3,6 +3,7 @@
 import tempfile
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -10,10 +11,10 @@ import numpy as np
 from medsweep_datasets.cardiac.acdc import CREDIT, PatientFiles, find_patients
 from medsweep_datasets.cardiac.folds import FOLDS, SPLIT_SEED, split_fold
 from medsweep_datasets.cardiac.info import SIMULATED_KEY
-from medsweep_datasets.cardiac.nifti import Scan
-from medsweep_datasets.cardiac.patients import GROUPS, KIND, Patient
-from medsweep_datasets.cardiac.preprocessing import PIXEL_MM, SIZE, Resampler
+from medsweep_datasets.cardiac.patients import CLASSES, GROUPS, KIND, VIEW, Patient
 from medsweep_datasets.errors import InputError, blaming
+from medsweep_datasets.scans.nifti import Scan
+from medsweep_datasets.scans.preprocessing import Resampler
 from medsweep_datasets.shards.manifest import SPLITS, Manifest
 from medsweep_datasets.shards.writer import writing_shards
 
@@ -55,8 +56,8 @@ def prepare(
                 "credit": "Simulated phantoms" if simulated else CREDIT,
                 "fold": fold,
                 "split_seed": SPLIT_SEED,
-                "size": SIZE,
-                "pixel_mm": PIXEL_MM,
+                "view": asdict(VIEW),
+                "classes": list(CLASSES.values()),
             },
             scaling={},  # each volume has its own
             counts=counts,
@@ -69,7 +70,7 @@ def _preprocess(files: PatientFiles) -> tuple[Patient, bool]:
     study = files.read()
     first = study.images[0]
     with blaming(first.path):
-        resampler = Resampler(first.voxels.shape, first.spacing)
+        resampler = Resampler(first.voxels.shape, first.spacing, VIEW)
 
     def slices_of(scan: Scan, volume: np.ndarray) -> np.ndarray:
         with blaming(scan.path):
@@ -85,7 +86,7 @@ def _preprocess(files: PatientFiles) -> tuple[Patient, bool]:
             frames, ed_es = np.roll(frames, -ed_es[0], axis=0), (ed_es - ed_es[0]) % len(frames)
     patient = Patient(
         frames=frames,
-        ed_es=ed_es,
+        labelled=ed_es,
         masks=np.stack([resampler.mask_in(mask.voxels) for mask in study.masks]),
         group=np.array([GROUPS.index(files.group())]),
         original_images=np.stack([image.voxels for image in study.images]),

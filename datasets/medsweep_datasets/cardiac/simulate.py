@@ -10,6 +10,7 @@ import numpy as np
 from medsweep_datasets.cardiac.info import SIMULATED_KEY
 from medsweep_datasets.cardiac.patients import GROUPS
 from medsweep_datasets.errors import InputError, require_empty_folder
+from medsweep_datasets.scans.nifti import SIMULATED_MARK
 
 MAX_PATIENTS = 999
 FRAMES, ES_FRAME = 8, 4
@@ -79,4 +80,5 @@ def _beat(heart: _Heart, pixel_mm: float, rng: np.random.Generator) -> tuple[np.
 def _save(voxels: np.ndarray, spacing: tuple[float, ...], path: Path) -> None:
     image = nibabel.Nifti1Image(voxels, np.diag([-1.0, -1, 1, 1]))  # as ACDC's, which carries no spacing
     image.header.set_zooms((*spacing, 1.0)[: voxels.ndim])
+    image.header["descrip"] = SIMULATED_MARK
     image.to_filename(path)

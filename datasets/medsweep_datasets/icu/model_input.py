@@ -1,41 +1,48 @@
 """Raw files as the rows that a registered model takes: `stay`, `minute` and the variables."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from medsweep_datasets.batching import groups_of_size
-from medsweep_datasets.errors import InputError
-from medsweep_datasets.icu.cleaning import clean_stays
-from medsweep_datasets.icu.source import IcuSource, RawStay, stays_of_table
-from medsweep_datasets.raw.files import FileSearch, RawFile
-from medsweep_datasets.raw.tables import read_table, refuse_cell
+from medsweep_datasets.icu.preprocessing import Grid
+from medsweep_datasets.icu.source import RawStay
+from medsweep_datasets.icu.table.layout import Layout
+from medsweep_datasets.raw.cells import plain
+from medsweep_datasets.raw.files import DiskFile
+from medsweep_datasets.raw.tables import columns_among
 
-ROWS_AT_ONCE = 200_000
+CELLS_AT_ONCE = 5_000_000
 
-_TABLES = FileSearch(r".*\.(csv|tsv|txt|parquet)")
+_MODELS_OWN = Layout(stay="stay", time="minute")
 
 
-def model_inputs(source: IcuSource, raw: Path, dropped: Counter[str]) -> Iterator[pd.DataFrame]:
-    """Batches of whole stays, from the publisher's files or from one table with the model's own columns."""
-    stays = source.read_stays(raw, dropped)
-    if raw.is_file() and _TABLES.wants(raw.name) and not source.stay_files.wants(raw.name):
-        stays = _read_own_table(next(_TABLES.under(raw)), source.grid.names)
-    batch = None
-    for batch in groups_of_size(clean_stays(stays, source.grid, dropped), lambda stay: len(stay.minutes), ROWS_AT_ONCE):
-        rows = pd.DataFrame(np.concatenate([stay.values for stay in batch]), columns=source.grid.names)
+def model_inputs(stays: Iterable[RawStay], grid: Grid) -> Iterator[pd.DataFrame]:
+    """Batches of whole stays."""
+
+    def size(stay: RawStay) -> int:
+        return max(len(stay.minutes), int(stay.minutes.max()) // grid.step_minutes) * len(grid.variables)
+
+    for batch in groups_of_size(stays, size, CELLS_AT_ONCE):
+        rows = pd.DataFrame(np.concatenate([stay.values for stay in batch]), columns=grid.names)
         rows.insert(0, "stay", np.repeat([stay.id for stay in batch], [len(stay.minutes) for stay in batch]))
         rows.insert(1, "minute", np.concatenate([stay.minutes for stay in batch]))
         yield rows
-    if batch is None:
-        raise InputError(f"No stay in {raw} has a measurement.")
 
 
-def _read_own_table(file: RawFile, variables: list[str]) -> Iterator[RawStay]:
-    table = read_table(file, text=["stay"], numbers=["minute", *variables])
-    if (wrong := table["stay"] == "").any():
-        refuse_cell(file, table["stay"], wrong, "cannot name a stay", is_id=True)
-    return stays_of_table(file, table, table["stay"].to_numpy(), "minute", 1, variables)
+def layout_of_input(raw: Path, trained_on: dict[str, Any] | None, given: dict[str, Any]) -> Layout:
+    """That of the model's training table or else the model's own, as far as the file has it and no flag differs."""
+    layout = replace(Layout(**trained_on), label=None) if trained_on else _MODELS_OWN
+    names = [*layout.columns, *_MODELS_OWN.columns, *given.values()]
+    found = columns_among(DiskFile(raw), names) if raw.is_file() else set()
+    if not found >= {layout.stay, layout.time} and found >= set(_MODELS_OWN.columns):
+        layout = _MODELS_OWN
+    if not found & {layout.variable, layout.value}:
+        layout = replace(layout, variable=None, value=None)
+    if plain(given.get("time", layout.time)) != plain(layout.time):
+        layout = replace(layout, time_unit=None, dates=None)
+    return replace(layout, **given)

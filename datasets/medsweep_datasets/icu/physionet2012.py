@@ -10,8 +10,9 @@ import numpy as np
 from medsweep_datasets.errors import InputError
 from medsweep_datasets.icu.preprocessing import Grid, Variable
 from medsweep_datasets.icu.source import IcuSource, Outcomes, RawStay, add_outcomes
+from medsweep_datasets.raw.cells import refuse_cell
 from medsweep_datasets.raw.files import FileSearch, RawFile
-from medsweep_datasets.raw.tables import read_table, refuse_cell
+from medsweep_datasets.raw.tables import read_table
 
 HOURS = 48
 

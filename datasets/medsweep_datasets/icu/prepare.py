@@ -4,8 +4,8 @@ Scaling needs the split, and the split needs every id. So stays wait in a file u
 """
 
 import tempfile
-from collections import Counter
-from collections.abc import Callable, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import IO
@@ -16,7 +16,7 @@ from medsweep_datasets.batching import groups_of_size
 from medsweep_datasets.errors import InputError
 from medsweep_datasets.icu.cleaning import clean_stays
 from medsweep_datasets.icu.preprocessing import Grid, scale_and_fill
-from medsweep_datasets.icu.source import IcuSource
+from medsweep_datasets.icu.source import IcuSource, Progress
 from medsweep_datasets.icu.stays import KIND, UNKNOWN_OUTCOME
 from medsweep_datasets.shards.manifest import SPLITS, Manifest
 from medsweep_datasets.shards.splits import split_patients
@@ -24,8 +24,6 @@ from medsweep_datasets.shards.writer import writing_shards
 
 CELLS_PER_SHARD = 2**23
 SPLIT_SEED = 0
-
-Progress = Callable[[str, int], None]  # what is being counted, and how many so far
 
 
 class _Spool:
@@ -47,9 +45,11 @@ class _Spool:
         return np.frombuffer(self._file.read(gridded.nbytes), np.float32).reshape(gridded.shape)
 
 
-def prepare(source: IcuSource, raw: Path, out: Path, progress: Progress = lambda what, count: None) -> Manifest:
+def prepare(
+    source: IcuSource, raw: Path, out: Path, progress: Progress = lambda what, count: None, name: str | None = None
+) -> Manifest:
     grid = source.grid
-    concept_of = {name: concept for concept, names in source.concepts.items() for name in names}
+    concept_of = {variable: concept for concept, variables in source.concepts.items() for variable in variables}
     outcomes = source.read_outcomes(raw)
     dropped: Counter[str] = Counter()
     with writing_shards(out) as writer, tempfile.TemporaryFile(dir=writer.folder) as file:
@@ -62,11 +62,21 @@ def prepare(source: IcuSource, raw: Path, out: Path, progress: Progress = lambda
         dropped["outcomes of stays with no rows"] = len(outcomes.died.keys() - spool.steps.keys())
 
         labels = {stay: int(outcomes.died.get(stay, UNKNOWN_OUTCOME)) for stay in spool.steps}
-        splits = split_patients(labels, SPLIT_SEED)
-        scaling = _fit_scaling(grid, map(spool.read, splits["train"]))
+        stays_of = defaultdict(list)
+        for stay_id in sorted(labels):
+            stays_of[outcomes.patients.get(stay_id, stay_id)].append(stay_id)
+        splits = split_patients(
+            {patient: max(map(labels.__getitem__, own)) for patient, own in stays_of.items()}, SPLIT_SEED
+        )
+        # For each split's stays, their patient's place in it.
+        places = {
+            split: {stay: place for place, patient in enumerate(patients) for stay in stays_of[patient]}
+            for split, patients in splits.items()
+        }
+        scaling = _fit_scaling(grid, map(spool.read, places["train"]))
         written = 0
         for split in SPLITS:
-            for stays in groups_of_size(splits[split], spool.steps.__getitem__, CELLS_PER_SHARD // len(grid.variables)):
+            for stays in groups_of_size(places[split], spool.steps.__getitem__, CELLS_PER_SHARD // len(grid.variables)):
                 gridded = [spool.read(stay) for stay in stays]
                 arrays = {
                     "values": np.concatenate([scale_and_fill(rows, **scaling) for rows in gridded]),
@@ -74,12 +84,14 @@ def prepare(source: IcuSource, raw: Path, out: Path, progress: Progress = lambda
                     "lengths": np.array([len(rows) for rows in gridded], np.int64),
                     "died": np.array([labels[stay] for stay in stays], np.int8),
                 }
+                if outcomes.patients:
+                    arrays["patient"] = np.array([places[split][stay] for stay in stays], np.int64)
                 writer.add(split, arrays)
                 written += len(stays)
                 progress("stays written", written)
 
         return writer.finish(
-            name=source.name + "-simulated" * outcomes.simulated,
+            name=(name or source.name) + "-simulated" * outcomes.simulated,
             kind=KIND,
             settings={
                 "source": source.name,
@@ -89,14 +101,16 @@ def prepare(source: IcuSource, raw: Path, out: Path, progress: Progress = lambda
                 "window": source.window,
                 "series": source.series,
                 "probe_hours": source.probe_hours,
-                "concepts": [concept_of[name] for name in grid.names],
+                "concepts": [concept_of[variable] for variable in grid.names],
                 "concept_map": source.concept_map,
                 "split_seed": SPLIT_SEED,
             },
             scaling=scaling,
-            counts={split: _count(stays, labels, spool.steps) for split, stays in splits.items()},
+            counts={split: _count([*stays], labels, spool.steps) for split, stays in places.items()},
             dropped=dict(sorted((+dropped).items())),
             splits=splits,
+            notes=[*source.notes],
+            layout=source.layout,
         )
 
 

@@ -10,6 +10,12 @@ import numpy as np
 
 MAX_STAY_DAYS = 366
 MAX_MINUTE = MAX_STAY_DAYS * 24 * 60
+MAX_LONG_STEPS = 4000
+
+
+def longest_stay_minutes(step_minutes: int) -> int:
+    """A year or, where steps are long, as in follow-up by the day or week, thousands of them."""
+    return max(MAX_MINUTE, MAX_LONG_STEPS * step_minutes)
 
 
 @dataclass(frozen=True)

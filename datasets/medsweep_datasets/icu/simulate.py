@@ -14,7 +14,8 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.special import expit
 
 from medsweep_datasets.errors import InputError, require_empty_folder
-from medsweep_datasets.icu.hirid import GRID, SIMULATED_COLUMN
+from medsweep_datasets.icu.hirid.outcomes import SIMULATED_COLUMN
+from medsweep_datasets.icu.hirid.variables import GRID
 
 MAX_STAYS = 1_000_000
 STAYS_PER_PART = 136

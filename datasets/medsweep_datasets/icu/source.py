@@ -2,15 +2,18 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from medsweep_datasets.icu.preprocessing import MAX_MINUTE, MAX_STAY_DAYS, Grid
+from medsweep_datasets.raw.cells import refuse_cell
 from medsweep_datasets.raw.files import FileSearch, RawFile
-from medsweep_datasets.raw.tables import refuse_cell
+
+Progress = Callable[[str, int], None]  # what is being counted, and how many so far
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class RawStay:
 class Outcomes:
     died: dict[str, bool]
     simulated: bool = False
+    patients: dict[str, str] = field(default_factory=dict)  # of each stay, where a patient may have several
 
 
 @dataclass(frozen=True)
@@ -37,9 +41,11 @@ class IcuSource:
     concepts: Mapping[str, Sequence[str]]  # each clinical concept's variables
     concept_map: str  # who made it, as an adjective
     credit: str
-    stay_files: FileSearch
     read_outcomes: Callable[[Path], Outcomes]
     read_stays: Callable[[Path, Counter[str]], Iterator[RawStay]]  # counts what it drops, by reason
+    stay_files: FileSearch | None = None
+    notes: Sequence[str] = ()  # for the user, on how the files are read
+    layout: dict[str, Any] = field(default_factory=dict)  # of a user's table: its `columns`, and `variables` as spelled
 
 
 def whole_number_ids(file: RawFile, cells: pd.Series) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Reading prepared ICU shards."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,7 +16,7 @@ UNKNOWN_OUTCOME = -1
 class Stays:
     """A split's stays, end to end."""
 
-    ids: list[str]
+    ids: list[str]  # of each stay's patient
     values: np.ndarray  # (steps, variables), scaled and filled
     observed: np.ndarray  # (steps, variables)
     lengths: np.ndarray  # (stays,)
@@ -28,7 +28,14 @@ class Stays:
 
 
 def grid_of(data: Shards) -> Grid:
-    return Grid.from_dict(data.manifest.settings["grid"])
+    """With the variables of a user's table as it spells them."""
+    grid = Grid.from_dict(data.manifest.settings["grid"])
+    spelled = zip(grid.variables, data.manifest.layout.get("variables", grid.names), strict=True)
+    return replace(grid, variables=tuple(replace(variable, name=name) for variable, name in spelled))
+
+
+def has_labels(data: Shards) -> bool:
+    return any(counts.get("deaths") or counts.get("survivors") for counts in data.manifest.counts.values())
 
 
 def load_stays(data: Shards, split: Split) -> Stays:
@@ -36,12 +43,15 @@ def load_stays(data: Shards, split: Split) -> Stays:
     shape = (data.manifest.counts[split]["steps"], len(grid_of(data).variables))
     values, observed = np.empty(shape, np.float32), np.empty(shape, bool)
     lengths, died, end = [], [], 0
+    patients, places = data.manifest.splits[split], list[int]()
     for shard in data.read(split):
         start, end = end, end + len(shard["values"])
         values[start:end], observed[start:end] = shard["values"], shard["observed"]
         lengths.append(shard["lengths"])
         died.append(shard["died"])
-    return Stays(data.manifest.splits[split], values, observed, np.concatenate(lengths), np.concatenate(died))
+        places.extend(shard.get("patient", ()))
+    ids = [patients[place] for place in places] or patients
+    return Stays(ids, values, observed, np.concatenate(lengths), np.concatenate(died))
 
 
 def to_raw_units(data: Shards, values: np.ndarray) -> np.ndarray:

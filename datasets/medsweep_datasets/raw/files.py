@@ -1,6 +1,7 @@
 """One walk over folders and archives, so that no reader cares how its files were unpacked."""
 
 import gzip
+import io
 import lzma
 import os
 import re
@@ -13,13 +14,15 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO
 
+import fsspec
+
 from medsweep_datasets.errors import InputError
 
 MAX_FILE_BYTES = 2**30
 MAX_ARCHIVE_NESTING = 3
 
 _ARCHIVE = re.compile(r".*\.(zip|tar|tgz|tar\.(gz|xz|bz2))", re.IGNORECASE)
-_DAMAGE = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, lzma.LZMAError, zlib.error, EOFError)
+DAMAGE = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, lzma.LZMAError, zlib.error, EOFError)
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,26 @@ class RawFile:
     @property
     def name(self) -> str:
         return PurePosixPath(self.path).name.lower()
+
+    def open(self) -> IO[bytes]:
+        return io.BytesIO(self.content)
+
+
+@dataclass(frozen=True)
+class DiskFile:
+    """One that stays on disk, as it may not fit in memory. It may be compressed, as table.csv.gz is."""
+
+    path: Path
+
+    @property
+    def name(self) -> str:
+        return self.path.name.lower()
+
+    def open(self) -> IO[bytes]:
+        return fsspec.filesystem("file").open(self.path, compression="infer")
+
+
+AnyFile = RawFile | DiskFile
 
 
 @dataclass(frozen=True)
@@ -81,7 +104,7 @@ class FileSearch:
                             yield from self._visit(f"{path}/{member}", member_size, open_member, nesting + 1)
                 else:
                     yield RawFile(path, stream.read())
-        except _DAMAGE as error:
+        except DAMAGE as error:
             raise InputError(f"{path} is damaged or incomplete ({error}). Download it again.") from None
 
 

@@ -1,6 +1,7 @@
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+import re
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, get_args
 
 from medsweep_datasets.errors import InputError, require_known_format
@@ -10,6 +11,13 @@ MANIFEST_FILE = "manifest.json"
 
 Split = Literal["train", "validation", "test"]
 SPLITS: tuple[Split, ...] = get_args(Split)
+
+
+def data_set_name(name: str) -> str:
+    """A user's --name, which becomes part of a model's name and of URIs."""
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,59}", name):
+        raise InputError(f"--name takes up to 60 letters, digits, - and _, such as my-hospital, not {name!r}.")
+    return name
 
 
 @dataclass(frozen=True)
@@ -30,12 +38,13 @@ class Manifest:
     dropped: dict[str, int]
     splits: dict[str, list[str]]
     shards: list[ShardFile]
+    notes: list[str] = field(default_factory=list)  # how the files were read, to tell the user
+    layout: dict[str, Any] = field(default_factory=dict)  # of a user's table, so that `predict` can read the next one
 
     @property
     def digest(self) -> str:
-        """Covers all that a model can see. Rows that were dropped leave no trace in it."""
-        content = asdict(self)
-        del content["dropped"]
+        """Covers all that a model can see. Dropped rows and the form of the files leave no trace in it."""
+        content = {key: part for key, part in asdict(self).items() if key not in ("dropped", "notes", "layout")}
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
     def to_json(self) -> str:

@@ -31,13 +31,18 @@ class ShardWriter:
         return manifest
 
 
-@contextmanager
-def writing_shards(out: Path) -> Iterator[ShardWriter]:
-    """Build a data set beside `out`, and let it replace earlier shards there only once it is whole."""
+def make_way_for_shards(out: Path) -> Path:
     out = out.resolve()
     if out.exists() and not _holds_only_shards(out):
         raise InputError(f"{out} holds something other than shards. Give --out a new or empty folder.")
     out.parent.mkdir(parents=True, exist_ok=True)
+    return out
+
+
+@contextmanager
+def writing_shards(out: Path) -> Iterator[ShardWriter]:
+    """Build a data set beside `out`, and let it replace earlier shards there only once it is whole."""
+    out = make_way_for_shards(out)
     with tempfile.TemporaryDirectory(dir=out.parent, prefix=f".{out.name}-") as scratch:
         building = Path(scratch, "shards")
         building.mkdir()

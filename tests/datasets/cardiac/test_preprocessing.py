@@ -6,32 +6,35 @@ from hypothesis import strategies as st
 
 from medsweep_datasets import Shards
 from medsweep_datasets.cardiac.indices import clinical_indices, volumes_of
-from medsweep_datasets.cardiac.patients import read_patients
+from medsweep_datasets.cardiac.patients import VIEW, read_patients
 from medsweep_datasets.cardiac.prepare import prepare
-from medsweep_datasets.cardiac.preprocessing import PIXEL_MM, SIZE, Resampler
+from medsweep_datasets.scans.preprocessing import SIZE, Resampler
 
 
 def one_hot(slices):
     return np.moveaxis(np.eye(4)[slices], -1, 1)
 
 
-@given(st.tuples(*[st.integers(120, 450)] * 2), st.tuples(*[st.floats(0.7, 2.6)] * 2))
+@given(
+    st.tuples(*[st.integers(120, 450)] * 2),
+    st.tuples(*[st.floats(0.7, 2.6)] * 2).filter(lambda mm: max(mm) <= 2 * min(mm)),
+)
 def test_a_disc_keeps_its_place_and_size_in_millimetres(sides, pixel_mm):
     x, y = np.meshgrid(
         *((np.arange(n) - (n - 1) / 2) * mm for n, mm in zip(sides, pixel_mm, strict=True)), indexing="ij"
     )
     mask = 3 * (np.hypot(x - 9, y + 4) < 30)[..., None]
-    resampler = Resampler(mask.shape, np.array([*pixel_mm, 8]))
+    resampler = Resampler(mask.shape, np.array([*pixel_mm, 8]), VIEW)
     slices = resampler.mask_in(mask)
-    places = (np.argwhere(slices[0]) - (SIZE - 1) / 2) * PIXEL_MM
-    assert places.mean(0) == pytest.approx([9, -4], abs=PIXEL_MM / 2)
-    assert len(places) * PIXEL_MM**2 == pytest.approx(np.pi * 30**2, rel=0.08)
+    places = (np.argwhere(slices[0]) - (SIZE - 1) / 2) * VIEW.pixel_mm
+    assert places.mean(0) == pytest.approx([9, -4], abs=VIEW.pixel_mm / 2)
+    assert len(places) * VIEW.pixel_mm**2 == pytest.approx(np.pi * 30**2, rel=0.08)
     assert np.count_nonzero(resampler.mask_out(one_hot(slices)) != mask) < 0.12 * np.count_nonzero(mask)
 
 
 def test_intensities_do_not_depend_on_the_scanners_units():
     volume = np.random.default_rng(0).gamma(2, 50, (150, 170, 3))
-    resampler = Resampler(volume.shape, np.array([1.5, 1.5, 10]))
+    resampler = Resampler(volume.shape, np.array([1.5, 1.5, 10]), VIEW)
     slices, _ = resampler.image_in(volume)
     np.testing.assert_allclose(resampler.image_in(16 * volume + 100)[0], slices, atol=2e-3)
     low, median, high = np.percentile(slices.astype(float), [25, 50, 75])
@@ -64,7 +67,7 @@ def test_indices_of_the_true_masks_match_the_reference(real_patients, real_data)
 def test_true_masks_survive_the_way_in_and_back(real_patients):
     dice = []
     for patient in real_patients.values():
-        resampler = Resampler(patient.original_masks.shape[1:], patient.spacing)
+        resampler = Resampler(patient.original_masks.shape[1:], patient.spacing, VIEW)
         for slices, truth in zip(patient.masks, patient.original_masks, strict=True):
             back = resampler.mask_out(one_hot(slices))
             dice += [

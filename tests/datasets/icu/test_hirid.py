@@ -101,7 +101,7 @@ def test_bad_files_are_named_and_earlier_shards_survive(raw, tmp_path, spoil, me
     earlier = prepare(hirid.SOURCE, raw, tmp_path / "out")
     spoil(raw)
     with pytest.raises(InputError, match=message):
-        prepare(hirid.SOURCE, raw, tmp_path / "out")
+        prepare(hirid.source_in(raw), raw, tmp_path / "out")
     assert Shards(tmp_path / "out").manifest.digest == earlier.digest
 
 

@@ -40,7 +40,12 @@ def test_files_as_people_save_them_read_alike(content):
         ("title\nstay,value\na,1\nb,high\n", "row 4, column value: 'high' is not a number"),
         ("stay,amount\na,1\n", "no column named value"),
         ("stay,value,Value\na,1,2\n", "more than one column named value"),
-        ("stay,value\na,1,5\n", "rows that do not fit its header"),
+        ("stay,value\na,1,5\n", "row 2: it has more cells than the header"),
+        ("stay,value\na,1\nb,1,2,3\n", "rows that do not fit its header.*line 3"),
+        ("stay;value\na;1.234\nb;7\n", "row 2, column value: '1.234' is ambiguous"),
+        ("stay;value\na;1,5\nb;1.234\n", "row 3, column value: '1.234' is ambiguous"),
+        ("stay;value\na;1,5\nb;2.5\nc;3,5\n", "row 3, column value: '2.5' has another decimal mark"),
+        ("stay,value\na,5 mg\n", "row 2, column value: '5 mg' is not a number. Remove the unit"),
         ("stay,value\né,1\n".encode("latin-1"), "not UTF-8"),
         ("", "no column named stay, value"),
     ],
@@ -48,6 +53,16 @@ def test_files_as_people_save_them_read_alike(content):
 def test_ambiguous_or_broken_files_name_the_cause(content, message):
     with pytest.raises(InputError, match=message):
         read(content)
+
+
+@pytest.mark.parametrize("cell", ["1,234.5", "1.234,5", "1 234,5", "1\N{NO-BREAK SPACE}234,5", "1'234.5"])
+def test_a_thousands_separator_is_read_where_the_cell_shows_which_it_is(cell):
+    assert read(f"stay;value\na;{cell}\n")["value"].tolist() == [1234.5]
+
+
+def test_a_numbered_index_in_parquet_is_a_column():
+    table = pd.DataFrame({"value": [1, 2]}, pd.RangeIndex(5, 7, name="stay"))
+    assert read(table.to_parquet(), "part.parquet")["stay"].tolist() == ["5", "6"]
 
 
 def test_a_cut_parquet_file_is_named():

@@ -16,6 +16,7 @@ from medsweep_datasets.errors import InputError
 from medsweep_datasets.raw.files import RawFile
 
 MAX_VOXELS = 2**29
+SIMULATED_MARK = b"simulated by medsweep"  # in the header's description
 
 _MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
 _DAMAGE = (OSError, EOFError, zlib.error, ValueError, KeyError, HeaderDataError, WrapStructError)
@@ -27,6 +28,28 @@ class Scan:
     voxels: np.ndarray  # (X, Y, slices) or (X, Y, slices, frames), float32
     spacing: np.ndarray  # (3,) in mm, float32
     header: nibabel.Nifti1Header
+
+    @property
+    def axes(self) -> str:
+        """Such as RAS. Empty where the file has no affine or the identity, as masks that a script wrote often do."""
+        affine = self.header.get_best_affine()
+        is_known = (self.header["sform_code"] or self.header["qform_code"]) and np.isfinite(affine).all()
+        if not is_known or np.array_equal(affine, np.eye(4)):
+            return ""
+        return "".join(filter(None, nibabel.aff2axcodes(affine)))
+
+    @property
+    def is_simulated(self) -> bool:
+        return bool(self.header["descrip"] == SIMULATED_MARK)
+
+    def frames(self, channel: int = 0, channels: int = 1) -> np.ndarray:
+        """(frames, X, Y, slices). In a data set of several channels, a fourth axis holds those and not frames."""
+        volumes = np.moveaxis(self.voxels.reshape(*self.voxels.shape[:3], -1), 3, 0)
+        if channels == 1 or len(volumes) == 1:
+            return volumes
+        if len(volumes) != channels:
+            raise ValueError(f"its fourth axis has {len(volumes)} entries, and the data set has {channels} channels")
+        return volumes[channel : channel + 1]
 
     def save_beside(self, voxels: np.ndarray, path: Path) -> None:
         """With this scan's header, so with its qform, sform and zooms, even where they disagree."""

@@ -5,15 +5,17 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-_COLOURS = np.array([[0, 0, 0], [0, 114, 178], [0, 158, 115], [213, 94, 0]])  # by label; safe for colour blindness
+# Okabe and Ito's, which are safe for colour blindness. They repeat if there are more classes.
+_COLOURS = np.array([[86, 180, 233], [0, 114, 178], [0, 158, 115], [213, 94, 0], [240, 228, 66], [204, 121, 167]])
 _MILLISECONDS_A_FRAME = 80
 
 
 def to_rgb(plane: np.ndarray, low: float, high: float, mask: np.ndarray | None = None) -> np.ndarray:
     """(X, Y) -> (Y, X, 3), grey from `low` to `high`, with the mask's classes tinted."""
     grey = (255 * (plane.astype(np.float32) - low) / ((high - low) or 1)).clip(0, 255)[..., None].repeat(3, axis=-1)
-    tinted = grey if mask is None else np.where(mask[..., None] > 0, 0.4 * grey + 0.6 * _COLOURS[mask], grey)
-    return tinted.astype(np.uint8).swapaxes(0, 1)
+    if mask is not None:
+        grey = np.where(mask[..., None] > 0, 0.4 * grey + 0.6 * _COLOURS[mask % len(_COLOURS)], grey)
+    return grey.astype(np.uint8).swapaxes(0, 1)
 
 
 def save_gif(images: np.ndarray, masks: np.ndarray, path: Path) -> None:

@@ -1,0 +1,85 @@
+"""From the raw stage's drug records to rates, by the rules of the HiRID-ICU-Benchmark."""
+
+from collections import Counter, defaultdict
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from medsweep_datasets.errors import InputError
+from medsweep_datasets.icu.hirid.merged import timestamps
+from medsweep_datasets.icu.hirid.parts import PHARMA
+from medsweep_datasets.icu.hirid.variables import DRUGS
+from medsweep_datasets.icu.source import whole_number_ids
+from medsweep_datasets.raw.cells import refuse_cell
+from medsweep_datasets.raw.files import RawFile
+from medsweep_datasets.raw.tables import read_table
+
+Rates = dict[str, np.ndarray]  # for each drug, (changes, 2): the second of a change and the rate from then on
+
+_START, _STOP, _SINGLE_DOSE, _INVALID = 524, 776, (780, 544), (522, 526, 546, 782)
+_DRUG_OF_ID = {raw_id: name for name, drug in DRUGS.items() for raw_id in drug.ids}
+
+
+def read_rates(root: Path, dropped: Counter[str]) -> dict[int, Rates]:
+    """By stay. They are few enough to hold, so their parts need not be numbered as the observations' are."""
+    if not PHARMA.are_under(root):
+        raise InputError(f"The raw stage needs its drugs too, and there is no part of pharma_records under {root}.")
+    rates: dict[int, Rates] = {}
+    for file in PHARMA.under(root, dropped):
+        records, of_part = _records(file, dropped), defaultdict[int, Rates](dict)
+        is_single = records["recordstatus"].isin(_SINGLE_DOSE)
+        spells = pd.concat([_single_doses(records[is_single]), _infusions(records[~is_single])]).query("rate > 0")
+        times = spells[["start", "end", "rate"]].to_numpy(float)
+        for (stay, drug), rows in spells.groupby(["patientid", "drug"]).indices.items():
+            of_part[stay][drug] = _summed(times[rows], DRUGS[drug].is_flag)
+        for stay, own in of_part.items():
+            earlier = rates.setdefault(stay, own)
+            if earlier.keys() != own.keys() or not all(np.array_equal(earlier[drug], own[drug]) for drug in own):
+                raise InputError(f"{file.path} and another part hold different drug records for the same stay.")
+    return rates
+
+
+def _records(file: RawFile, dropped: Counter[str]) -> pd.DataFrame:
+    numbers = ["patientid", "pharmaid", "infusionid", "givendose", "recordstatus"]
+    records = read_table(file, numbers=numbers, as_is=["givenat"])
+    records = records[records["pharmaid"].isin(_DRUG_OF_ID)]
+    is_invalid = records["recordstatus"].isin(_INVALID)
+    dropped["invalidated drug records"] += int(is_invalid.sum())
+    records = records[~is_invalid]
+    if (wrong := records["recordstatus"].isna()).any():
+        refuse_cell(file, records["recordstatus"], wrong, "gives no status")
+    is_dose = records["givendose"].between(0, np.inf, inclusive="left")
+    dropped["impossible doses"] += int((~is_dose & records["givendose"].notna()).sum())
+    return records.assign(
+        patientid=whole_number_ids(file, records["patientid"]),
+        drug=records["pharmaid"].map(_DRUG_OF_ID).astype(object),
+        start=timestamps(file, records["givenat"]),
+        givendose=records["givendose"].where(is_dose, 0),
+    )
+
+
+def _single_doses(records: pd.DataFrame) -> pd.DataFrame:
+    minutes = np.array([DRUGS[drug].dose_minutes for drug in records["drug"]], float)
+    return records.assign(end=records["start"] + 60 * minutes, rate=records["givendose"] / minutes)
+
+
+def _infusions(records: pd.DataFrame) -> pd.DataFrame:
+    """A record's dose is what ran since the record before."""
+    infusion, status = ["patientid", "drug", "pharmaid", "infusionid"], records["recordstatus"]
+    marked = records.assign(stops=status == _STOP, starts=status == _START).sort_values("givendose")
+    moments = marked.groupby([*infusion, "start"], dropna=False)[["givendose", "stops", "starts"]].sum().reset_index()
+    following = moments.groupby(infusion, dropna=False)[["start", "givendose"]].shift(-1)
+    rate = 60 * following["givendose"] / (following["start"] - moments["start"])
+    return moments.assign(end=following["start"], rate=rate)[(moments["stops"] == 0) | (moments["starts"] > 0)]
+
+
+def _summed(spells: np.ndarray, is_flag: bool) -> np.ndarray:
+    start, end, rate = spells.T
+    seconds, changes = np.append(start, end), np.append(rate, -rate)
+    order = np.lexsort((changes, seconds))
+    seconds, changes = seconds[order], changes[order]
+    # Counted, since rates that were added and taken away again may not come back to exactly 0.
+    is_running = np.sign(changes).cumsum() > 0
+    total = is_running * (1 if is_flag else changes.cumsum().clip(0))
+    return np.column_stack([seconds, total])[np.append(np.diff(seconds) > 0, True)]

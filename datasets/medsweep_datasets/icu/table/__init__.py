@@ -1,0 +1,1 @@
+"""A user's own table of time series, long or wide."""

@@ -1,0 +1,34 @@
+"""Which column of a user's table holds what."""
+
+from dataclasses import dataclass
+
+from medsweep_datasets.errors import InputError
+from medsweep_datasets.raw.cells import plain
+from medsweep_datasets.raw.times import DateOrder
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A long table has `variable` and `value`. In a wide one, each column that has no other role is a variable."""
+
+    stay: str
+    time: str
+    variable: str | None = None
+    value: str | None = None
+    label: str | None = None
+    patient: str | None = None
+    time_unit: str | None = None
+    dates: DateOrder | None = None
+
+    def __post_init__(self) -> None:
+        if bool(self.variable) != bool(self.value):
+            raise InputError("A long table needs both --variable and --value, and a wide one neither.")
+        roles: dict[str, str] = {}
+        for role in ("stay", "time", "variable", "value", "label"):
+            if (column := getattr(self, role)) and roles.setdefault(plain(column), role) != role:
+                raise InputError(f"--{roles[plain(column)]} and --{role} name the same column, {column}.")
+
+    @property
+    def columns(self) -> list[str]:
+        named = (self.stay, self.time, self.variable, self.value, self.label, self.patient)
+        return list(dict.fromkeys(filter(None, named)))

@@ -1,0 +1,98 @@
+"""`medsweep prepare table`."""
+
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from medsweep_datasets.errors import InputError
+from medsweep_datasets.icu import prepare as icu
+from medsweep_datasets.icu.preprocessing import Grid, Variable
+from medsweep_datasets.icu.source import IcuSource, Progress, RawStay
+from medsweep_datasets.icu.table.clock import step_minutes
+from medsweep_datasets.icu.table.concepts import read_concept_map
+from medsweep_datasets.icu.table.layout import Layout
+from medsweep_datasets.icu.table.stay_table import StayTable
+from medsweep_datasets.raw.cells import plain
+from medsweep_datasets.shards.manifest import Manifest, data_set_name
+from medsweep_datasets.shards.writer import make_way_for_shards
+
+SOURCE_NAME = "table"
+WINDOW = 24
+PROBE_HOURS = 24
+
+_LONGEST_SERIES = 100
+_LONGEST_USUAL_STAY_HOURS = 30 * 24
+
+
+def prepare(
+    raw: Path,
+    out: Path,
+    progress: Progress = lambda what, count: None,
+    *,
+    step: str = "1h",
+    name: str = SOURCE_NAME,
+    concepts: Path | None = None,
+    ignore: Sequence[str] = (),
+    **columns: Any,
+) -> Manifest:
+    """`columns` are the fields of `Layout`."""
+    if not {"stay", "time"} <= columns.keys():
+        raise InputError("Name the table's columns: --stay C --time C and, if it is long, --variable C --value C.")
+    name, layout, minutes = data_set_name(name), Layout(**columns), step_minutes(step)
+    concept_map = read_concept_map(concepts) if concepts else {}
+    with tempfile.TemporaryFile(dir=make_way_for_shards(out).parent) as spool:
+        table = StayTable(raw, layout, minutes, spool, progress, ignore=ignore)
+        _refuse_an_unlikely_unit(table, raw, minutes)
+        return icu.prepare(_source(table, minutes, concept_map), raw, out, progress, name)
+
+
+def _source(table: StayTable, minutes: int, concept_map: dict[str, tuple[Variable, str]]) -> IcuSource:
+    # Sorted plain names keep the file's column order and letter case out of the digest.
+    spelled = sorted(table.variables, key=plain)
+    described = [concept_map.get(name, (Variable(name, ""), name)) for name in map(plain, spelled)]
+    concepts = defaultdict(list)
+    for variable, concept in described:
+        concepts[concept].append(variable.name)
+    probe_steps = max(1, min(PROBE_HOURS * 60 // minutes, int(table.steps.median()) // 2))
+    layout, outcomes = table.clock.layout, table.roster.outcomes
+
+    def read_stays(root: Path, dropped: Counter[str]) -> Iterator[RawStay]:
+        dropped.update(table.dropped)
+        return table.stays(spelled)
+
+    return IcuSource(
+        name=SOURCE_NAME,
+        grid=Grid(tuple(variable for variable, _ in described), minutes),
+        window=max(2, min(WINDOW, int(table.steps.quantile(0.25)))),
+        series=min(probe_steps, _LONGEST_SERIES),
+        probe_hours=probe_steps * minutes / 60,
+        concepts=concepts,
+        concept_map="user-supplied" if concept_map else "one for each variable",
+        credit="the user's own table",
+        read_outcomes=lambda root: outcomes,
+        read_stays=read_stays,
+        notes=[*table.notes, *_notes(table, spelled, concept_map)],
+        layout={"columns": asdict(replace(layout, patient=None)), "variables": spelled},
+    )
+
+
+def _notes(table: StayTable, spelled: list[str], concept_map: dict[str, Any]) -> Iterator[str]:
+    yield f"It has {len(spelled):,} variables, and its median stay has {table.steps.median():,.0f} steps."
+    if concept_map and (unmapped := [name for name in spelled if plain(name) not in concept_map]):
+        yield f"Not in the concept map, so each is a concept of its own: {', '.join(unmapped)}."
+    if unused := sorted(concept_map.keys() - set(map(plain, spelled))):
+        yield f"In the concept map and not in the table: {', '.join(unused)}."
+    if not table.clock.layout.label:
+        yield "There is no --label, so sweeps rank on the error of imputing held-out observations."
+
+
+def _refuse_an_unlikely_unit(table: StayTable, raw: Path, minutes: int) -> None:
+    hours = table.measured_seconds.median() / 3600
+    if table.clock.is_unit_assumed and not minutes / 60 <= hours <= _LONGEST_USUAL_STAY_HOURS:
+        raise InputError(
+            f"{raw}: column {table.clock.layout.time} does not name its unit, and in minutes the median stay would "
+            f"last {hours:,.1f} hours. Give --time-unit seconds, minutes, hours or days."
+        )

@@ -1,0 +1,59 @@
+"""What a file's path says: whether it is a mask, and of which scan, channel and patient."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from os.path import commonpath
+from pathlib import PurePosixPath
+
+NIFTI = r"\.nii(\.gz)?"
+MASK_WORD = r"(labels?|masks?|segs?|segmentations?|gt|groundtruth|annotations?)(tr|ts|val)?"
+
+_IMAGE_WORD = r"(images?|imgs?|imaging|volumes?|scans?)(tr|ts|val)?"
+_CHANNEL = re.compile(r"(.+)_(\d{4})")
+_PATIENT = re.compile(r"(?:^|[_/])((?:patient|pat|pt|subject|subj)_?\d+|sub_[^\W_]+)")
+_PHASE = re.compile(r"_(ed|es|frame_?\d+|4d)$")
+
+
+@dataclass(frozen=True)
+class Name:
+    scan: str  # shared by an image and its mask
+    is_mask: bool
+    channel: int = 0
+
+    @classmethod
+    def of(cls, path: str) -> "Name":
+        """The last word that says image or mask decides, and such words are no part of the scan's name."""
+        is_mask, parts = False, []
+        for part in PurePosixPath(re.sub(f"{NIFTI}$", "", path.casefold().replace("\\", "/"))).parts:
+            words = []
+            for word in re.findall(r"[^\W_]+", re.sub(r"ground[\W_]truth", "gt", part)):
+                mask, image = (re.fullmatch(rf"{role}(\d*)", word) for role in (MASK_WORD, _IMAGE_WORD))
+                if role := mask or image:
+                    is_mask = bool(mask)
+                    words += [rest for rest in role.groups()[1:] if rest and rest != "tr"]
+                else:
+                    words.append(word)
+            parts += ["_".join(words)] * bool(words)
+        return cls("/".join(parts), is_mask)
+
+
+def names_of(paths: Sequence[str]) -> list[Name]:
+    """Folders that all files share say nothing. nnU-Net's _0000 is a channel, unless the masks have it too."""
+    shared = len(PurePosixPath(commonpath([PurePosixPath(path).parent for path in paths])).parts)
+    names = [Name.of("/".join(PurePosixPath(path).parts[shared:])) for path in paths]
+    images, masks = ({name.scan for name in names if name.is_mask == side} for side in (False, True))
+    if images & masks or not all(map(_CHANNEL.fullmatch, images)):
+        return names
+    return [name if name.is_mask else replace(name, scan=name.scan[:-5], channel=int(name.scan[-4:])) for name in names]
+
+
+def short_names(scans: Sequence[str]) -> dict[str, str]:
+    """Without their folders, if that tells them apart."""
+    short = {scan: scan.rpartition("/")[2] for scan in scans}
+    return short if len(set(short.values())) == len(scans) else {scan: scan for scan in scans}
+
+
+def patient_in(scan: str) -> str:
+    named = _PATIENT.search(scan)
+    return named[1] if named else _PHASE.sub("", scan)

@@ -1,0 +1,43 @@
+"""Reading prepared scans. A shard holds one, and a patient's lie side by side."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+
+from medsweep_datasets.scans.preprocessing import View
+from medsweep_datasets.shards.manifest import Split
+from medsweep_datasets.shards.reader import Shards
+
+KIND = "scans"
+
+
+@dataclass(frozen=True)
+class Stack:
+    frames: np.ndarray  # (frames, slices, SIZE, SIZE), float16
+    labelled: np.ndarray  # (L,): the frames that have a mask
+    masks: np.ndarray  # (L, slices, SIZE, SIZE), of places in the view's labels
+    original_images: np.ndarray  # (L, X, Y, slices), as in the files. None are kept where nothing is scored.
+    original_masks: np.ndarray  # likewise
+    spacing: np.ndarray  # (3,) in mm
+
+
+def read_stacks(data: Shards, split: Split) -> Iterator[list[Stack]]:
+    """Each patient's."""
+    for _, shards in groupby(data.read(split), key=lambda arrays: arrays.pop("patient").item()):
+        yield [Stack(**arrays) for arrays in shards]
+
+
+def view_of(data: Shards) -> View:
+    return View(**data.manifest.settings["view"])
+
+
+def classes_of(data: Shards) -> dict[int, str]:
+    """The name of each label in the masks, background first."""
+    return dict(zip(view_of(data).labels, data.manifest.settings["classes"], strict=True))
+
+
+def millilitres(mask: np.ndarray, spacing: np.ndarray, classes: dict[int, str]) -> dict[str, float]:
+    voxels = np.bincount(mask.ravel(), minlength=max(classes) + 1)
+    return {name: (voxels[label] * np.prod(spacing, dtype=np.float64) / 1000).item() for label, name in classes.items()}

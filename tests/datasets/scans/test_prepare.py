@@ -1,0 +1,134 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from medsweep_datasets import InputError, Shards
+from medsweep_datasets.scans.prepare import prepare
+from medsweep_datasets.scans.preprocessing import Resampler
+from medsweep_datasets.scans.stacks import classes_of, read_stacks, view_of
+from tests.own_scans import DISC, SQUARE, save, scan, write
+
+NNUNET = {"image": "imagesTr/case_{}_0000.nii.gz", "mask": "labelsTr/case_{}.nii.gz"}
+
+
+@pytest.fixture
+def raw(tmp_path):
+    return write(tmp_path / "raw")
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "shards"
+
+
+def describe(root, **fields):
+    (root / "dataset.json").write_text(json.dumps(fields))
+
+
+def test_only_patients_with_masks_are_held_out_and_their_masks_come_back(scans_data):
+    splits, view = scans_data.manifest.splits, view_of(scans_data)
+    assert splits["train"][4:] == ["case_006", "case_007", "case_008"]
+    assert [len(stacks[0].labelled) for stacks in read_stacks(scans_data, "train")] == [1] * 4 + [0] * 3
+    assert classes_of(scans_data) == {0: "background", DISC: "label_7", SQUARE: "label_300"}
+    assert view.pixel_mm * 128 == pytest.approx(22)
+    (patient,), ((stack,),) = splits["test"], read_stacks(scans_data, "test")
+    image, mask = scan(int(patient[-3:]))
+    np.testing.assert_array_equal(stack.original_images[0], image)
+    one_hot = np.moveaxis(np.eye(3)[stack.masks[0]], -1, 1)
+    np.testing.assert_array_equal(Resampler(mask.shape, stack.spacing, view).mask_out(one_hot), mask)
+
+
+@pytest.mark.parametrize(
+    ("image", "mask"),
+    [
+        tuple(NNUNET.values()),
+        ("deep/Task01/imagesTr/case_{}.nii", "deep/Task01/labelsTr/case_{}.nii"),
+        ("masks and images/Case-{}.NII.GZ", "masks and images/CASE_{}_seg.nii.gz"),
+        ("case_{}/imaging.nii.gz", "case_{}/segmentation.nii.gz"),
+        ("volume-case_{}.nii", "Ground Truth/segmentation-case_{}.nii"),
+    ],
+)
+def test_the_layout_leaves_no_trace_in_the_digest(scans_data, tmp_path, out, image, mask):
+    assert prepare(write(tmp_path / "raw", image, mask), out).digest == scans_data.manifest.digest
+
+
+def test_a_packed_copy_beside_the_files_is_no_second_patient(scans_data, raw, out):
+    shutil.move(shutil.make_archive(raw.parent / "copy", "zip", raw), raw)
+    manifest = prepare(raw, out)
+    assert (manifest.digest, manifest.dropped) == (scans_data.manifest.digest, {"second copies of a scan": 9})
+
+
+def test_a_number_that_the_masks_have_too_is_no_channel(tmp_path, out):
+    raw = write(tmp_path / "raw", "images/case_0{}.nii", "masks/case_0{}.nii")
+    assert sum(map(len, prepare(raw, out).splits.values())) == 9
+
+
+@pytest.mark.parametrize("in_one_file", [False, True])
+def test_dataset_json_names_the_classes_and_one_channel_is_taken(tmp_path, out, in_one_file):
+    raw = write(tmp_path / "raw", **NNUNET)
+    for number in range(9):
+        image, _ = scan(number)
+        if in_one_file:
+            (raw / NNUNET["image"].format(f"{number:03d}")).unlink()
+            save(raw / f"imagesTr/case_{number:03d}.nii.gz", np.stack([image, -image], axis=-1))
+        else:
+            save(raw / f"imagesTr/case_{number:03d}_0001.nii.gz", -image)
+    if in_one_file:
+        describe(raw, labels={"0": "background", "7": "Left Kidney", "300": "<b>"}, modality={"0": "T1", "1": "T2"})
+    else:
+        describe(raw, labels={"background": 0, "Left Kidney": 7, "<b>": 300}, channel_names={"0": "T1", "1": "T2"})
+    manifest = prepare(raw, out, channel=1)
+    assert manifest.settings["classes"] == ["background", "left_kidney", "b"]
+    ((stack,),) = read_stacks(Shards(out), "test")
+    np.testing.assert_array_equal(stack.original_images[0], -scan(int(manifest.splits["test"][0][-3:]))[0])
+
+
+def test_a_patients_scans_share_a_split_by_their_names(acdc_raw, out):
+    manifest = prepare(acdc_raw, out)
+    assert manifest.name == "scans-simulated"
+    assert sorted(manifest.splits.values()) == [["patient001"], ["patient002"], ["patient003"]]
+    (stacks,) = read_stacks(Shards(out), "train")
+    assert [(len(stack.frames), len(stack.labelled)) for stack in stacks] == [(8, 0), (1, 1), (1, 1)]
+
+
+def test_a_table_says_whose_scan_is_whose(raw, out, tmp_path):
+    rows = "".join(f"P{number % 3};Case_{number:03d}.nii.gz\n" for number in range(9))
+    (table := tmp_path / "patients.csv").write_text(f"\ufeffOur cohort\n\nPatient;Scan\n{rows}")
+    manifest = prepare(raw, out, patients=table)
+    assert {split: counts["scans"] for split, counts in manifest.counts.items()} == {
+        "train": 3,
+        "validation": 2,
+        "test": 2,
+    }
+    table.write_text("scan,patient\ncase_000,A\n")
+    with pytest.raises(InputError, match="has no row for the scan case_001"):
+        prepare(raw, out, patients=table)
+
+
+def test_a_field_that_cuts_masks_off_says_so(raw, out):
+    assert "6 masks reach beyond that. A larger --field-mm takes them in." in prepare(raw, out, field_mm=8).notes
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda raw: shutil.rmtree(raw / "masks"), "There is no mask"),
+        (lambda raw: (raw / "images/case_001.nii.gz").unlink(), "case_001.nii.gz is a mask and has no image"),
+        (lambda raw: save(raw / "masks/case_001.nii.gz", scan(1)[1][:-1]), "must share one grid"),
+        (lambda raw: save(raw / "masks/case_001.nii.gz", scan(1)[1] / 2), "holds the value 3.5"),
+        (lambda raw: save(raw / "masks/case_001.nii.gz", scan(1)[1], (-0.5, 0.5, 3)), "runs along LAS"),
+        (lambda raw: save(raw / "images/case_008.nii.gz", scan(8)[0], (3, 0.5, 0.5)), "along the third axis"),
+        (lambda raw: save(raw / "images/case_008.nii.gz", scan(8)[0] * np.nan), "not finite"),
+        (lambda raw: save(raw / "images/case_008.nii", scan(9)[0]), "stand for the same scan, and differ"),
+        (lambda raw: describe(raw, labels={"background": 0, "disc": 7}), "holds the label 300, which .* lacks"),
+        (lambda raw: (raw / "dataset.json").write_text("{"), "dataset.json is not JSON"),
+        (lambda raw: [(raw / f"masks/case_00{n}.nii.gz").unlink() for n in range(4)], "and there are 2"),
+    ],
+)
+def test_bad_files_are_named_and_nothing_is_written(raw, out, spoil, message):
+    spoil(raw)
+    with pytest.raises(InputError, match=message):
+        prepare(raw, out)
+    assert not out.exists()
