@@ -11,7 +11,7 @@ import torch
 from benchmarks.timing import alternate, default_device, describe_device, new_parser, report_speedup, write_json
 from medsweep_datasets import Shards
 from medsweep_datasets.cardiac.patients import KIND, Patient
-from medsweep_datasets.cardiac.preprocessing import SIZE
+from medsweep_datasets.scans.preprocessing import SIZE
 from medsweep_datasets.shards.writer import writing_shards
 from medsweep_models import Trial
 from medsweep_models.sdtnet import RECIPE, Config

@@ -1,4 +1,4 @@
-"""Sweep SDNet, which is SDTNet without its temporal transformer, on cardiac MRI."""
+"""Sweep SDNet, which is SDTNet without its temporal transformer, on cardiac MRI or your own scans."""
 
 from ray import tune
 

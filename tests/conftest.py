@@ -15,7 +15,8 @@ from medsweep_datasets.icu.prepare import prepare
 from medsweep_datasets.icu.simulate import simulate
 from medsweep_datasets.images import sprites
 from medsweep_datasets.images.prepare import prepare as prepare_images
-from tests import servers
+from medsweep_datasets.scans.prepare import prepare as prepare_scans
+from tests import own_scans, servers
 from tests.drivers import drivers
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -106,6 +107,13 @@ def acdc_folder(acdc_raw, tmp_path_factory):
 @pytest.fixture(scope="session")
 def cardiac_data(acdc_folder):
     return Shards(acdc_folder)
+
+
+@pytest.fixture(scope="session")
+def scans_data(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("scans")
+    prepare_scans(own_scans.write(folder / "raw"), folder / "shards")
+    return Shards(folder / "shards")
 
 
 @pytest.fixture(scope="session")

@@ -11,6 +11,8 @@ RUNGS = [10, 30, 90]
 
 
 def draw(entry, random):
+    if hasattr(entry, "conditions"):
+        return draw(entry.entry, random)
     if hasattr(entry, "count"):
         return sorted((entry.domain.sample(random_state=random) for _ in range(4)), reverse=True)
     return entry.sample(random_state=random)

@@ -31,6 +31,11 @@ class Home:
     def client(self):
         return MlflowClient(self.tracking_uri)
 
+    def run(self, *command, cwd=None):
+        finished = subprocess.run(command, cwd=cwd, env=self.environment, capture_output=True, text=True)
+        assert finished.returncode == 0, finished.stdout + finished.stderr
+        return finished.stdout
+
     def sweep_folder(self, name):
         return self.path / "storage/sweeps" / name
 

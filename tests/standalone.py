@@ -18,10 +18,12 @@ def run_standalone(code, model_folder, scratch):
         for top in {file.parts[0] for file in installed.files} - {"..", "__pycache__"}:
             if not (packages / top).exists():
                 (packages / top).symlink_to(installed.locate_file(top))
+    unwanted = ["medsweep", "medsweep_models", "medsweep_datasets", "ray"]
+    unwanted += [] if Path(model_folder, "artifacts/network.py").exists() else ["torch"]
     preamble = f"""
 import importlib.util, sys
 sys.path.append({str(packages)!r})
-assert not any(map(importlib.util.find_spec, ["medsweep", "medsweep_models", "medsweep_datasets", "ray", "torch"]))
+assert not any(map(importlib.util.find_spec, {unwanted}))
 """
     return subprocess.check_output([sys.executable, "-I", "-S", "-c", preamble + code], cwd=scratch, text=True)
 

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from medsweep.comparison.declaration import Comparison, Condition
     from medsweep.search.budget import Budget
+    from medsweep.search.conditions import When
     from medsweep.search.space import PerChannel
     from medsweep.sweep import Sweep
 
-__all__ = ["Budget", "Comparison", "Condition", "PerChannel", "Sweep"]
+__all__ = ["Budget", "Comparison", "Condition", "PerChannel", "Sweep", "When"]
 
 # Our users hold patient data, so no library reports home unless they ask it to. Child processes inherit this.
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
@@ -24,6 +25,7 @@ _MODULE_OF = {
     "Condition": "comparison.declaration",
     "PerChannel": "search.space",
     "Sweep": "sweep",
+    "When": "search.conditions",
 }
 
 

@@ -19,7 +19,7 @@ class Sweep:
     """A study: a recipe, a data set, a space and its budgets.
 
     data: the default of `--data`.
-    space: for each setting of the recipe's config, a `ray.tune` domain, a `PerChannel` or a fixed value.
+    space: for each setting of the recipe's config, a `ray.tune` domain, a `PerChannel`, a `When` or a fixed value.
     presets: the choices of `--preset`. The default is "full", or else the first.
     search: "random", "tpe", or a Ray Tune `Searcher` made without a space.
     workers: the default of `--workers`. With none, trials train in Ray actors, fused if the recipe has a pack.

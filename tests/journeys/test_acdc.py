@@ -16,7 +16,7 @@ from PIL import Image
 
 from medsweep_datasets import InputError, Shards
 from medsweep_datasets.cardiac.predict import predict
-from medsweep_models.sdtnet.evaluation import mean_dice
+from medsweep_models.sdtnet.evaluation import Outcome, mean_dice
 from tests.journeys.tree import copy_tree
 from tests.records import Home, unroutable_packets
 from tests.standalone import run_standalone
@@ -85,7 +85,8 @@ spacing = np.array({json.dumps(list(map(float, images[0].header.get_zooms())))},
 np.save("masks.npy", [model.predict({{"image": image, "spacing": spacing}})["mask"] for image in np.load("images.npy")])
 """
     run_standalone(code, journey.folder, tmp_path)
-    dice = mean_dice(np.load(tmp_path / "masks.npy"), np.array([truth.get_fdata() for truth in truths]))
+    pairs = zip(np.load(tmp_path / "masks.npy"), truths, strict=True)
+    dice = mean_dice([Outcome(mask, truth.get_fdata(), None) for mask, truth in pairs], [1, 2, 3])
     assert dice == pytest.approx(journey.status["winner"]["test"], abs=1e-3)
     assert dice > 0.01  # barely trained, but empty masks would agree with any empty masks
 

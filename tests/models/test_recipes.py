@@ -12,19 +12,25 @@ from medsweep.storage.checkpoints import latest_checkpoint, save_checkpoint
 from medsweep.storage.layout import open_folder
 from medsweep.workers.packs import pack_disagreement
 from medsweep_models import Recipe, dgpvae, sdtnet, vae
+from sweeps import own_model
 from tests import tiny
+from tests.models.own import networks
 
 CPU = torch.device("cpu")
 SMALL_SEGMENTER = {"base_width": 2, "batch_size": 2, "cycle_steps": 4, "peak_rate": 1e-3}
 SMALL_FRAMES = {"downsample": 4, "latent_dim": 4, "batch_size": 4}
 CASES = {
     "tiny": (tiny.RECIPE, "icu_data", {"rate": 0.05}),
+    "the own-model example": (own_model.RECIPE, "icu_data", {"memory": "fading"}),
+    "a module with batch norm and dropout": (networks.RECIPE, "icu_data", {"twist": "batch norm"}),
+    "a module that draws its own noise": (networks.RECIPE, "icu_data", {"twist": "randn"}),
     "dgpvae": (dgpvae.RECIPE, "icu_data", {"batch_size": 8, "conv_channels": 16, "decoder_widths": (32,)}),
     "dgpvae on images": (dgpvae.IMAGE_RECIPE, "image_data", {**SMALL_FRAMES, "front_end_channels": 4}),
     "adagvae on ICU series": (vae.ICU_RECIPE, "icu_data", {}),
     **{name: (recipe, "image_data", SMALL_FRAMES) for name, recipe in vae.IMAGE_RECIPES.items()},
     "unet": (sdtnet.UNET_RECIPE, "cardiac_data", {**SMALL_SEGMENTER, "consistency": True}),
     "sdnet": (sdtnet.SDNET_RECIPE, "cardiac_data", SMALL_SEGMENTER),
+    "sdtnet on a user's scans": (sdtnet.RECIPE, "scans_data", {**SMALL_SEGMENTER, "share_frames": True}),
     "sdtnet": (
         sdtnet.RECIPE,
         "cardiac_data",
@@ -75,7 +81,7 @@ def test_scoring_gives_every_objective_and_leaves_training_alone(case):
     assert losses(scored, 2) == losses(case.trial(), 2)
     assert set(score.patients) <= set(case.data.manifest.splits["validation"])
     assert all(len(values) == len(score.patients) for values in score.per_patient.values())
-    for objective in case.recipe.objectives:
+    for objective in (known for known in case.recipe.objectives if not known.why_not_on(case.data)):
         assert math.isfinite(score.metrics[objective.name])
         if objective.statistic or objective.name in score.per_patient:
             values = (

@@ -10,6 +10,11 @@ from medsweep_models.autoencoding.sample import Sample, draw_places
 from medsweep_models.icu.windows import STEPS_AT_ONCE
 
 
+def has_concepts(data: Shards) -> bool:
+    """One alone leaves nothing to disentangle."""
+    return len(set(data.manifest.settings.get("concepts", ()))) > 1
+
+
 def concept_sample(data: Shards, split: Split, window: int, rows: int, held_out: bool, device: torch.device) -> Sample:
     stays, settings = load_stays(data, split), data.manifest.settings
     places = draw_places(stays.lengths, window, rows, held_out)

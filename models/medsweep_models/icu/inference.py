@@ -1,18 +1,20 @@
 """What an ICU model hands to the registry."""
 
 from collections.abc import Callable
+from dataclasses import asdict, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from medsweep_datasets import Shards
-from medsweep_datasets.icu.preprocessing import MAX_MINUTE
-from medsweep_datasets.icu.stays import grid_of, to_raw_units
-from medsweep_models.autoencoding.model import Encode
-from medsweep_models.icu.mortality import probe_steps
+from medsweep_datasets.icu.preprocessing import longest_stay_minutes
+from medsweep_datasets.icu.stays import grid_of, has_labels, to_raw_units
+from medsweep_models.autoencoding.model import Autoencoder, Encode
+from medsweep_models.icu import card as cards
 from medsweep_models.icu.scores import rung_scores
 from medsweep_models.icu.trial import IcuTrial
 from medsweep_models.icu.windows import window_of
@@ -21,23 +23,44 @@ from medsweep_models.protocols.inference import Inference
 from medsweep_models.protocols.trial import Score
 
 
+class _Decoder(nn.Module):
+    def __init__(self, model: Autoencoder) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, z: Tensor) -> Tensor:
+        return self.model.generate(z)
+
+
 def inference(trial: IcuTrial) -> Inference:
-    manifest, variables = trial.data.manifest, len(grid_of(trial.data).variables)
-    made_up = np.random.default_rng(0).normal(0, 0.3, (2, 3, variables)).astype(np.float32)
+    data, channels, window = trial.data, trial.config.latent_dim, window_of(trial.config, trial.data)
+    rescore, card = partial(_rescore, trial), cards.about_latents(trial)
+    encoder = in_raw_units(data, trial.model.encoder, window, channels, rescore, card)
+    # `medsweep evaluate` needs the decoder to impute.
+    decoder = {} if has_labels(data) else {"decoder": (_Decoder(trial.model), (torch.zeros(2, window, channels),))}
+    return replace(encoder, extra_networks=decoder)
+
+
+def in_raw_units(
+    data: Shards, network: nn.Module, window: int, channels: int, rescore: Callable[[Any], Score], card: str
+) -> Inference:
+    """For a network of (N, window, variables) -> (N, window, channels). `card` describes its outputs."""
+    grid = grid_of(data)
+    made_up = np.random.default_rng(0).normal(0, 0.3, (2 * max(window, 2), len(grid.variables))).astype(np.float32)
     return Inference(
-        network=trial.model.encoder,
-        network_input=torch.from_numpy(made_up),
-        rescore=partial(_rescore, trial),
-        dynamic_axes=(0, 1),
+        network=network,
+        network_input=torch.from_numpy(made_up[: 2 * window]).unflatten(0, (2, window)),
+        rescore=rescore,
         wrapper=LatentTrajectories,
         settings={
-            "grid": manifest.settings["grid"],
-            "scaling": manifest.scaling,
-            "window": window_of(trial.config, trial.data),
-            "latent_dim": trial.config.latent_dim,
+            "grid": asdict(grid),
+            "scaling": data.manifest.scaling,
+            "window": window,
+            "latent_dim": channels,
+            "columns": data.manifest.layout.get("columns"),
         },
-        input_example=_raw_rows(trial.data, made_up[0], stay_steps=3).assign(stay="made-up"),
-        card=_card(trial),
+        input_example=_raw_rows(data, made_up[:3], stay_steps=3).assign(stay="made-up"),
+        card=cards.card(data, card),
     )
 
 
@@ -54,8 +77,8 @@ def _raw_rows(data: Shards, values: np.ndarray, stay_steps: int) -> pd.DataFrame
 def encoding_through(predict: Callable[[pd.DataFrame], pd.DataFrame], data: Shards) -> Encode:
     def encode(windows: Tensor) -> Tensor:
         """Windows laid end to end make stays, which the model cuts into the same windows again."""
-        count, steps, _ = windows.shape
-        stay_steps = MAX_MINUTE // grid_of(data).step_minutes // steps * steps
+        (count, steps, _), minutes = windows.shape, grid_of(data).step_minutes
+        stay_steps = longest_stay_minutes(minutes) // minutes // steps * steps
         predicted = predict(_raw_rows(data, windows.flatten(0, 1).cpu().numpy(), stay_steps))
         latents = predicted.iloc[: count * steps, 2:].to_numpy()  # a grid may pad the last stay
         return torch.tensor(latents, device=windows.device).reshape(1, count, steps, -1)
@@ -64,36 +87,5 @@ def encoding_through(predict: Callable[[pd.DataFrame], pd.DataFrame], data: Shar
 
 
 def _rescore(trial: IcuTrial, predict: Callable[[pd.DataFrame], pd.DataFrame]) -> Score:
-    encode = encoding_through(predict, trial.data)
-    return rung_scores(encode, trial.new_model, [trial.config], trial.data, "validation", trial.device)[0]
-
-
-def _card(trial: IcuTrial) -> str:
-    grid, window = grid_of(trial.data), window_of(trial.config, trial.data)
-    back, ahead = (min(steps, window - 1) for steps in trial.model.reach)
-    hours = probe_steps(trial.config, trial.data) * grid.step_minutes / 60
-    about = trial.data.manifest.settings
-    described = zip(grid.variables, about["concepts"], strict=True)
-    variables = "\n".join(f"| `{variable.name}` | {variable.unit} | {concept} |" for variable, concept in described)
-    context = "The encoder sees each step alone, and so never looks ahead."
-    if window > 1:
-        context = f"""\
-**The encoder is not causal.** Within windows of {window} steps from admission, a step's latents use {back}
-steps before it and **{ahead} steps ({ahead * grid.step_minutes} minutes) after it**. To predict at a given
-time, pass only the rows up to that time."""
-    return f"""\
-`predict` takes a DataFrame of `stay`, `minute` (since admission) and the variables below, in raw units and
-in any order, with NaN where nothing was measured. It drops impossible values, averages the rest over steps
-of {grid.step_minutes} minutes and holds each until the next. It returns `stay`, `minute` (the step's start)
-and the posterior means `z0` to `z{trial.config.latent_dim - 1}`.
-
-{context}
-
-`auroc` is that of a logistic regression on each channel's mean, minimum, maximum and last value over a
-stay's first {hours:g} hours (or half of a shorter stay), predicting death. That probe is not part of this model.
-`dci_estimate` says how nearly each channel keeps to one of the concepts below. Compare it only at one latent size.
-
-| Variable | Meaning or unit | Concept ({about["concept_map"]}) |
-|---|---|---|
-{variables}
-"""
+    encode, decode = encoding_through(predict, trial.data), trial.model.generate
+    return rung_scores(encode, decode, trial.new_model, [trial.config], trial.data, "validation", trial.device)[0]

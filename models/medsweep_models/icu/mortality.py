@@ -1,4 +1,4 @@
-"""The objective: how well a linear probe tells deaths from the representation of a stay's start."""
+"""The objective with labels: how well a linear probe tells deaths from the representation of a stay's start."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -39,7 +39,7 @@ class Openings:
 
 def probe_steps(config: Any, data: Shards) -> int:
     hours = config.probe_hours or data.manifest.settings["probe_hours"]
-    return math.floor(hours * 60 / grid_of(data).step_minutes)
+    return math.floor(round(hours * 60 / grid_of(data).step_minutes, 6))
 
 
 def openings(config: Any, data: Shards, split: Split, device: torch.device) -> Openings:

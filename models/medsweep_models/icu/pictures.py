@@ -3,9 +3,10 @@ import torch
 from PIL import Image
 from torch.nn import functional as F
 
-from medsweep_datasets.icu.stays import UNKNOWN_OUTCOME, grid_of, load_stays
+from medsweep_datasets.icu.stays import UNKNOWN_OUTCOME, grid_of, has_labels, load_stays
 from medsweep_models.autoencoding.model import alone
 from medsweep_models.autoencoding.pictures import estimated_importance_pictures, trajectories_picture
+from medsweep_models.icu.concepts import has_concepts
 from medsweep_models.icu.scores import rung_sample
 from medsweep_models.icu.trial import IcuTrial
 from medsweep_models.icu.windows import window_of
@@ -15,21 +16,25 @@ _MOST_HOURS = 48
 
 
 def figures(trial: IcuTrial) -> dict[str, Image.Image]:
-    sample = rung_sample(trial.config, trial.data, "validation", trial.device)
-    shown = estimated_importance_pictures(sample.codes(alone(trial.model.encoder))[0], sample)
+    shown = {}
+    if has_concepts(trial.data):
+        sample = rung_sample(trial.config, trial.data, "validation", trial.device)
+        shown = estimated_importance_pictures(sample.codes(alone(trial.model.encoder))[0], sample)
     return shown | (trajectories(trial) if trial.data.manifest.settings["is_simulated"] else {})
 
 
 def trajectories(trial: IcuTrial) -> dict[str, Image.Image]:
-    """Of the validation split's first survivors and deaths."""
+    """Of the validation split's first survivors and deaths, or its first stays."""
     stays, window = load_stays(trial.data, "validation"), window_of(trial.config, trial.data)
     hours = grid_of(trial.data).step_minutes / 60
-    known = np.flatnonzero(stays.died != UNKNOWN_OUTCOME)
+    outcomes = {0: "survived", 1: "died"} if has_labels(trial.data) else {UNKNOWN_OUTCOME: "no label"}
     latents = {}
-    for died, outcome in enumerate(("survived", "died")):
-        for stay in known[stays.died[known] == died][:_STAYS_OF_AN_OUTCOME]:
+    for died, outcome in outcomes.items():
+        for stay in np.flatnonzero(stays.died == died)[:_STAYS_OF_AN_OUTCOME]:
             values = torch.from_numpy(stays.values[stays.starts[stay] :][: stays.lengths[stay]]).to(trial.device)
             windows = F.pad(values, (0, 0, 0, -len(values) % window)).unflatten(0, (-1, window))
-            means = alone(trial.model.encoder)(windows).flatten(0, 2)[: min(len(values), round(_MOST_HOURS / hours))]
-            latents[f"stay {stays.ids[stay]}, {outcome}"] = means.cpu().numpy()
+            means = alone(trial.model.encoder)(windows).flatten(0, 2)[: len(values)]
+            latents[f"stay {stays.ids[stay]}, {outcome}"] = (
+                means[: max(window, round(_MOST_HOURS / hours))].cpu().numpy()
+            )
     return {"trajectories": trajectories_picture(latents, hours, "hours since admission")}

@@ -4,25 +4,23 @@ from dataclasses import fields
 from functools import partial
 from typing import Any
 
-import torch
-
 from medsweep_datasets import InputError, Shards
-from medsweep_datasets.icu.stays import KIND
+from medsweep_datasets.icu.stays import KIND, has_labels
 from medsweep_datasets.shards.manifest import Split
 from medsweep_models.autoencoding import estimates
 from medsweep_models.autoencoding.exact import exact_scores
 from medsweep_models.autoencoding.model import NewModel, alone
 from medsweep_models.autoencoding.trial import check_workers, untrained_encoder
-from medsweep_models.icu.concepts import concept_sample
-from medsweep_models.icu.mortality import STATISTICS, mortality_scores, probe_steps
+from medsweep_models.icu.concepts import concept_sample, has_concepts
+from medsweep_models.icu.mortality import probe_steps
+from medsweep_models.icu.objectives import BASELINES, OBJECTIVES
 from medsweep_models.icu.series_probe import series_auroc
 from medsweep_models.icu.trial import IcuTrial
 from medsweep_models.icu.windows import window_of
 from medsweep_models.protocols.exact import ExactScores, Findings
 from medsweep_models.protocols.inference import Inference
 from medsweep_models.protocols.pack import Packing
-from medsweep_models.protocols.recipe import Baseline, Objective, Recipe
-from medsweep_models.protocols.trial import Score
+from medsweep_models.protocols.recipe import Recipe
 
 
 def check(config: Any, data: Shards) -> None:
@@ -30,7 +28,9 @@ def check(config: Any, data: Shards) -> None:
     if manifest.kind != KIND:
         raise InputError(f"This model trains on ICU time series, and {manifest.name} holds {manifest.kind}.")
     for split, counts in manifest.counts.items():
-        for outcome in ("deaths", "survivors"):
+        if not has_labels(data) and counts["stays"] < 2:
+            raise InputError(f"The {split} split of {manifest.name} has under two stays. Prepare 10 patients or more.")
+        for outcome in ("deaths", "survivors") if has_labels(data) else ():
             if not counts[outcome]:
                 raise InputError(
                     f"The {split} split of {manifest.name} has no {outcome}, so the mortality probe has "
@@ -44,14 +44,12 @@ def check(config: Any, data: Shards) -> None:
         raise InputError(f"probe_hours={config.probe_hours:g} is longer than any training stay of {manifest.name}.")
 
 
-def raw_inputs(config: Any, data: Shards, seed: int, device: torch.device, split: Split) -> Score:
-    return mortality_scores(lambda windows: windows[None], config, data, split, device)[0]
-
-
 def measure(trial: IcuTrial, split: Split, rows: int) -> Findings:
     data, window, encode = trial.data, window_of(trial.config, trial.data), alone(trial.model.encoder)
-    fitted_on, held_out = (concept_sample(data, split, window, rows, side, trial.device) for side in (False, True))
-    found = exact_scores(encode, fitted_on, held_out, grouped=True)
+    found = Findings({})
+    if has_concepts(data):
+        fitted_on, held_out = (concept_sample(data, split, window, rows, side, trial.device) for side in (False, True))
+        found = exact_scores(encode, fitted_on, held_out, grouped=True)
     auroc = series_auroc(lambda windows: encode(windows.to(trial.device)), data, split, window, rows)
     return Findings({**found.metrics, "series_auroc": auroc}, found.figures)
 
@@ -77,18 +75,17 @@ def examples(trial: IcuTrial) -> dict[str, Any]:
 
 def icu_recipe(name: str, config: type, new_model: NewModel, packing: Packing | None = None) -> Recipe:
     build = partial(IcuTrial, new_model)
-    probes = (Objective(name, "max", statistic) for name, statistic in STATISTICS.items())
     return Recipe(
         name=name,
         config=config,
-        objectives=(*probes, estimates.OBJECTIVE),
+        objectives=OBJECTIVES,
         build=build,
         check=check,
         check_workers=check_workers,
         packing=packing,
         paper={field.name: field.default for field in fields(config) if field.name not in ("precision", "probe_hours")},
         task=("probe_hours",),
-        baselines=(untrained_encoder(build), Baseline("raw inputs", raw_inputs, seeded=False)),
+        baselines=(untrained_encoder(build), *BASELINES),
         inference=inference,
         exact=ExactScores(measure, estimates.encoder_settings),
         figures=figures,

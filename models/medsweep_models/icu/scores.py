@@ -7,11 +7,13 @@ from typing import Any
 import torch
 
 from medsweep_datasets import Shards
+from medsweep_datasets.icu.stays import has_labels
 from medsweep_datasets.shards.manifest import Split
 from medsweep_models.autoencoding.estimates import ESTIMATE_ROWS, estimates_beside_untrained
 from medsweep_models.autoencoding.model import Encode, NewModel
 from medsweep_models.autoencoding.sample import Sample
-from medsweep_models.icu.concepts import concept_sample
+from medsweep_models.icu.concepts import concept_sample, has_concepts
+from medsweep_models.icu.imputation import Decode, gaps, imputation_scores
 from medsweep_models.icu.mortality import mortality_scores
 from medsweep_models.icu.windows import window_of
 from medsweep_models.protocols.trial import Score
@@ -21,11 +23,27 @@ def rung_sample(config: Any, data: Shards, split: Split, device: torch.device) -
     return data.cached(concept_sample, split, window_of(config, data), ESTIMATE_ROWS, False, device)
 
 
+def patient_scores(
+    encode: Encode, decode: Decode, config: Any, data: Shards, split: Split, device: torch.device
+) -> list[Score]:
+    if has_labels(data):
+        return mortality_scores(encode, config, data, split, device)
+    return imputation_scores(encode, decode, gaps(data, split, window_of(config, data), device))
+
+
 def rung_scores(
-    encode: Encode, new_model: NewModel, configs: Sequence[Any], data: Shards, split: Split, device: torch.device
+    encode: Encode,
+    decode: Decode,
+    new_model: NewModel,
+    configs: Sequence[Any],
+    data: Shards,
+    split: Split,
+    device: torch.device,
 ) -> list[Score]:
     """The configurations must share their window and their probe."""
-    probed = mortality_scores(encode, configs[0], data, split, device)
+    scores = patient_scores(encode, decode, configs[0], data, split, device)
+    if not has_concepts(data):
+        return scores
     sample = rung_sample(configs[0], data, split, device)
     estimated = estimates_beside_untrained(encode, sample, new_model, configs, data)
-    return [replace(score, metrics=score.metrics | more) for score, more in zip(probed, estimated, strict=True)]
+    return [replace(score, metrics=score.metrics | more) for score, more in zip(scores, estimated, strict=True)]

@@ -20,4 +20,5 @@ class IcuTrial(AutoencoderTrial):
         return values, observed if self.config.skip_unobserved else None
 
     def score(self, split: Split) -> Score:
-        return rung_scores(alone(self.model.encoder), self.new_model, [self.config], self.data, split, self.device)[0]
+        encode, decode = alone(self.model.encoder), self.model.generate
+        return rung_scores(encode, decode, self.new_model, [self.config], self.data, split, self.device)[0]

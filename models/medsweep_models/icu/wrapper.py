@@ -6,16 +6,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from medsweep_datasets.icu.preprocessing import MAX_MINUTE, MAX_STAY_DAYS, Grid, scale_and_fill
+from medsweep_datasets.icu.preprocessing import Grid, longest_stay_minutes, scale_and_fill
 
 WINDOWS_AT_ONCE = 512
 MAX_STEPS_IN_ALL = 50_000_000
 
+RunNetwork = Callable[[np.ndarray], np.ndarray]
+
 
 class LatentTrajectories:
-    def __init__(self, run_network: Callable[[np.ndarray], np.ndarray], settings: dict[str, Any]) -> None:
-        self._encode = run_network
-        self._grid = Grid.from_dict(settings["grid"])
+    def __init__(self, run_network: RunNetwork, settings: dict[str, Any], decoder: RunNetwork | None = None) -> None:
+        self._encode, self.decoder = run_network, decoder
+        self.columns = settings["columns"]  # of the user's training table, if there was one
+        self.grid = Grid.from_dict(settings["grid"])
         self._scaling = settings["scaling"]
         self._window = settings["window"]
         self._channels = [f"z{channel}" for channel in range(settings["latent_dim"])]
@@ -24,13 +27,13 @@ class LatentTrajectories:
         """One row for each step of each stay, with stays in the order in which they first appear."""
         if rows["stay"].isna().any():
             raise ValueError("Column stay has empty cells.")
-        minutes = _numbers(rows, "minute")
-        if not ((minutes >= 0) & (minutes <= MAX_MINUTE)).all():
-            raise ValueError(f"Column minute must count from admission, from 0 up to {MAX_STAY_DAYS} days.")
-        values = self._grid.measurements(np.column_stack([_numbers(rows, name) for name in self._grid.names]))
+        minutes, longest = _numbers(rows, "minute"), longest_stay_minutes(self.grid.step_minutes)
+        if not ((minutes >= 0) & (minutes <= longest)).all():
+            raise ValueError(f"Column minute must count from admission, from 0 up to {longest // (24 * 60):,} days.")
+        values = self.grid.measurements(np.column_stack([_numbers(rows, name) for name in self.grid.names]))
         stay_of_row, stays = pd.factorize(rows["stay"])
         by_stay = pd.Series(minutes).groupby(stay_of_row)
-        if by_stay.max().sum() / self._grid.step_minutes > MAX_STEPS_IN_ALL:
+        if by_stay.max().sum() / self.grid.step_minutes > MAX_STEPS_IN_ALL:
             raise ValueError(f"These stays span over {MAX_STEPS_IN_ALL:,} steps. Check column minute, or send fewer.")
 
         rows_of = by_stay.indices
@@ -40,11 +43,11 @@ class LatentTrajectories:
         nothing = np.empty((0, len(self._channels)), np.float32)
         table = pd.DataFrame(np.concatenate([nothing, *latents]), columns=self._channels)
         table.insert(0, "stay", stays.repeat(lengths))
-        table.insert(1, "minute", steps * self._grid.step_minutes)
+        table.insert(1, "minute", steps * self.grid.step_minutes)
         return table
 
     def _latents(self, minutes: np.ndarray, values: np.ndarray) -> np.ndarray:
-        inputs = scale_and_fill(self._grid.place(minutes, values), **self._scaling)
+        inputs = scale_and_fill(self.grid.place(minutes, values), **self._scaling)
         # Zeros are the convolution's own padding, so the last window reads as a shorter one.
         windows = np.pad(inputs, ((0, -len(inputs) % self._window), (0, 0))).reshape(-1, self._window, inputs.shape[1])
         batches = np.split(windows, range(WINDOWS_AT_ONCE, len(windows), WINDOWS_AT_ONCE))

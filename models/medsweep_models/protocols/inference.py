@@ -21,6 +21,7 @@ class Inference:
         Without one, `predict` takes and gives the network's arrays.
     input_example: a made-up DataFrame, array or dict of arrays for the wrapper.
     card: Markdown on what goes in and what comes out.
+    source: Python whose `new_network()` builds the network for `weights`. It is stored only if ONNX fails.
     """
 
     network: nn.Module
@@ -33,3 +34,4 @@ class Inference:
     settings: dict[str, Any] = field(default_factory=dict)
     input_example: Any = None
     card: str = ""
+    source: str | None = None

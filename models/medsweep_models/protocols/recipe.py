@@ -21,6 +21,7 @@ class Objective:
         the last axis and resamples on the first. By default, the mean of the entry with this name.
     compared_at: settings that move the score by themselves. They cannot be swept while it ranks.
     check: raises InputError if a configuration has no such score on the data.
+    unavailable: says why a data set has no such score at all, as one without labels has no AUROC. Else None.
 
     If scores also hold the metric `<name>_untrained`, it is shown wherever the objective is.
     """
@@ -30,6 +31,10 @@ class Objective:
     statistic: Callable[[Mapping[str, Tensor]], Tensor] | None = None
     compared_at: tuple[str, ...] = ()
     check: Callable[[Any, Shards], None] | None = None
+    unavailable: Callable[[Shards], str | None] | None = None
+
+    def why_not_on(self, data: Shards) -> str | None:
+        return self.unavailable(data) if self.unavailable else None
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,7 @@ class Recipe:
     """A model, as a sweep sees it.
 
     config: a frozen dataclass with defaults, which raises ValueError for values that make no sense.
-    objectives: the first is the default.
+    objectives: the first that the data allows is the default.
     build: a plain trial, from a configuration, the data, a seed and a device.
     check: raises InputError if a configuration cannot train on the data. It reads only the manifest.
     check_workers: raises InputError if its batch cannot be shared by so many devices. A recipe that has one
@@ -59,6 +64,7 @@ class Recipe:
     exact: slow scores, for the finalists alone.
     figures: Pillow images of a trained trial, by name, for each finalist. They must show no single real patient.
     examples: the same on real patients, for `--log-examples`.
+    rehearse: whether a worker first tries to pack and export untrained trials, to say before training what fails.
     """
 
     name: str
@@ -76,3 +82,4 @@ class Recipe:
     exact: ExactScores | None = None
     figures: Callable[[Any], Mapping[str, Any]] | None = None
     examples: Callable[[Any], Mapping[str, Any]] | None = None
+    rehearse: bool = False

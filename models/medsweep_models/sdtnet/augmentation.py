@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from medsweep_datasets.cardiac.preprocessing import CLASSES, SIZE
+from medsweep_datasets.scans.preprocessing import SIZE
 from medsweep_models.sdtnet.draws import Draws
 
 _SHIFT_PIXELS = 10
@@ -24,10 +24,10 @@ def warp_images(images: Tensor, grid: Tensor) -> Tensor:
     return F.grid_sample(images.float(), grid, align_corners=False)
 
 
-def warp_masks(labels: Tensor, grid: Tensor) -> Tensor:
-    """Labels (B, H, W) -> one-hot (B, 4, H, W)."""
+def warp_masks(labels: Tensor, grid: Tensor, classes: int) -> Tensor:
+    """Labels (B, H, W) -> one-hot (B, classes, H, W)."""
     warped = F.grid_sample(labels[:, None].float(), grid, mode="nearest", align_corners=False)
-    return (warped == torch.arange(len(CLASSES), device=labels.device)[:, None, None]).float()
+    return (warped == torch.arange(classes, device=labels.device)[:, None, None]).float()
 
 
 def vary_intensity(images: Tensor, draws: Draws) -> Tensor:

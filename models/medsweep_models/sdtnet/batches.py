@@ -1,8 +1,8 @@
 """A step's augmented batch. It holds what its model needs of:
 
-    labelled, masks     images (B, 1, H, W) and one-hot masks (B, 4, H, W) of the labelled patients
+    labelled, masks     images (B, 1, H, W) and one-hot masks (B, classes, H, W) of the labelled patients
     unlabelled, noise   any frames of any training patient, and ε (B, Z)
-    real_masks          foregrounds (B, 3, H, W), for the discriminator
+    real_masks          foregrounds (B, classes - 1, H, W), for the discriminator
     pairs, code         each pair's earlier and later frame in turn (2B, 1, H, W), and its code (B, 7)
 
 and the strong views of `consistency.py`.
@@ -14,13 +14,13 @@ import torch
 from torch import Tensor
 
 from medsweep_datasets import Shards
-from medsweep_datasets.cardiac.patients import labelled_count
 from medsweep_models.replicas import Replicas
 from medsweep_models.sdtnet.augmentation import random_grid, vary_intensity, warp_images, warp_masks
-from medsweep_models.sdtnet.config import Config, SDNetConfig
+from medsweep_models.sdtnet.config import SDNetConfig
 from medsweep_models.sdtnet.consistency import strong_views
 from medsweep_models.sdtnet.draws import Draws
-from medsweep_models.sdtnet.model import Batch, UNet
+from medsweep_models.sdtnet.model import Batch, SDTNet, UNet
+from medsweep_models.sdtnet.patients import labelled_patients
 from medsweep_models.sdtnet.slices import TrainingSlices
 
 
@@ -29,25 +29,29 @@ class Batches:
         self._config, self._seed, self._device, self._replicas = model.config, seed, device, replicas
         self._encoder_features = sum(model.encoder.feature_widths)
         self._slices = data.cached(TrainingSlices, device)
-        self._patients = len(data.manifest.splits["train"])
-        self._labelled_patients = labelled_count(self._patients, model.config.label_fraction)
+        self._classes, self._has_pairs = model.classes, isinstance(model, SDTNet)
+        self._shares_frames = isinstance(model, SDTNet) and model.config.share_frames
+        self._patients = labelled_patients(data)
+        self._labelled_patients = labelled_patients(data, model.config.label_fraction)
 
     def at(self, step: int) -> Batch:
         config = self._config
         draws = Draws.of_step(self._seed, step, config.batch_size, self._replicas, self._device)
         images, labels = self._slices.labelled(draws, self._labelled_patients)
         grid = self._grid(draws)
-        batch = {"labelled": vary_intensity(warp_images(images, grid), draws), "masks": warp_masks(labels, grid)}
+        masks = warp_masks(labels, grid, self._classes)
+        batch = {"labelled": vary_intensity(warp_images(images, grid), draws), "masks": masks}
 
-        if isinstance(config, Config) and config.share_frames:
+        if self._shares_frames:
             batch["unlabelled"], batch["code"] = self._pairs(replace(draws, examples=config.batch_size // 2))
         elif isinstance(config, SDNetConfig) or config.consistency:
             batch["unlabelled"] = warp_images(self._slices.unlabelled(draws), self._grid(draws))
-            if isinstance(config, Config):
+            if self._has_pairs:
                 batch["pairs"], batch["code"] = self._pairs(draws)
         if isinstance(config, SDNetConfig):
             patients = self._patients if config.real_masks == "all" else self._labelled_patients
-            batch["real_masks"] = warp_masks(self._slices.labelled(draws, patients)[1], self._grid(draws))[:, 1:]
+            _, labels = self._slices.labelled(draws, patients)
+            batch["real_masks"] = warp_masks(labels, self._grid(draws), self._classes)[:, 1:]
             batch["noise"] = draws.normal(config.modality_dim)
         if config.consistency:
             batch |= strong_views(batch["unlabelled"], draws, self._encoder_features)

@@ -1,23 +1,21 @@
 """What the three segmenters hand to the registry."""
 
-from collections.abc import Callable
 from functools import partial
-from statistics import fmean
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from medsweep_datasets import Shards
-from medsweep_datasets.cardiac.patients import GROUPS, labelled_count, read_patients
-from medsweep_datasets.cardiac.preprocessing import PIXEL_MM, SIZE
+from medsweep_datasets.cardiac.patients import GROUPS
+from medsweep_datasets.scans.preprocessing import SIZE
+from medsweep_datasets.scans.stacks import classes_of, view_of
 from medsweep_models.protocols.inference import Inference
-from medsweep_models.protocols.trial import Score
-from medsweep_models.sdtnet.evaluation import mean_dice
+from medsweep_models.sdtnet.config import Config
+from medsweep_models.sdtnet.evaluation import score_predictions
 from medsweep_models.sdtnet.model import SDTNet, UNet
+from medsweep_models.sdtnet.patients import has_heartbeats, labelled_patients
 from medsweep_models.sdtnet.trial import SegmentationTrial
-from medsweep_models.sdtnet.wrapper import CardiacSegmenter
+from medsweep_models.sdtnet.wrapper import Segmenter
 
 
 class _Segmentation(nn.Module):
@@ -41,18 +39,22 @@ class _Synthesis(nn.Module):
 
 
 def inference(trial: SegmentationTrial) -> Inference:
-    model, slices = trial.model, torch.zeros(2, 1, SIZE, SIZE)
+    model, about, slices = trial.model, trial.data.manifest.settings, torch.zeros(2, 1, SIZE, SIZE)
     synthesis = {}
     if isinstance(model, SDTNet):
         synthesis["synthesis"] = _Synthesis(model), (slices, torch.zeros(2, 2 + len(GROUPS)))
     return Inference(
         network=_Segmentation(model),
         network_input=slices,
-        rescore=partial(_rescore, trial.data),
+        rescore=partial(score_predictions, data=trial.data, split="validation"),
         extra_networks=synthesis,
         weights=model.state_dict(),
-        wrapper=CardiacSegmenter,
+        wrapper=Segmenter,
         settings={
+            "view": about["view"],
+            "classes": about["classes"],
+            "channel": about.get("channel", 0),
+            "channels": about.get("channels", 1),
             "groups": GROUPS,
             "needs_pathology": isinstance(model, SDTNet) and model.config.condition_on_pathology,
         },
@@ -64,25 +66,25 @@ def inference(trial: SegmentationTrial) -> Inference:
     )
 
 
-def _rescore(data: Shards, predict: Callable[[Any], Any]) -> Score:
-    dice = []
-    for patient in read_patients(data, "validation"):
-        masks = [predict({"image": image, "spacing": patient.spacing})["mask"] for image in patient.original_images]
-        dice.append(mean_dice(masks, patient.original_masks))
-    return Score({"dice": fmean(value for value in dice if not np.isnan(value))})
-
-
 def _card(trial: SegmentationTrial) -> str:
-    counts = trial.data.manifest.counts["train"]
-    labelled = labelled_count(counts["patients"], trial.config.label_fraction)
+    data, counts = trial.data, trial.data.manifest.counts["train"]
+    labels = ", ".join(f"{label} `{name}`" for label, name in classes_of(data).items())
+    training = f"It trained on {counts['patients']} patients, of whom "
+    training += f"{labelled_patients(data, trial.config.label_fraction)} gave masks"
+    if has_heartbeats(data):
+        volume, scored = "short-axis volume", "at ED and ES"
+        labels += " (the right ventricle, the myocardium and the left ventricle)"
+        training += f" and {counts['with a cine']} had a cine"
+    else:
+        volume, scored = f"volume of channel {data.manifest.settings['channel']}", "and a patient's masks"
+        training += ". They had no heartbeat to follow, so this is an SDNet" * isinstance(trial.config, Config)
     return f"""\
-`predict` takes a dict of two float32 arrays: `image`, one short-axis volume (X, Y, slices) in the scanner's
-units, and `spacing`, its three voxel sizes in mm. It returns `mask` on that grid: 0 background, 1 right
-ventricle, 2 myocardium, 3 left ventricle.
+`predict` takes a dict of two float32 arrays: `image`, one {volume} (X, Y, slices) in the scanner's
+units, and `spacing`, its three voxel sizes in mm. It returns `mask` on that grid: {labels}.
 
-The model sees the central {SIZE * PIXEL_MM:.0f} mm of each slice, and labels all else background. Intensities are
-scaled over the whole volume, so pass all of its slices at once. It was not trained on mirrored images.
+The model sees the central {SIZE * view_of(data).pixel_mm:.0f} mm of each slice, and labels all else background.
+Intensities are scaled over the whole volume, so pass all of its slices at once. It was not trained on mirrored images.
 
-It trained on {counts["patients"]} patients, of whom {labelled} gave masks and {counts["with a cine"]} had a cine.
-The score is the 3D Dice on the original grid, averaged over three classes at ED and ES, and then over patients.
+{training}.
+The score is the 3D Dice on the original grid, averaged over the classes {scored}, and then over patients.
 """

@@ -10,8 +10,8 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from medsweep_datasets.cardiac.patients import GROUPS
-from medsweep_datasets.cardiac.preprocessing import CLASSES, SIZE
+from medsweep_datasets.cardiac.patients import CLASSES, GROUPS
+from medsweep_datasets.scans.preprocessing import SIZE
 from medsweep_models.sdtnet import losses
 from medsweep_models.sdtnet.config import Config, SDNetConfig, UNetConfig
 from medsweep_models.sdtnet.consistency import consistency_loss
@@ -28,13 +28,13 @@ Critic = Callable[[Tensor], Tensor]  # the discriminator, which is no part of th
 
 
 class UNet(nn.Module):
-    def __init__(self, config: UNetConfig, outputs: int = len(CLASSES)) -> None:
+    def __init__(self, config: UNetConfig, classes: int = len(CLASSES), outputs: int | None = None) -> None:
         super().__init__()
-        self.config = config
-        self.encoder = AnatomyEncoder(config.base_width, outputs)
+        self.config, self.classes = config, classes
+        self.encoder = AnatomyEncoder(config.base_width, outputs or classes)
 
     def segment(self, x: Tensor, gains: Tensor | None = None) -> Tensor:
-        """Images (B, 1, H, W) -> logits (B, 4, H, W)."""
+        """Images (B, 1, H, W) -> logits (B, classes, H, W)."""
         return self.encoder(x, gains)
 
     def forward(self, batch: Batch, critic: Critic | None = None) -> tuple[Terms, Tensor | None]:
@@ -52,11 +52,11 @@ class UNet(nn.Module):
 class SDNet(UNet):
     config: SDNetConfig
 
-    def __init__(self, config: SDNetConfig, size: int = SIZE) -> None:
-        super().__init__(config, outputs=config.anatomy_channels)
+    def __init__(self, config: SDNetConfig, size: int = SIZE, classes: int = len(CLASSES)) -> None:
+        super().__init__(config, classes, outputs=config.anatomy_channels)
         self.modality = ModalityEncoder(config.anatomy_channels, config.modality_dim, size)
         self.decoder = Decoder(config.anatomy_channels, config.modality_dim)
-        self.segmentor = Segmentor(config.anatomy_channels, config.base_width)
+        self.segmentor = Segmentor(config.anatomy_channels, config.base_width, classes)
 
     def anatomy(self, x: Tensor, gains: Tensor | None = None) -> Tensor:
         """s (B, C, H, W): binary, with one active channel at a pixel or none."""
@@ -119,7 +119,8 @@ class SDTNet(SDNet):
         return self.decoder(moved, self.modality(x, s)[0]), self.segmentor(moved)
 
 
-def model_for(config: UNetConfig) -> UNet:
-    if isinstance(config, SDNetConfig):
-        return SDTNet(config) if isinstance(config, Config) else SDNet(config)
-    return UNet(config)
+def model_for(config: UNetConfig, classes: int, has_heartbeats: bool) -> UNet:
+    """Without a heartbeat, SDTNet has no temporal loss, and what is left of it is SDNet."""
+    if isinstance(config, Config) and has_heartbeats:
+        return SDTNet(config)
+    return SDNet(config, classes=classes) if isinstance(config, SDNetConfig) else UNet(config, classes)

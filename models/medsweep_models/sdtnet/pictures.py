@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from PIL import Image, ImageDraw
 
-from medsweep_datasets.cardiac.patients import read_patients
-from medsweep_datasets.cardiac.pictures import to_rgb
-from medsweep_datasets.cardiac.preprocessing import SIZE
+from medsweep_datasets.scans.pictures import to_rgb
+from medsweep_datasets.scans.preprocessing import SIZE
 from medsweep_models.sdtnet.model import SDNet
+from medsweep_models.sdtnet.patients import stacks_by_patient
 from medsweep_models.sdtnet.trial import SegmentationTrial
 
 _PATIENTS = 4
@@ -18,10 +18,11 @@ _HEADING_PIXELS = 16
 
 @torch.no_grad()
 def pictures(trial: SegmentationTrial) -> dict[str, Image.Image]:
-    """A row for the middle slice, at ED, of each of the first validation patients."""
-    patients, model = list(islice(read_patients(trial.data, "validation"), _PATIENTS)), trial.model
-    scans = np.stack([p.frames[p.ed_es[0], p.frames.shape[1] // 2] for p in patients]).astype(np.float32)
-    truths = [p.masks[0, p.masks.shape[1] // 2] for p in patients]
+    """A row for the most labelled slice in the first mask of each of the first validation patients."""
+    stacks, model = [own[0] for own in islice(stacks_by_patient(trial.data, "validation"), _PATIENTS)], trial.model
+    shown = [(stack, np.count_nonzero(stack.masks[0], axis=(1, 2)).argmax()) for stack in stacks]
+    scans = np.stack([stack.frames[stack.labelled[0], place] for stack, place in shown]).astype(np.float32)
+    truths = [stack.masks[0, place] for stack, place in shown]
     x = torch.from_numpy(scans[:, None]).to(trial.device)
 
     def column(planes: np.ndarray, masks: list | None = None) -> np.ndarray:

@@ -2,11 +2,11 @@ from dataclasses import fields
 from typing import Any
 
 from medsweep_datasets import InputError, Shards
-from medsweep_datasets.cardiac.patients import KIND
 from medsweep_models.protocols.recipe import Objective, Recipe
 from medsweep_models.replicas import require_even_shares
 from medsweep_models.sdtnet.config import Config, SDNetConfig, UNetConfig
 from medsweep_models.sdtnet.inference import inference
+from medsweep_models.sdtnet.patients import require_scans
 from medsweep_models.sdtnet.trial import SegmentationTrial
 
 _TASK = ("label_fraction", "real_masks")
@@ -18,9 +18,8 @@ _PAPER = (
 
 
 def check(config: UNetConfig, data: Shards) -> None:
+    require_scans(data)
     manifest = data.manifest
-    if manifest.kind != KIND:
-        raise InputError(f"This model trains on cardiac MRI, and {manifest.name} holds {manifest.kind}.")
     for split, patients in manifest.splits.items():
         if not patients:
             raise InputError(f"The {split} split of {manifest.name} is empty. A fold needs 3 patients of one group.")

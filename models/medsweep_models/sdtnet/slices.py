@@ -8,9 +8,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from medsweep_datasets import Shards
-from medsweep_datasets.cardiac.patients import GROUPS, read_patients
-from medsweep_datasets.cardiac.preprocessing import SIZE
+from medsweep_datasets.cardiac.patients import GROUPS, Patient
+from medsweep_datasets.scans.preprocessing import SIZE
 from medsweep_models.sdtnet.draws import Draws
+from medsweep_models.sdtnet.patients import stacks_by_patient
 
 
 class Contraction(NamedTuple):
@@ -27,36 +28,43 @@ def contractions(ed: int, es: int, frames: int) -> list[Contraction]:
     return [half for half in halves if half.frames >= 2]
 
 
+def _tracks(patient: Patient, rows: np.ndarray) -> list[tuple[int, ...]]:
+    """Each slice through each contraction: its first row, the stride to the next, its frames and its group."""
+    ed, es = patient.labelled.tolist()
+    return [
+        (row, half.direction * len(rows[0]), half.frames, patient.group.item())
+        for half in contractions(ed, es, len(rows))
+        for row in rows[half.first].tolist()
+    ]
+
+
 class TrainingSlices:
     def __init__(self, data: Shards, device: torch.device) -> None:
         # Filled in place: joining the patients would hold the cines twice.
         images = torch.empty(data.manifest.counts["train"]["all slices"], SIZE, SIZE, dtype=torch.half, device=device)
         masks, labelled_rows, tracks, track_weights, end = [], [], [], [], 0
         self._masks_of_first = [0]
-        for patient in read_patients(data, "train"):
-            varied = np.ptp(patient.frames, axis=(2, 3)).all(axis=0)
-            frames = patient.frames[:, varied]
-            rows = end + np.arange(len(frames) * varied.sum()).reshape(frames.shape[:2])
-            images[end : end + rows.size] = torch.from_numpy(frames.reshape(-1, SIZE, SIZE))
-            end += rows.size
+        for stacks in stacks_by_patient(data, "train"):
+            self._masks_of_first.append(self._masks_of_first[-1])
+            for stack in stacks:
+                varied = np.ptp(stack.frames, axis=(2, 3)).all(axis=0)
+                frames = stack.frames[:, varied]
+                rows = end + np.arange(len(frames) * varied.sum()).reshape(frames.shape[:2])
+                images[end : end + rows.size] = torch.from_numpy(frames.reshape(-1, SIZE, SIZE))
+                end += rows.size
 
-            masks.append(patient.masks[:, varied].reshape(-1, SIZE, SIZE))
-            labelled_rows.append(rows[patient.ed_es].ravel())
-            self._masks_of_first.append(self._masks_of_first[-1] + len(masks[-1]))
-            ed, es = patient.ed_es.tolist()
-            own = [
-                (row, half.direction * len(rows[0]), half.frames, patient.group.item())
-                for half in contractions(ed, es, len(frames))
-                for row in rows[half.first].tolist()
-            ]
-            tracks += own
-            track_weights += [1 / len(own) for _ in own]  # so that patients are drawn evenly
+                masks.append(stack.masks[:, varied].reshape(-1, SIZE, SIZE))
+                labelled_rows.append(rows[stack.labelled].ravel())
+                self._masks_of_first[-1] += len(masks[-1])
+                own = _tracks(stack, rows) if isinstance(stack, Patient) else []
+                tracks += own
+                track_weights += [1 / len(own) for _ in own]  # so that patients are drawn evenly
 
         self._images = images[:end]
         self._masks, self._labelled_rows = (
             torch.from_numpy(np.concatenate(arrays)).to(device) for arrays in (masks, labelled_rows)
         )
-        self._tracks = torch.tensor(tracks, device=device)  # a slice through a contraction
+        self._tracks = torch.tensor(tracks, device=device)
         self._track_ends = torch.tensor(np.cumsum(track_weights) / np.sum(track_weights), device=device)
 
     def labelled(self, draws: Draws, patients: int) -> tuple[Tensor, Tensor]:

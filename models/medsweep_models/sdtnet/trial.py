@@ -8,6 +8,7 @@ from functools import partial
 import torch
 
 from medsweep_datasets import Shards
+from medsweep_datasets.scans.stacks import classes_of
 from medsweep_datasets.shards.manifest import Split
 from medsweep_models.protocols.trial import Score, State
 from medsweep_models.replicas import Replicas
@@ -15,6 +16,7 @@ from medsweep_models.sdtnet.batches import Batches
 from medsweep_models.sdtnet.config import UNetConfig
 from medsweep_models.sdtnet.evaluation import evaluate
 from medsweep_models.sdtnet.model import Terms, UNet
+from medsweep_models.sdtnet.patients import has_heartbeats
 from medsweep_models.sdtnet.schedule import ema_decay, triangular_rate
 from medsweep_models.sdtnet.tuning import Step, fastest, float_state
 from medsweep_models.sdtnet.updates import Updates, prefixed, unprefixed
@@ -26,7 +28,7 @@ class SegmentationTrial:
     def __init__(self, config: UNetConfig, data: Shards, seed: int, device: torch.device) -> None:
         self.config, self.data, self.device = config, data, device
         self._replicas = Replicas.current()
-        self._updates = Updates(config, seed, device, self._replicas)
+        self._updates = Updates(config, seed, device, self._replicas, len(classes_of(data)), has_heartbeats(data))
         self.dtype, model = self._updates.dtype, self._updates.model
         self._batches = Batches(model, data, seed, device, self._replicas)
         self._average, self._best = (copy.deepcopy(model).eval().requires_grad_(False) for _ in range(2))

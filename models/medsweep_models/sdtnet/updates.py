@@ -6,7 +6,8 @@ from functools import cache
 import torch
 from torch import Tensor, nn
 
-from medsweep_datasets.cardiac.preprocessing import SIZE
+from medsweep_datasets.cardiac.patients import CLASSES
+from medsweep_datasets.scans.preprocessing import SIZE
 from medsweep_models.adam_state import adam_state, load_adam_state
 from medsweep_models.compiling import CHECKED_STEPS, is_sound
 from medsweep_models.precision import matmul_dtype
@@ -52,12 +53,21 @@ class _Learner:
 
 
 class Updates:
-    def __init__(self, config: UNetConfig, seed: int, device: torch.device, replicas: Replicas) -> None:
+    def __init__(
+        self,
+        config: UNetConfig,
+        seed: int,
+        device: torch.device,
+        replicas: Replicas,
+        classes: int = len(CLASSES),
+        has_heartbeats: bool = True,
+    ) -> None:
         self.dtype, self._device, self._replicas = matmul_dtype(config.precision, device), device, replicas
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
-            self.model = model_for(config)
-            self.discriminator = Discriminator(config.base_width, SIZE) if isinstance(config, SDNetConfig) else None
+            self.model = model_for(config, classes, has_heartbeats)
+            is_adversarial = isinstance(config, SDNetConfig)
+            self.discriminator = Discriminator(config.base_width, SIZE, classes) if is_adversarial else None
         for layer in self.model.modules():
             if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
                 layer.momentum = config.norm_momentum

@@ -1,9 +1,10 @@
 """The `medsweep` command."""
 
-from medsweep.cli import data_commands, doctor_command, model_commands, sweep_commands
+from medsweep.cli import data_commands, doctor_command, init_command, model_commands, sweep_commands
 from medsweep.cli.exits import new_app, run_and_exit
 
 app = new_app()
+app.command()(init_command.init)
 app.command()(data_commands.prepare)
 app.command()(data_commands.simulate)
 app.command("list")(sweep_commands.list_sweeps)

@@ -5,7 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from medsweep.cli.readers import READERS, Reader, Stage
+from medsweep.cli import reader_options as flags
+from medsweep.cli.readers import READERS, Reader
 from medsweep.display.console import say, say_table
 from medsweep.display.counter import counting
 from medsweep_datasets.errors import InputError
@@ -16,12 +17,25 @@ _SIMULATED = {name: reader for name, reader in READERS.items() if reader.demo_si
 def prepare(
     data_set: Annotated[str, Argument(help=f"One of: {', '.join(READERS)}.")],
     out: Annotated[Path, Option(help="The folder for the shards.")],
-    raw: Annotated[Path | None, Argument(help="A folder or archive with the publisher's files, at any depth.")] = None,
+    raw: Annotated[Path | None, Argument(help="A folder or archive with the files, at any depth, or a table.")] = None,
     name: Annotated[str | None, Option(help="For your own data: its name, which joins the model's.")] = None,
-    patients: Annotated[Path | None, Option(help="For scans: a table of which belong to one patient.")] = None,
-    stage: Stage = None,
+    stage: flags.Stage = None,
     fold: Annotated[str | None, Option(help="For acdc: 0 (the default), 1, 2 or authors.")] = None,
     series: Annotated[int | None, Option(help="For images: training series. By default, the paper's.", min=1)] = None,
+    stay: flags.Stay = None,
+    time: flags.Time = None,
+    variable: flags.Variable = None,
+    value: flags.Value = None,
+    time_unit: flags.TimeUnit = None,
+    dates: flags.Dates = None,
+    label: Annotated[str | None, flags.for_tables("Each stay's outcome: 1, 0 or empty.")] = None,
+    patient: Annotated[str | None, flags.for_tables("Each stay's patient, whose stays then share a split.")] = None,
+    ignore: Annotated[list[str] | None, flags.for_tables("A variable to leave out. May be repeated.", "NAME")] = None,
+    step: Annotated[str | None, flags.for_tables("The grid's step, such as 5m or 1d. By default, 1h.", "1h")] = None,
+    concepts: Annotated[Path | None, flags.for_tables("A table of each variable and its concept.", "FILE")] = None,
+    patients: Annotated[Path | None, flags.for_scans("A table of each scan and its patient.", "FILE")] = None,
+    channel: Annotated[int | None, flags.for_scans("Which of several channels to use. By default, 0.", "N")] = None,
+    field_mm: Annotated[float | None, flags.for_scans("The width of the square that a model sees.", "MM")] = None,
     # DVC quotes a path for the shell only when it passes it as an option.
     raw_from_dvc: Annotated[Path | None, Option("--raw", hidden=True)] = None,
 ) -> None:
@@ -36,12 +50,17 @@ def prepare(
         raise InputError(f"Name the raw files: medsweep prepare {data_set} RAW --out DIR. {reader.how_to_get}")
     if not raw.exists():
         raise InputError(f"{raw} does not exist. {reader.how_to_get}")
+    columns = {"stay": stay, "time": time, "variable": variable, "value": value, "time_unit": time_unit, "dates": dates}
+    table = {**columns, "label": label, "patient": patient, "ignore": ignore, "step": step, "concepts": concepts}
+    scans = {"patients": patients, "channel": channel, "field_mm": field_mm}
     with counting() as progress:
         manifest = reader.prepare(
-            raw, out, progress, name=name, patients=patients, stage=stage, fold=fold, series=series
+            raw, out, progress, name=name, stage=stage, fold=fold, series=series, **table, **scans
         )
 
     say(f"Prepared {manifest.name}, digest {manifest.digest[:8]}")
+    for note in manifest.notes:
+        say(note)
     counts = manifest.counts
     say_table([["", *counts["train"]], *([split, *(f"{n:,}" for n in counts[split].values())] for split in counts)])
     _print_dropped(manifest.dropped)

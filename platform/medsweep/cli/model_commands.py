@@ -3,7 +3,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
-from medsweep.cli.readers import READERS, Stage
+from medsweep.cli import reader_options as flags
+from medsweep.cli.readers import READERS
 from medsweep.display.console import say
 from medsweep.display.counter import counting
 from medsweep_datasets.errors import InputError
@@ -20,19 +21,26 @@ def predict(
         Path, Argument(metavar="INPUT", help="The publisher's files, one table of ICU stays, or NIfTI images.")
     ],
     out: Annotated[Path, Option(help="The folder for latents.csv, or for masks and indices.csv.")],
-    stage: Stage = None,
+    stage: flags.Stage = None,
     synthesise: Annotated[
         bool, Option("--synthesise", help="SDTNet: also make each ED volume's contraction, as NIfTI and GIF.")
     ] = False,
     pathology: Annotated[str | None, Option(help="For synthesis, where no Info.cfg gives the Group.")] = None,
+    stay: flags.Stay = None,
+    time: flags.Time = None,
+    variable: flags.Variable = None,
+    value: flags.Value = None,
+    time_unit: flags.TimeUnit = None,
+    dates: flags.Dates = None,
 ) -> None:
-    """Run a registered model on raw files."""
+    """Run a registered model on raw files. A table is taken to be laid out as its training table was."""
     if not raw.exists():
         raise InputError(f"{raw} does not exist.")
     model = _load(model_uri)
+    columns = {"stay": stay, "time": time, "variable": variable, "value": value, "time_unit": time_unit, "dates": dates}
     with counting() as progress:
         lines = READERS[model.source].predict(
-            model.wrapper, raw, out, progress, stage=stage, synthesise=synthesise, pathology=pathology
+            model.wrapper, raw, out, progress, stage=stage, synthesise=synthesise, pathology=pathology, **columns
         )
     say("\n".join(lines))
 

@@ -13,6 +13,7 @@ from medsweep.search.budget import Budget
 from medsweep.search.configs import parse_assignments
 from medsweep.search.space import Space
 from medsweep_datasets import InputError, Shards
+from medsweep_models import Objective
 
 if TYPE_CHECKING:
     from medsweep.sweep import Sweep
@@ -47,15 +48,25 @@ def make_plan(
     entries = {**sweep.space, **budget.settings, **parse_assignments(recipe.config, assignments)}
     if recipe.cycle:
         budget = _in_whole_cycles(budget, recipe.cycle, entries.setdefault(recipe.cycle, budget.rungs[0]))
+    space, shards = Space(recipe.config, entries), open_data(data, sweep.data) if isinstance(data, str) else data
     return Plan(
         script=Path(sys.argv[0]).stem,
         recipe=recipe,
-        space=Space(recipe.config, entries),
-        data=open_data(data, sweep.data) if isinstance(data, str) else data,
-        objective=objectives[objective] if objective else recipe.objectives[0],
+        space=space,
+        data=shards,
+        objective=_available(recipe.objectives, objective, shards),
         budget=budget,
         **rest,
     )
+
+
+def _available(objectives: Sequence[Objective], name: str | None, data: Shards) -> Objective:
+    available = [objective for objective in objectives if not objective.why_not_on(data)]
+    chosen = next(objective for objective in (*available, *objectives) if name in (None, objective.name))
+    if reason := chosen.why_not_on(data):
+        others = f" It has {', '.join(objective.name for objective in available)}." * bool(available)
+        raise InputError(f"{data.manifest.name} has no {chosen.name}: {reason}.{others}")
+    return chosen
 
 
 def _in_whole_cycles(budget: Budget, setting: str, cycle: object) -> Budget:

@@ -6,9 +6,7 @@ from functools import partial
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Annotated, Any, Literal
-
-from typer import Option
+from typing import TYPE_CHECKING, Any
 
 from medsweep_datasets.errors import InputError
 
@@ -16,9 +14,8 @@ if TYPE_CHECKING:
     from medsweep_datasets.shards.manifest import Manifest
 
 Progress = Callable[[str, int], None]
-Stage = Annotated[
-    Literal["imputed", "merged", "raw"] | None, Option(help="For hirid: which stage to read. By default, imputed.")
-]
+
+_COLUMNS = ("stay", "time", "variable", "value", "time_unit", "dates")  # of a table of time series
 
 
 @dataclass(frozen=True)
@@ -33,10 +30,10 @@ class Reader:
     is_published: bool = True  # then it has a stage in dvc.yaml
 
     def prepare(self, raw: Path, out: Path, progress: Progress, **options: Any) -> "Manifest":
-        return self._function("prepare", options)(raw, out, progress)
+        return self._function("prepare", raw, options)(raw, out, progress)
 
     def predict(self, model: Any, raw: Path, out: Path, progress: Progress, **options: Any) -> list[str]:
-        return self._function("predict", options)(model, raw, out, progress)
+        return self._function("predict", raw, options)(model, raw, out, progress)
 
     def simulate(self, out: Path, size: int, seed: int, progress: Progress) -> None:
         self._module("simulate").simulate(out, size, seed, progress)
@@ -47,16 +44,16 @@ class Reader:
                 self.simulate(Path(raw), self.demo_size, 0, progress)
             self.prepare(Path(raw), out, progress, series=None if self.how_to_get else self.demo_size)
 
-    def _function(self, name: str, options: dict[str, Any]) -> Callable[..., Any]:
+    def _function(self, name: str, raw: Path, options: dict[str, Any]) -> Callable[..., Any]:
         given = {option: value for option, value in options.items() if value}
         if foreign := sorted(given.keys() - self.options):
             raise InputError(f"--{foreign[0].replace('_', '-')} does not apply to {self.name}.")
-        source = [self._source(given.pop("stage", None))] if self.shares_package else []
+        source = [self._source(raw, given.pop("stage", None))] if self.shares_package else []
         return partial(getattr(self._module(name), name), *source, **given)
 
-    def _source(self, stage: str | None) -> Any:
+    def _source(self, raw: Path, stage: str | None) -> Any:
         module = self._module(self.name)
-        return module.source_of(stage) if stage else module.SOURCE
+        return module.source_in(raw, stage) if "stage" in self.options else module.SOURCE
 
     def _module(self, name: str) -> Any:
         return import_module(f"medsweep_datasets.{self.package}.{name}")
@@ -77,7 +74,7 @@ READERS = {
             "download reference_data.tar.gz and imputed_stage/imputed_stage_parquet.tar.gz into one folder.",
             shares_package=True,
             demo_size=1000,
-            options=("stage",),
+            options=("stage", *_COLUMNS),
         ),
         Reader(
             "physionet2012",
@@ -86,6 +83,15 @@ READERS = {
             "PhysioNet 2012 is open: download set-a, set-b and their Outcomes files from "
             "https://physionet.org/content/challenge-2012/1.0.0/ into one folder.",
             shares_package=True,
+            options=_COLUMNS,
+        ),
+        Reader(
+            "table",
+            "icu.table",
+            "sweeps/dgpvae_hirid.py",
+            "Name one CSV, TSV or Parquet file, and its columns with --stay and --time.",
+            options=(*_COLUMNS, "label", "patient", "ignore", "step", "concepts", "name"),
+            is_published=False,
         ),
         Reader(
             "acdc",
@@ -99,9 +105,9 @@ READERS = {
         Reader(
             "scans",
             "scans",
-            "sweeps/sdtnet_acdc.py",
+            "sweeps/sdnet_acdc.py",
             "Name a folder of NIfTI images with masks for some of them, or one in nnU-Net's layout.",
-            options=("name", "patients"),
+            options=("name", "patients", "channel", "field_mm"),
             is_published=False,
         ),
         _images("sprites", "", demo_size=1000),

@@ -15,7 +15,7 @@ def finalists_table(state: SweepState) -> list[list[str]]:
     for candidate in sorted(finalists, key=lambda name: -fmean(state.merit(seed.score) for seed in finalists[name])):
         seeds = finalists[candidate]
         score = mean_and_spread([trial.score for trial in seeds if trial.score is not None]) + untrained_note(seeds[0])
-        rows.append([_label(state, candidate), score, *(setting(seeds[0].drawn.config.get(name)) for name in swept)])
+        rows.append([_label(state, candidate), score, *(setting(seeds[0].settings.get(name, "")) for name in swept)])
     return rows
 
 

@@ -40,7 +40,7 @@ def leaders_table(state: SweepState, count: int = 5) -> list[list[str]]:
     swept = state.created.swept
     rows = [["trial", "state", "rung", state.objective, *swept]]
     for trial in state.leaders()[:count]:
-        settings = [setting(trial.drawn.config.get(name)) for name in swept]
+        settings = [setting(trial.settings.get(name, "")) for name in swept]
         rows.append(
             [trial.id, trial.state, str(trial.scored_at), f"{trial.score:.4f}{untrained_note(trial)}", *settings]
         )

@@ -53,7 +53,7 @@ def print_outcome(state: SweepState, sweep: Folder) -> None:
     winner = "the paper's configuration" if state.chosen.candidate == PAPER else state.chosen.candidate
     # The paper's configuration has its own values even for settings that the sweep fixed.
     shown = state.created.identity["space"] if state.chosen.candidate == PAPER else state.created.swept
-    values = " ".join(f"{name}={setting(trial.drawn.config.get(name))}" for name in shown)
+    values = " ".join(f"{name}={setting(trial.settings[name])}" for name in shown if name in trial.settings)
     say(f"\nSearch: {tally(state.search_trials)}")
     if state.out_of_time:
         say("--time-limit ended the search early. With a longer one, or none, the same command draws the rest.")

@@ -7,6 +7,7 @@ import inspect
 import sys
 import sysconfig
 from collections.abc import Iterator
+from dataclasses import is_dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -44,6 +45,9 @@ def _modules_of(part: Any) -> Iterator[str]:
             yield from _modules_of(piece)
     elif callable(part):
         yield inspect.unwrap(part).__module__
+    elif is_dataclass(part):
+        for piece in vars(part).values():
+            yield from _modules_of(piece)
 
 
 def _file_of(module: str, own_packages: set[str]) -> Path | None:

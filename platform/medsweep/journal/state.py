@@ -4,6 +4,7 @@ from typing import Any
 
 from medsweep.journal import facts
 from medsweep.journal.facts import Drawn, Fact, Reported, TrialState
+from medsweep.search.conditions import applies
 
 WINNER_ROW = "winner"
 MODEL_ROW = "winner's median seed"
@@ -14,6 +15,7 @@ PAPER_ROW = "paper's configuration"
 class TrialRecord:
     drawn: Drawn
     provenance: dict[str, str]
+    settings: dict[str, Any]  # its configuration, less the conditional settings that do not apply to it
     reports: list[Reported] = field(default_factory=list)
     run_id: str | None = None
     state: TrialState = "running"
@@ -66,7 +68,9 @@ class SweepState:
                     self.exact_rows = fact.exact_rows
                 self.accepted_sources += [fact.accepted_source] if fact.accepted_source else []
             case Drawn():
-                self.trials[fact.trial] = TrialRecord(fact, self.started.provenance if self.started else {})
+                space = {} if fact.candidate == facts.PAPER else self.created.identity["space"]
+                settings = {name: value for name, value in fact.config.items() if applies(name, space, fact.config)}
+                self.trials[fact.trial] = TrialRecord(fact, self.started.provenance if self.started else {}, settings)
                 self.out_of_time = self.out_of_time if fact.candidate else None
             case facts.OutOfTime():
                 self.out_of_time = fact

@@ -46,7 +46,7 @@ def status(state: SweepState) -> dict[str, Any]:
         {
             "id": trial.id,
             "run_id": trial.run_id,
-            "config": trial.drawn.config,
+            "config": trial.settings,
             "seed": trial.drawn.seed,
             "candidate": trial.drawn.candidate,
             "state": trial.state,
@@ -71,7 +71,7 @@ def status(state: SweepState) -> dict[str, Any]:
         and {
             "trial": state.chosen.candidate,
             "model_trial": state.chosen.model_trial,
-            "config": state.trials[state.chosen.model_trial].drawn.config,
+            "config": state.trials[state.chosen.model_trial].settings,
             "validation": state.model_score("validation"),
             "test": state.model_score("test"),
             "model_uri": state.registered and state.registered.model_uri,

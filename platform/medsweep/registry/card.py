@@ -5,7 +5,7 @@ from medsweep.pages.tables import as_markdown
 CARD_FILE = "MODEL_CARD.md"
 
 
-def card_heading(state: SweepState, credit: str | None) -> str:
+def card_heading(state: SweepState, credit: str | None, needs: str) -> str:
     """What a model card says whatever the recipe."""
     assert state.chosen
     created, trial = state.created, state.trials[state.chosen.model_trial]
@@ -20,7 +20,7 @@ It was trained on {created.data_name}. Source and terms: {credit or "not recorde
 
 ## Loading
 
-This needs `mlflow`, `onnxruntime` and `pandas`, and no medsweep or torch. VERSION is this version's number.
+{needs} VERSION is this version's number.
 
 ```python
 import mlflow

@@ -25,11 +25,12 @@ def evaluate_model(model: LoadedModel, data: Shards, split: Split) -> None:
 
     say(f"The {split} split of {manifest.name} ({manifest.digest[:8]}). {scorer.METHOD}")
     seen = _name_the_overlap(model, manifest, split)
-    if 0 < len(seen & {*scores["model"].patients}) < len(scores["model"].patients):
+    if 0 < len(seen & {*scores["model"].patients}) < len({*scores["model"].patients}):
         scores |= {f"{name}, without the overlap": _without(score, seen) for name, score in scores.items()}
-    rows = ([name, f"{len(score.patients):,}", *_cells(scorer.OBJECTIVES, score)] for name, score in scores.items())
+    objectives = scorer.objectives(data)
+    rows = ([name, f"{len({*score.patients}):,}", *_cells(objectives, score)] for name, score in scores.items())
     say("\nScore [95% bootstrap interval over patients]")
-    say_table([["", "patients", *(objective.name for objective in scorer.OBJECTIVES)], *rows])
+    say_table([["", "patients", *(objective.name for objective in objectives)], *rows])
     if openings:
         say(f"\nOpenings of this test split, by everything in this storage: {openings}.")
 

@@ -15,11 +15,10 @@ from mlflow.pyfunc import PyFuncModel
 from medsweep.errors import SweepError
 from medsweep.registry.bundle import model_source
 from medsweep.registry.card import CARD_FILE
-from medsweep.registry.onnx_graph import write_onnx
+from medsweep.registry.networks import Networks, write_networks
 from medsweep.registry.signature import signature
 from medsweep.registry.standalone import FORMAT_VERSION, ArraysInArraysOut, load_wrapper
 from medsweep.storage.layout import model_folder
-from medsweep.storage.tensors import to_bytes
 from medsweep.tracking.tracker import quiet_mlflow
 from medsweep.workers.actor import Workbench
 from medsweep.workers.messages import Assignment
@@ -28,8 +27,8 @@ from medsweep_models import Inference
 SCORE_TOLERANCE = 1e-3
 
 
-def export_model(bench: Workbench, trial: Assignment, advertised: float) -> float:
-    """Returns the validation score of the model as loaded back."""
+def export_model(bench: Workbench, trial: Assignment, advertised: float) -> tuple[float, str]:
+    """Returns the validation score of the model as loaded back, and what loading it needs."""
     quiet_mlflow()
     assert bench.recipe.inference
     inference = bench.recipe.inference(bench.trained(trial))
@@ -42,7 +41,8 @@ def export_model(bench: Workbench, trial: Assignment, advertised: float) -> floa
             "source": manifest.settings.get("source"),
             "data": manifest.digest,
         }
-        _save(inference, trial.config, metadata, Path(scratch), folder)
+        networks = write_networks(inference, Path(scratch))
+        _save(inference, networks, trial.config, metadata, folder)
         (folder / CARD_FILE).write_text(f"\n## Input and output\n\n{inference.card}", encoding="utf-8")
 
         loaded = mlflow.pyfunc.load_model(str(folder))
@@ -58,7 +58,7 @@ def export_model(bench: Workbench, trial: Assignment, advertised: float) -> floa
         for file in folder.rglob("*"):
             if file.is_file() and "__pycache__" not in file.parts:
                 model_folder(bench.sweep, trial.trial).write(file.relative_to(folder).as_posix(), file.read_bytes())
-    return reproduced
+    return reproduced, networks.needs
 
 
 def _predict(loaded: PyFuncModel, given: Any) -> Any:
@@ -70,18 +70,11 @@ def _predict(loaded: PyFuncModel, given: Any) -> Any:
     return loaded.unwrap_python_model().wrapper.predict(given[schema.input_names()])
 
 
-def _save(inference: Inference, config: dict[str, Any], metadata: dict[str, Any], parts: Path, folder: Path) -> None:
-    artifacts = {
-        "network": parts / "network.onnx",
-        "weights": parts / "weights.safetensors",
-        "config": parts / "config.json",
-        "settings": parts / "settings.json",
-    }
-    write_onnx(inference.network, [inference.network_input], inference.dynamic_axes, artifacts["network"])
-    for name, (network, inputs) in inference.extra_networks.items():
-        artifacts[name] = parts / f"{name}.onnx"
-        write_onnx(network, inputs, (0,), artifacts[name])
-    artifacts["weights"].write_bytes(to_bytes(inference.weights or inference.network.state_dict()))
+def _save(
+    inference: Inference, networks: Networks, config: dict[str, Any], metadata: dict[str, Any], folder: Path
+) -> None:
+    parts = folder.parent
+    artifacts = {**networks.artifacts, "config": parts / "config.json", "settings": parts / "settings.json"}
     artifacts["config"].write_text(json.dumps(config, indent=1), encoding="utf-8")
     artifacts["settings"].write_text(json.dumps(inference.settings, indent=1), encoding="utf-8")
     wrapper = inference.wrapper or ArraysInArraysOut
@@ -96,6 +89,6 @@ def _save(inference: Inference, config: dict[str, Any], metadata: dict[str, Any]
         artifacts=paths,
         signature=signature(example, output, () if inference.wrapper else inference.dynamic_axes),
         input_example=example,
-        pip_requirements=[f"{name}=={version(name)}" for name in ("mlflow", "numpy", "onnxruntime", "pandas")],
+        pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in networks.packages],  # less "+cpu"
         metadata=metadata,
     )

@@ -1,4 +1,6 @@
+import contextlib
 import copy
+import io
 import logging
 import warnings
 from collections.abc import Sequence
@@ -10,7 +12,7 @@ from torch import Tensor, nn
 
 def write_onnx(network: nn.Module, inputs: Sequence[Tensor], dynamic_axes: Sequence[int], path: Path) -> None:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), contextlib.redirect_stderr(io.StringIO()):  # a failure prints whole graphs
         warnings.simplefilter("ignore")  # the exporter's own deprecations
         program = torch.onnx.export(
             copy.deepcopy(network).cpu().eval(),

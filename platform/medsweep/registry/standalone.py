@@ -2,6 +2,7 @@
 
 import json
 import os
+import runpy
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -21,9 +22,23 @@ def _onnx_runner(path: str) -> Callable[..., np.ndarray]:
     return lambda *inputs: session.run(None, dict(zip(names, inputs, strict=True)))[0]
 
 
+def _torch_runner(source: str, weights: str) -> Callable[..., np.ndarray]:
+    import safetensors.torch
+    import torch
+
+    network = runpy.run_path(source)["new_network"]().eval()  # under no module's name, which versions would share
+    network.load_state_dict(safetensors.torch.load_file(weights))
+    return torch.no_grad()(lambda inputs: network(torch.tensor(inputs)).numpy())
+
+
+def network_runner(path: str, weights: str) -> Callable[..., np.ndarray]:
+    return _onnx_runner(path) if path.endswith(".onnx") else _torch_runner(path, weights)
+
+
 def load_wrapper(wrapper_type: type, artifacts: dict[str, str]) -> Any:
     settings = json.loads(Path(artifacts["settings"]).read_text(encoding="utf-8"))
-    runners = {name: _onnx_runner(path) for name, path in artifacts.items() if path.endswith(".onnx")}
+    networks = {name: path for name, path in artifacts.items() if path.endswith((".onnx", ".py"))}
+    runners = {name: network_runner(path, artifacts["weights"]) for name, path in networks.items()}
     return wrapper_type(runners.pop("network"), settings, **runners)
 
 

@@ -34,14 +34,14 @@ def effects(parameters: list[Parameter], ranked: Standings) -> dict[str, Effect]
     """By name, largest first. Empty if there are too few trials to tell."""
     if len(ranked) < FEWEST_TRIALS:
         return {}
-    standing = pd.Series([standing for _, standing in ranked])
-    tests = {parameter.name: _test(parameter.column(ranked), standing) for parameter in parameters}
+    tests = {parameter.name: _test(parameter, parameter.among(ranked)) for parameter in parameters}
     adjusted = holm([effect.p for effect in tests.values()])
     found = {name: Effect(effect.share, p) for (name, effect), p in zip(tests.items(), adjusted, strict=True)}
     return dict(sorted(found.items(), key=lambda item: -item[1].share))
 
 
-def _test(column: pd.Series, standing: pd.Series) -> Effect:
+def _test(parameter: Parameter, ranked: Standings) -> Effect:
+    column, standing = parameter.column(ranked), pd.Series([standing for _, standing in ranked])
     bins = min(_MOST_BINS, max(2, len(column) // _TRIALS_IN_A_BIN))
     if column.dtype == float and column.nunique() > bins:
         column = pd.qcut(column, bins, duplicates="drop")
@@ -68,6 +68,8 @@ def section(state: SweepState, parameters: list[Parameter], found: dict[str, Eff
         "that order one parameter explains alone, so it misses an effect that only shows in combination. "
         "p is from a Kruskal-Wallis test, with Holm's correction."
     )
+    if any(parameter.conditions for parameter in parameters):
+        method += " A conditional parameter is judged among the trials that it applies to."
     rows = [[name, effect.share, effect.p] for name, effect in found.items()]
     blocks: list[Block] = [Finding(answer)]
     if state.created.identity["search"] != "random":

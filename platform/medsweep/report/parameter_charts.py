@@ -17,10 +17,12 @@ from medsweep.report.parameters import Parameter, Standings
 _MOST_LINES = 400
 _MOST_LABELS = 8
 _MOST_VECTOR_POINTS = 500
+_NOT_APPLICABLE = -0.15  # a height below its axis
 
 
 def charts(state: SweepState, parameters: list[Parameter], ranked: Standings) -> list[Block]:
     scored = [(trial, standing) for trial, standing in ranked if trial.state != "diverged"]
+    parameters = [parameter for parameter in parameters if parameter.among(scored)]
     if not parameters or len(scored) < 2:
         return []
     shown = (
@@ -46,7 +48,9 @@ def _parallel(parameters: list[Parameter], ranked: Standings, figure: Figure) ->
     axes, standing = figure.subplots(), np.array([standing for _, standing in ranked])
     scales = [_scaled(parameter.column(ranked), parameter.is_log) for parameter in parameters]
     scales.append((standing, {0.0: "worst", 1.0: "best"}))
-    heights = np.column_stack([height for height, _ in scales])
+    applies = np.array([[*(parameter.applies_to(trial) for parameter in parameters), True] for trial, _ in ranked])
+    heights = np.full(applies.shape, _NOT_APPLICABLE)
+    heights.T[applies.T] = np.concatenate([height for height, _ in scales])
     worst_first = np.linspace(len(ranked) - 1, 0, min(len(ranked), _MOST_LINES)).round().astype(int)
     lines = [np.column_stack([np.arange(len(scales)), heights[trial]]) for trial in worst_first]
     shades = colormaps["Blues"](0.15 + 0.85 * standing[worst_first] ** 3)
@@ -54,12 +58,12 @@ def _parallel(parameters: list[Parameter], ranked: Standings, figure: Figure) ->
     axes.plot(heights[0], color=ACCENT, linewidth=2.2)
     for place, (_, labels) in enumerate(scales):
         axes.vlines(place, 0, 1, color="black", linewidth=0.8)
-        for height, label in labels.items():
+        for height, label in (labels if applies[:, place].all() else labels | {_NOT_APPLICABLE: "n/a"}).items():
             axes.text(
                 place + 0.03, height, label, va="center", bbox={"fc": "white", "ec": "none", "pad": 1, "alpha": 0.8}
             )
     axes.set_xticks(range(len(scales)), [*(parameter.label for parameter in parameters), "standing"])
-    axes.set(yticks=[], xlim=(-0.2, len(scales) - 0.65), ylim=(-0.06, 1.06))
+    axes.set(yticks=[], xlim=(-0.2, len(scales) - 0.65), ylim=(heights.min(initial=0) - 0.06, 1.06))
     axes.spines[:].set_visible(False)
 
 
@@ -79,10 +83,10 @@ def _category_labels(column: pd.Series) -> dict[int, str]:
 
 
 def _slices(state: SweepState, parameters: list[Parameter], scored: Standings, figure: Figure) -> None:
-    scores, rungs = np.array([(trial.score, trial.scored_at) for trial, _ in scored]).T
-    is_crowded, reached = len(scored) > _MOST_VECTOR_POINTS, np.unique(rungs)
+    is_crowded, reached = len(scored) > _MOST_VECTOR_POINTS, sorted({trial.scored_at for trial, _ in scored})
     shades = colormaps["viridis_r"](np.linspace(1, 0.1, len(reached))[::-1])
     for axes, parameter in zip(panels(figure, len(parameters), sharey=True), parameters, strict=True):
+        scores, rungs = np.array([(trial.score, trial.scored_at) for trial, _ in parameter.among(scored)]).T
         along = parameter.column(scored)
         if along.dtype != float:
             labels = _category_labels(along)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from medsweep.display.results import setting
 from medsweep.journal.state import SweepState, TrialRecord
+from medsweep.search.conditions import conditions_of
 
 Standings = list[tuple[TrialRecord, float]]  # from 0 for the worst to 1 for the best
 
@@ -15,7 +16,8 @@ Standings = list[tuple[TrialRecord, float]]  # from 0 for the worst to 1 for the
 @dataclass(frozen=True)
 class Parameter:
     name: str
-    entry: Any  # as the space describes it
+    entry: Any  # as the space describes it, less any conditions
+    conditions: dict[str, list[Any]]
 
     @property
     def is_per_channel(self) -> bool:
@@ -37,6 +39,17 @@ class Parameter:
     def is_log(self) -> bool:
         return "LogUniform" in str(self.domain.get("sampler"))
 
+    def applies_to(self, trial: TrialRecord) -> bool:
+        return self.name in trial.settings
+
+    def among(self, ranked: Standings) -> Standings:
+        return [(trial, standing) for trial, standing in ranked if self.applies_to(trial)]
+
+    def described(self, domain: dict[str, Any]) -> Any:
+        """Its entry in a space, with this domain."""
+        entry = {**self.entry, "domain": domain} if self.is_per_channel else domain or self.entry
+        return {"type": "When", "entry": entry, "conditions": self.conditions} if self.conditions else entry
+
     def value(self, trial: TrialRecord) -> float | str:
         value = trial.drawn.config.get(self.name)
         if isinstance(value, list) and (self.is_per_channel or len(set(map(str, value))) == 1) and _are_numbers(value):
@@ -44,8 +57,8 @@ class Parameter:
         return value if _are_numbers([value]) else setting(value)  # type: ignore[return-value]
 
     def column(self, ranked: Standings) -> pd.Series:
-        """Numbers along a range, or else ordered categories."""
-        values = [self.value(trial) for trial, _ in ranked]
+        """Numbers along a range, or else ordered categories, for the trials that it applies to."""
+        values = [self.value(trial) for trial, _ in self.among(ranked)]
         if _are_numbers(values) and not self.options:
             return pd.Series(values, dtype=float)
         order = sorted(set(values), key=lambda value: (isinstance(value, str), value))
@@ -53,7 +66,11 @@ class Parameter:
 
 
 def parameters_of(state: SweepState) -> list[Parameter]:
-    return [Parameter(name, state.created.identity["space"][name]) for name in state.created.swept]
+    parameters = []
+    for name in state.created.swept:
+        conditions = conditions_of(entry := state.created.identity["space"][name])
+        parameters.append(Parameter(name, entry["entry"] if conditions else entry, conditions))
+    return parameters
 
 
 def standings(state: SweepState) -> Standings:

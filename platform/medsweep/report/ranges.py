@@ -22,7 +22,8 @@ def section(state: SweepState, parameters: list[Parameter], effects: dict[str, E
     best = [winner, *leaders[: max(_FEWEST_BEST, round(_BEST_SHARE * len(leaders)))]]
     rows, at_an_edge, next_space = [], [], []
     for parameter in parameters:
-        side, effect = _side(parameter, parameter.value(winner)), effects.get(parameter.name)
+        value = parameter.value(winner) if parameter.applies_to(winner) else "n/a"
+        side, effect = _side(parameter, value), effects.get(parameter.name)
         mattered = effect is not None and effect.mattered
         domain, advice = parameter.domain, "keep"
         if side:
@@ -30,13 +31,10 @@ def section(state: SweepState, parameters: list[Parameter], effects: dict[str, E
             domain = _extended(parameter, side)
             advice = "extend" + ("" if mattered else ", though no effect was shown")
             advice = "keep: it can go no further" if domain == parameter.domain else advice
-        elif mattered and (domain := _narrowed(parameter, best)) != parameter.domain:
+        elif mattered and (domain := _narrowed(parameter, [*filter(parameter.applies_to, best)])) != parameter.domain:
             advice = "narrow to the best trials"
-        rows.append(
-            [parameter.label, as_code(parameter.domain or parameter.entry), setting(parameter.value(winner)), advice]
-        )
-        entry = {**parameter.entry, "domain": domain} if parameter.is_per_channel else domain or parameter.entry
-        next_space.append(f"    {parameter.name!r}: {as_code(entry)},")
+        rows.append([parameter.label, as_code(parameter.domain or parameter.entry), setting(value), advice])
+        next_space.append(f"    {parameter.name!r}: {as_code(parameter.described(domain))},")
     who = "winner" if state.chosen else "leader"
     answer = (
         f"The {who} is at or past an edge of: {', '.join(at_an_edge)}." if at_an_edge else f"The {who} is at no edge."
@@ -99,7 +97,7 @@ def _extended(parameter: Parameter, side: int) -> dict[str, Any]:
 
 
 def _narrowed(parameter: Parameter, best: list[TrialRecord]) -> dict[str, Any]:
-    if parameter.is_per_channel:  # its channels are meant to differ, and a median's range is not theirs
+    if parameter.is_per_channel or not best:  # channels are meant to differ, and a median's range is not theirs
         return parameter.domain
     if bounds := _bounds(parameter):
         places = [_along(parameter, value) for trial in best if not isinstance(value := parameter.value(trial), str)]

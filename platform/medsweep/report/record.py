@@ -60,7 +60,7 @@ def _trials(state: SweepState) -> Table:
 
     swept = state.created.swept
     rows = [
-        [t.id, t.state, t.drawn.seed, t.scored_at, t.score, *(cell(t.drawn.config.get(name)) for name in swept)]
+        [t.id, t.state, t.drawn.seed, t.scored_at, t.score, *(cell(t.settings.get(name, "")) for name in swept)]
         for t in state.trials.values()
     ]
     return Table("trials", "", ["trial", "state", "seed", "step", state.objective, *swept], rows, is_csv_only=True)

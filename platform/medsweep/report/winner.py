@@ -17,7 +17,7 @@ def section(state: SweepState) -> list[Block]:
     if not (state.chosen and state.results):
         return [Finding(_leader_so_far(state))]
     split = "test" if "test" in state.results else "validation"
-    result, config = state.results[split].rows[WINNER_ROW], state.trials[state.chosen.model_trial].drawn.config
+    result, config = state.results[split].rows[WINNER_ROW], state.trials[state.chosen.model_trial].settings
     name = f"The {PAPER_ROW}" if state.chosen.candidate == PAPER else f"Configuration {state.chosen.candidate}"
     interval = " [{}, {}]".format(*map(cell_text, result["interval"])) if result["interval"] else ""
     blocks: list[Block] = [
@@ -35,8 +35,8 @@ def section(state: SweepState) -> list[Block]:
         blocks.append("The test split has not been opened. These patients chose the winner, so they flatter it.")
     if len(result["values"]) < 2:
         blocks.append("The winner has one seed, so its noise over seeds is unknown. Run again with --confirm 3.")
-    if state.created.swept:
-        blocks.append(Code("\n".join(f"--set {key}={whole_setting(config.get(key))}" for key in state.created.swept)))
+    if swept := [key for key in state.created.swept if key in config]:
+        blocks.append(Code("\n".join(f"--set {key}={whole_setting(config[key])}" for key in swept)))
     blocks.append(_results_table(state))
     if leads:
         caption = (

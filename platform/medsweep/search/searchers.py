@@ -32,8 +32,10 @@ def new_searcher(search: str | Searcher, space: Space, objective: Objective, see
         import optuna
         from ray.tune.search.optuna import OptunaSearch
 
+        from medsweep.search.conditional_tpe import ConditionalTPE
+
         optuna.logging.set_verbosity(optuna.logging.WARNING)
-        searcher: Searcher = OptunaSearch(seed=seed)
+        searcher: Searcher = ConditionalTPE(space, seed) if space.conditional else OptunaSearch(seed=seed)
     elif isinstance(search, Searcher):
         searcher = copy.deepcopy(search)
     else:

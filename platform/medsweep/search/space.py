@@ -1,4 +1,4 @@
-"""A Ray Tune search space, with one addition: a draw for each latent channel."""
+"""A Ray Tune search space, with two additions: a draw for each latent channel, and conditions."""
 
 import inspect
 import math
@@ -11,6 +11,7 @@ import numpy as np
 from ray.tune.search.sample import Categorical, Domain, Integer, Sampler
 from ray.tune.search.variant_generator import generate_variants, parse_spec_vars
 
+from medsweep.search.conditions import When, applies
 from medsweep.search.configs import Values, require_fields
 from medsweep_datasets import InputError
 
@@ -28,10 +29,13 @@ class PerChannel:
 
 class Space:
     def __init__(self, config_type: type, entries: Mapping[str, Any]) -> None:
-        per_channel = [entry for entry in entries.values() if isinstance(entry, PerChannel)]
-        require_fields(config_type, [*entries, *(entry.count for entry in per_channel)])
+        require_fields(config_type, entries)
         self._config_type = config_type
-        self._entries = dict(entries)
+        entries = _settled(config_type, entries)
+        self._description: Values = describe(entries)
+        self._entries = {name: _unconditional(entry) for name, entry in entries.items()}
+        require_fields(config_type, [entry.count for entry in self._entries.values() if isinstance(entry, PerChannel)])
+        self.conditional = [name for name, entry in entries.items() if isinstance(entry, When)]
         self.swept = [name for name, entry in entries.items() if _is_drawn(entry)]
         self.fixed = {name: entry for name, entry in entries.items() if name not in self.swept}
 
@@ -54,34 +58,35 @@ class Space:
 
     def values(self, draw: Mapping[str, Any]) -> Values:
         """Settings for the config, from a draw of `for_tune()`."""
-        values = {**self.fixed, **draw}
+        values = {**self.fixed, **{name: value for name, value in draw.items() if self.applies(name, draw)}}
         for name, entry in self._entries.items():
             if isinstance(entry, PerChannel) and isinstance(values.get(name), Mapping):
                 channels = int(values.get(entry.count) or getattr(self._config_type, entry.count))
                 values[name] = sorted((values[name][str(channel)] for channel in range(channels)), reverse=True)
         return values
 
+    def applies(self, name: str, draw: Mapping[str, Any]) -> bool:
+        return name not in self.conditional or applies(name, self._description, describe(draw))
+
     def describe(self) -> Values:
-        return describe(self._entries)
+        return self._description
 
     def _most_channels(self, name: str) -> int:
         count = self._entries.get(name, getattr(self._config_type, name, None))
-        if isinstance(count, Categorical):
-            count = max(count.categories)
+        if options := _options(count):
+            count = max(options)
         elif isinstance(count, Integer):
             count = count.upper  # exclusive, but quantised domains can reach it
-        elif isinstance(count, Mapping) and "grid_search" in count:
-            count = max(count["grid_search"])
         if not isinstance(count, int) or not 1 <= count <= 1024:
             raise InputError(
                 f"{name} counts channels, so it must be a whole number from 1 to 1024, or a choice of them."
             )
-        return count
+        return max(count, getattr(self._config_type, name)) if name in self.conditional else count
 
 
 def describe(value: Any) -> Any:
     """Plain JSON that is equal for equal spaces. A domain's `repr` holds an address and hides its sampler."""
-    if isinstance(value, Domain | Sampler | PerChannel):
+    if isinstance(value, Domain | Sampler | PerChannel | When):
         return {"type": type(value).__qualname__, **describe(vars(value))}
     if isinstance(value, Mapping):
         return {str(key): describe(item) for key, item in value.items()}
@@ -98,9 +103,52 @@ def describe(value: Any) -> Any:
     raise InputError(f"A space holds numbers, text, lists and Ray Tune's domains, not a {type(value).__name__}.")
 
 
+def _settled(config_type: type, entries: Mapping[str, Any]) -> Values:
+    """Conditions on settings that are fixed, as by `--set`, are decided now. An entry that fails one is left out."""
+    settled: Values = {}
+    for name, entry in entries.items():
+        if not isinstance(entry, When):
+            settled[name] = entry
+            continue
+        require_fields(config_type, entry.conditions)
+        undecided, can_apply = {}, True
+        for other, wanted in entry.conditions.items():
+            if _is_drawn(settled.get(other)):
+                _require_drawable(name, other, wanted, settled[other])
+                undecided[other] = wanted
+            elif not _is_drawn(value := settled.get(other, entries.get(other, getattr(config_type, other, None)))):
+                can_apply &= describe(value) in describe(wanted)
+            elif list(entries).index(other) < list(entries).index(name):
+                can_apply = False  # the other was itself left out
+            else:
+                raise InputError(f"{name} depends on {other}, so {other} must come before it in the space.")
+        if can_apply:
+            settled[name] = When(entry.entry, **undecided) if undecided else entry.entry
+    return settled
+
+
+def _require_drawable(name: str, other: str, wanted: list[Any], entry: Any) -> None:
+    domain = _unconditional(entry)
+    options = range(domain.lower, domain.upper + 1) if isinstance(domain, Integer) else describe(_options(domain))
+    if never := [value for value in describe(wanted) if value not in options]:
+        raise InputError(f"{name} applies when {other} is {never[0]!r}, which is not one of its choices in the space.")
+
+
+def _unconditional(entry: Any) -> Any:
+    if not isinstance(entry, When):
+        return entry
+    return entry.entry if _is_drawn(entry.entry) else Categorical([entry.entry]).uniform()
+
+
+def _options(entry: Any) -> list[Any]:
+    if isinstance(entry, Categorical):
+        return entry.categories
+    return entry.get("grid_search", []) if isinstance(entry, Mapping) else []
+
+
 def _is_drawn(entry: Any) -> bool:
     if isinstance(entry, Mapping):
         return "grid_search" in entry or any(map(_is_drawn, entry.values()))
     if isinstance(entry, list | tuple):
         return any(map(_is_drawn, entry))
-    return isinstance(entry, Domain | PerChannel)
+    return isinstance(entry, Domain | PerChannel | When)

@@ -14,6 +14,9 @@ def as_code(entry: Any) -> str:
     match entry:
         case {"type": "PerChannel", "domain": domain, "count": count}:
             return f"PerChannel({as_code(domain)}, count={count!r})"
+        case {"type": "When", "entry": inner, "conditions": conditions}:
+            written = (f"{name}={(wanted if wanted[1:] else wanted[0])!r}" for name, wanted in conditions.items())
+            return f"When({as_code(inner)}, {', '.join(written)})"
         case {"type": "Categorical", "categories": options}:
             return f"tune.choice({options!r})"
         case {"grid_search": options}:

@@ -11,7 +11,7 @@ from medsweep.search.searchers import new_searcher
 from medsweep.storage.layout import storage_probe
 from medsweep_datasets import InputError
 
-_SAMPLED_CONFIGS = 32
+SAMPLED_CONFIGS = 32
 
 
 def check(plan: Plan) -> None:
@@ -41,7 +41,7 @@ def _check_space(plan: Plan) -> None:
     if plan.budget.exact_rows and not recipe.exact:
         raise InputError(f"{recipe.name} has no exact scores. Leave out --exact-rows.")
     new_searcher(plan.search, plan.space, plan.objective, plan.seed)
-    configs = [plan.sample_config(number) for number in range(_SAMPLED_CONFIGS)]
+    configs = [plan.sample_config(number) for number in range(SAMPLED_CONFIGS)]
     if plan.budget.seeds and (paper := plan.paper_values):
         configs.append(make_config(recipe.config, paper))
     for config in configs:

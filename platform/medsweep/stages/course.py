@@ -22,6 +22,7 @@ from medsweep.stages.draw import draw_finalists
 from medsweep.stages.evaluate import evaluate
 from medsweep.stages.export import exporting
 from medsweep.stages.measure import measure_finalists
+from medsweep.stages.rehearse import rehearsals, rehearse_on
 from medsweep.stages.sync import copy_figures, register
 from medsweep.storage.checkpoints import drop_spent_checkpoints
 from medsweep.storage.folder import Folder
@@ -46,6 +47,10 @@ def run_stages(
 ) -> None:
     with _recorded(sweep, journal, tracker, started) as mirror:
         pool = Pool(plan, crew, journal.check_still_driving)
+        if plan.recipe.rehearse and not any(trial.reports for trial in journal.state.trials.values()):
+            say("Trying untrained networks: a step, a score and an export")
+            for note in pool.run(rehearse_on, rehearsals(plan)):
+                say(note)
         _train(plan, journal, pool, progress, began)
         _conclude(plan, sweep, journal, pool, mirror)
         _examine(plan, sweep, journal, pool, mirror, progress)

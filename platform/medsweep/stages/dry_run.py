@@ -22,10 +22,12 @@ from medsweep.search.configs import config_values
 from medsweep.search.pace import expected_steps
 from medsweep.search.space_text import as_code
 from medsweep.stages.check import check
+from medsweep.stages.rehearse import rehearsals, rehearse
 from medsweep.storage.layout import open_folder
 from medsweep.workers.loop import TrainingLoop
 from medsweep.workers.messages import Assignment
 from medsweep.workers.placement import local_device
+from medsweep_models import Recipe
 
 TIMED_SECONDS = 5.0
 _SAMPLES_SHOWN = 5
@@ -47,6 +49,9 @@ def dry_run(plan: Plan) -> None:
     check(plan)
     _show_plan(plan)
     device = local_device(plan.device)
+    if plan.recipe.rehearse:
+        for note in rehearse(_as_trained(plan), plan.data, device, rehearsals(plan)):
+            say(f"\n{note}")
     say(f"\nTiming a few steps on {'one GPU' if device.type == 'cuda' else 'one CPU core'} of this machine")
     _show_forecast(plan, _measure(plan, device), device)
 
@@ -61,9 +66,17 @@ def _show_plan(plan: Plan) -> None:
     say(f"Then {plan.confirming_trials} confirming trials of {budget.steps:,} steps.")
     if swept:
         say()
-        samples = (config_values(plan.sample_config(number)) for number in range(min(_SAMPLES_SHOWN, budget.trials)))
-        rows = ([str(number), *(setting(values[name]) for name in swept)] for number, values in enumerate(samples, 1))
-        say_table([["sample", *swept], *rows])
+        rows = [["sample", *swept]]
+        for number in range(min(_SAMPLES_SHOWN, budget.trials)):
+            values = config_values(plan.sample_config(number))
+            rows.append(
+                [str(number + 1), *(setting(values[n]) if plan.space.applies(n, values) else "" for n in swept)]
+            )
+        say_table(rows)
+
+
+def _as_trained(plan: Plan) -> Recipe:
+    return replace(plan.recipe, packing=None) if plan.workers else plan.recipe
 
 
 def _reaching(plan: Plan) -> list[int]:
@@ -74,7 +87,7 @@ def _measure(plan: Plan, device: torch.device) -> _Cost:
     """Through a worker's own loop. Its first rung loads the data, and its second is timed."""
     if device.type == "cpu":
         torch.set_num_threads(1)
-    recipe = replace(plan.recipe, packing=None) if plan.workers else plan.recipe
+    recipe = _as_trained(plan)
     count = min(plan.pack or (recipe.packing.size(device) if recipe.packing else 1), max(1, plan.budget.trials))
     stops = [_WARM_UP_STEPS, _WARM_UP_STEPS + 1, sys.maxsize]
     trials = [Assignment(f"t{n}", config_values(plan.sample_config(n)), n, 0, stops, sys.maxsize) for n in range(count)]

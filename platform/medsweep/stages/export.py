@@ -26,13 +26,13 @@ def exporting(plan: Plan, sweep: Folder, journal: Journal, pool: Pool) -> Iterat
     trial = state.trials[state.chosen.model_trial]
     finish = pool.run_aside(_export, Assignment.of(trial, state.created.identity["rungs"]), trial.score)
     yield
-    reproduced, model = finish(), model_folder(sweep, trial.id)
-    heading = card_heading(state, plan.data.manifest.settings.get("credit"))
+    (reproduced, needs), model = finish(), model_folder(sweep, trial.id)
+    heading = card_heading(state, plan.data.manifest.settings.get("credit"), needs)
     model.write(CARD_FILE, heading.encode() + model.read(CARD_FILE))
     journal.append(Exported(trial.id, reproduced))
 
 
-def _export(bench: Workbench, trial: Assignment, advertised: float) -> float:
+def _export(bench: Workbench, trial: Assignment, advertised: float) -> tuple[float, str]:
     from medsweep.registry.export import export_model  # late, so that the driver does without MLflow's pyfunc
 
     return export_model(bench, trial, advertised)

@@ -70,7 +70,7 @@ def trial_run(state: SweepState, trial: TrialRecord) -> RunContent:
         state="interrupted" if trial.state == "running" and state.ended else trial.state,
         started=drawn.time,
         updated=last.time if last else drawn.time,
-        params={**dict(parameters(drawn.config)), "seed": str(drawn.seed)},
+        params={**dict(parameters(trial.settings)), "seed": str(drawn.seed)},
         tags=tags,
         metrics=list(once.values()),
     )

@@ -153,7 +153,11 @@ def test_the_benchmarks_sample_agrees_with_a_reading_row_by_row(real_data, tmp_p
                 assert values[start + step, column] == pytest.approx(fmean(map(median, times.values())), abs=1e-3)
             checked += len(steps)
     assert checked > 5_000
-    assert set(values[:, -1]) == {0, 1}
+    # The sample draws each drug record's infusion at random, so no dose has a duration.
+    records = pd.read_parquet(root / "pharma_records")
+    doses = records[records["pharmaid"].isin([i for drug in DRUGS.values() for i in drug.ids])].query("givendose > 0")
+    assert manifest.dropped["infused doses with no record before"] == len(doses)
+    assert not values[:, -1].any()
     assert stays.observed[:, -len(DRUGS) :].all()
 
 

@@ -13,7 +13,7 @@ from medsweep_datasets import Shards
 from medsweep_datasets.icu import hirid
 from medsweep_datasets.icu.prepare import prepare
 from medsweep_models.dgpvae import RECIPE, Config
-from medsweep_models.icu.recipe import raw_inputs
+from medsweep_models.icu.objectives import raw_inputs
 
 CPU = torch.device("cpu")
 DAY = 24 * 3600

@@ -8,7 +8,7 @@ from medsweep.journal.writer import Journal
 from medsweep.storage.layout import open_folder
 from medsweep_datasets import InputError
 
-CREATED = Created("id", "s", "script", {"objective": "error", "source": ""}, "min", [], "data", "model")
+CREATED = Created("id", "s", "script", {"objective": "error", "source": "", "space": {}}, "min", [], "data", "model")
 
 
 def test_a_replaced_driver_is_refused_and_the_other_loses_nothing(tmp_path):

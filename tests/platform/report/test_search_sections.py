@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from ray import tune
 from scipy import stats
 
-from medsweep import PerChannel
+from medsweep import PerChannel, When
 from medsweep.journal.status import read_state
-from medsweep.pages.blocks import Code, Finding, Table
+from medsweep.pages.blocks import Chart, Code, Finding, Table
 from medsweep.report.build import report_page
 from medsweep.search.space import describe
 from tests.journals import write_sweep
@@ -32,7 +33,7 @@ def report(score, trials=54, seed=0, space=SPACE):
     findings = " ".join(block.text for block in blocks if isinstance(block, Finding))
     tables = {block.name: {row[0]: row[1:] for row in block.rows} for block in blocks if isinstance(block, Table)}
     code = next(block.text for block in blocks if isinstance(block, Code))
-    return findings, tables, describe(eval(code, {"tune": tune, "PerChannel": PerChannel}))
+    return findings, tables, describe(eval(code, {"tune": tune, "PerChannel": PerChannel, "When": When}))
 
 
 @pytest.mark.parametrize(
@@ -91,3 +92,19 @@ def test_a_range_narrows_around_a_peak_inside_it(home):
     assert "at no edge" in findings
     assert 5e-4 < after["rate"]["lower"] < 1e-2 < after["rate"]["upper"] < 0.2
     assert {**after, "rate": None} == describe({**space, "rate": None})
+
+
+@pytest.mark.parametrize("best_kind", ["a", "b"])
+def test_a_conditional_parameter_is_judged_where_it_applies(home, best_kind):
+    def score(config, step, random):
+        return 2 * (config["kind"] == best_kind) + (config["x"] if config["kind"] == "b" else 3 - config["x"])
+
+    space = {"kind": SPACE["kind"], "x": When(tune.uniform(1, 2), kind="b"), "never": When(SPACE["rate"], kind="c")}
+    findings, tables, after = report(score, space=space)
+    assert tables["importances"]["x"][0] > 0.8
+    assert ("an edge of: x (upper)" in findings) == (best_kind == "b")
+    assert after["x"]["conditions"] == {"kind": ["b"]}
+    assert all((row[-2] == "") == (row[-3] == "a") for row in tables["trials"].values())
+    for section in report_page(read_state("s0")).sections.values():
+        for chart in (block for block in section if isinstance(block, Chart)):
+            chart.draw(Figure(layout="constrained"))

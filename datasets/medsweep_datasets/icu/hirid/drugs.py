@@ -29,7 +29,8 @@ def read_rates(root: Path, dropped: Counter[str]) -> dict[int, Rates]:
     for file in PHARMA.under(root, dropped):
         records, of_part = _records(file, dropped), defaultdict[int, Rates](dict)
         is_single = records["recordstatus"].isin(_SINGLE_DOSE)
-        spells = pd.concat([_single_doses(records[is_single]), _infusions(records[~is_single])]).query("rate > 0")
+        infusions = _infusions(records[~is_single], dropped)
+        spells = pd.concat([_single_doses(records[is_single]), infusions]).query("rate > 0")
         times = spells[["start", "end", "rate"]].to_numpy(float)
         for (stay, drug), rows in spells.groupby(["patientid", "drug"]).indices.items():
             of_part[stay][drug] = _summed(times[rows], DRUGS[drug].is_flag)
@@ -64,11 +65,13 @@ def _single_doses(records: pd.DataFrame) -> pd.DataFrame:
     return records.assign(end=records["start"] + 60 * minutes, rate=records["givendose"] / minutes)
 
 
-def _infusions(records: pd.DataFrame) -> pd.DataFrame:
+def _infusions(records: pd.DataFrame, dropped: Counter[str]) -> pd.DataFrame:
     """A record's dose is what ran since the record before."""
     infusion, status = ["patientid", "drug", "pharmaid", "infusionid"], records["recordstatus"]
     marked = records.assign(stops=status == _STOP, starts=status == _START).sort_values("givendose")
     moments = marked.groupby([*infusion, "start"], dropna=False)[["givendose", "stops", "starts"]].sum().reset_index()
+    is_first = ~moments.duplicated(infusion)
+    dropped["infused doses with no record before"] += int((moments["givendose"][is_first] > 0).sum())
     following = moments.groupby(infusion, dropna=False)[["start", "givendose"]].shift(-1)
     rate = 60 * following["givendose"] / (following["start"] - moments["start"])
     return moments.assign(end=following["start"], rate=rate)[(moments["stops"] == 0) | (moments["starts"] > 0)]

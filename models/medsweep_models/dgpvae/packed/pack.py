@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -69,8 +70,9 @@ class StackedPack:
     def score(self, keys: Sequence[str], split: Split) -> list[Score]:
         slots = self._seat_members()
         configs = [self._members[key].config for key in keys]
-        encode = self._stack.encoder([slots[key] for key in keys], max(config.latent_dim for config in configs))
-        return rung_scores(encode, new_icu_model, configs, self._data, split, self._device)
+        scored = [slots[key] for key in keys], max(config.latent_dim for config in configs)
+        encode, decode = self._stack.encoder(*scored), partial(self._stack.decode, *scored)
+        return rung_scores(encode, decode, new_icu_model, configs, self._data, split, self._device)
 
     def state(self, key: str) -> State:
         member = self._members[key]

@@ -94,6 +94,12 @@ class Stack:
 
         return encode
 
+    def decode(self, slots: list[int], latents: int, z: Tensor) -> Tensor:
+        """The likelihood's mean in float32: (slots, N, T, Z) -> (slots, N, T, D)."""
+        (weight, bias), *rest = networks.decoder_layers(self._named(self._rows["weights"][slots]))
+        decoded = networks.run([(weight[..., :latents], bias), *rest], z.flatten(1, 2).mT)
+        return decoded.mT.unflatten(1, z.shape[1:3])
+
     def _losses(self, rows: Tensor, operations: Operations) -> Tensor:
         config, weights = self._shared, self._named(rows)
         keys = operations.example_keys(self._seeds, self._steps, config.batch_size)

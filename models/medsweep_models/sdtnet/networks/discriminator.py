@@ -2,7 +2,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from medsweep_datasets.cardiac.preprocessing import CLASSES
+from medsweep_datasets.cardiac.patients import CLASSES
 from medsweep_models.sdtnet.networks.layers import glorot, he, leaky_relu
 
 _FIRST_POWER_ITERATIONS = 5
@@ -38,11 +38,11 @@ class SpectralConv(nn.Module):
 
 
 class Discriminator(nn.Module):
-    """D: a mask's three foreground channels (B, 3, H, W) -> a score (B,), near 1 for a real mask."""
+    """D: a mask's foreground channels (B, classes - 1, H, W) -> a score (B,), near 1 for a real mask."""
 
-    def __init__(self, width: int, size: int) -> None:
+    def __init__(self, width: int, size: int, classes: int = len(CLASSES)) -> None:
         super().__init__()
-        self.first = he(nn.Conv2d(len(CLASSES) - 1, width, 4, stride=2, padding=1))
+        self.first = he(nn.Conv2d(classes - 1, width, 4, stride=2, padding=1))
         self.halving = nn.ModuleList(SpectralConv(width * n, 2 * width * n, stride=2) for n in (1, 2, 4))
         self.last = SpectralConv(8 * width, 16 * width, stride=1)
         self.score = glorot(nn.Linear(16 * width * (size // 16) ** 2, 1))

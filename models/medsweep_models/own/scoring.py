@@ -1,0 +1,48 @@
+"""From the user's `score` to metrics, and to values for each patient that give them intervals."""
+
+from collections.abc import Callable, Mapping
+
+import torch
+from torch import Tensor
+
+from medsweep_datasets import InputError
+from medsweep_models.own.examples import Examples
+from medsweep_models.own.parts import Parts
+from medsweep_models.protocols.trial import Score
+
+_BATCHES_AT_ONCE = 4  # with no gradients to keep, they fit where one did in training
+
+
+@torch.no_grad()
+def score_of(network: Callable[[Tensor], Tensor], parts: Parts, examples: Examples, batch_size: int) -> Score:
+    (inputs, *targets), objective = examples.tensors, parts.objective
+    batches = [network(batch) for batch in inputs.split(_BATCHES_AT_ONCE * batch_size)]
+    if not isinstance(batches[0], Tensor):
+        raise InputError("The network's `forward` must give one tensor. The loss may call other methods for the rest.")
+    outputs = torch.cat(batches).cpu()
+    if outputs.isnan().any():  # a rank statistic would hide them
+        return Score({objective.name: torch.nan})
+
+    given = parts.score(outputs, *(target.cpu() for target in targets))
+    named = given if isinstance(given, Mapping) else {objective.name: given}
+    values = {name: torch.as_tensor(value) for name, value in named.items()}
+    for name, value in values.items():
+        if value.shape not in ((), (len(inputs),)):
+            raise InputError(
+                f"`score` gave {name} the shape {tuple(value.shape)}. It must be one number, or one for each of the "
+                f"{len(inputs):,} examples."
+            )
+    per_patient = {name: _patients_means(value, examples) for name, value in values.items() if value.ndim}
+    metrics = {name: value.item() for name, value in values.items() if not value.ndim}
+    if objective.statistic:
+        metrics[objective.name] = objective.statistic(per_patient).item()
+    else:
+        metrics |= {name: column.nanmean().item() for name, column in per_patient.items()}
+    if objective.name not in metrics:
+        raise InputError(f"`score` gave {', '.join(metrics)}, and not the objective {objective.name}.")
+    return Score(metrics, examples.patients if per_patient else (), per_patient)
+
+
+def _patients_means(values: Tensor, examples: Examples) -> Tensor:
+    means = torch.zeros(len(examples.patients), dtype=torch.float64)
+    return means.scatter_reduce_(0, examples.patient_of, values.double(), "mean", include_self=False)

@@ -1,0 +1,1 @@
+"""A new project around an installed medsweep."""

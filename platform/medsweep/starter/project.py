@@ -1,0 +1,28 @@
+from importlib.resources import files
+from pathlib import Path
+
+from medsweep_datasets.errors import InputError
+
+# Under their own names, DVC and git would take these for the repository's. The scripts are links to `sweeps/`.
+_TEMPLATES = {
+    "README.md": "README.md.in",
+    "sweeps/dgpvae_hirid.py": "dgpvae_hirid.py.in",
+    "sweeps/sdtnet_acdc.py": "sdtnet_acdc.py.in",
+    "sweeps/sdnet_acdc.py": "sdnet_acdc.py.in",
+    "sweeps/own_model.py": "own_model.py.in",
+    "dvc.yaml": "dvc.yaml.in",
+    "params.yaml": "params.yaml.in",
+    ".dvc/config": "dvc-config.in",
+    ".dvc/.gitignore": "dvc-gitignore.in",
+    ".gitignore": "gitignore.in",
+}
+
+
+def write_project(folder: Path) -> list[str]:
+    """Returns the names written. The folder may hold other files, such as the user's data."""
+    if taken := [name for name in _TEMPLATES if (folder / name).exists()]:
+        raise InputError(f"{folder} already has {', '.join(taken)}, so nothing was written. Name a new folder.")
+    for name, template in _TEMPLATES.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes((files(__package__) / "templates" / template).read_bytes())
+    return list(_TEMPLATES)

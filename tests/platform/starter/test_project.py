@@ -1,0 +1,17 @@
+from medsweep.cli.app import main
+from tests.test_layout import ROOT
+
+
+def test_init_writes_beside_the_users_files_and_never_over_them(command, tmp_path):
+    project = tmp_path / "study"
+    project.mkdir()
+    (project / "params.yaml").write_text("mine")
+    refused = command(main, "medsweep", "init", project)
+    assert (refused.status, [path.name for path in project.iterdir()]) == (2, ["params.yaml"])
+    assert "already has params.yaml" in refused.output
+
+    (project / "params.yaml").rename(project / "notes.txt")
+    assert command(main, "medsweep", "init", project).status == 0
+    assert (project / "notes.txt").read_text() == "mine"
+    for script in ("dgpvae_hirid", "sdtnet_acdc", "own_model"):
+        assert (project / f"sweeps/{script}.py").read_text() == (ROOT / f"sweeps/{script}.py").read_text()
