@@ -31,6 +31,7 @@ lint: $(INSTALLED)
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.dgpvae_step
 	$(BIN)/python -m benchmarks.sdtnet_step
+	$(BIN)/python -m benchmarks.own_model
 	$(BIN)/python -m benchmarks.prepare_hirid
 	$(BIN)/python -m benchmarks.report
 	$(BIN)/python -m benchmarks.platform_cost

@@ -1,4 +1,3 @@
-import json
 
 import pytest
 
@@ -6,7 +5,6 @@ from medsweep.errors import SweepError
 from medsweep.journal.facts import Created, Drawn, Reported
 from medsweep.journal.writer import Journal
 from medsweep.storage.layout import open_folder
-from medsweep_datasets import InputError
 
 CREATED = Created("id", "s", "script", {"objective": "error", "source": "", "space": {}}, "min", [], "data", "model")
 
@@ -22,9 +20,3 @@ def test_a_replaced_driver_is_refused_and_the_other_loses_nothing(tmp_path):
 
     trials = Journal(open_folder(tmp_path), CREATED).state.trials
     assert {name: (trial.state, trial.score) for name, trial in trials.items()} == {"new": ("pruned", 0.5)}
-
-
-def test_a_later_format_is_refused(tmp_path):
-    open_folder(tmp_path).write("journal/00000000.json", json.dumps({"format_version": 99, "facts": []}).encode())
-    with pytest.raises(InputError, match="Upgrade medsweep"):
-        Journal(open_folder(tmp_path), CREATED)

@@ -1,0 +1,94 @@
+"""What each released format stored still opens. The folders beside this file never change."""
+
+import json
+import re
+from pathlib import Path
+from shutil import copytree
+
+import mlflow
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from medsweep.journal.status import read_state
+from medsweep.registry.loading import load_registered
+from medsweep.search.configs import make_config
+from medsweep.storage.checkpoints import latest_checkpoint
+from medsweep.storage.layout import sweep_folder
+from medsweep.storage.manifests import load_manifest
+from medsweep_datasets import InputError, Shards
+from medsweep_datasets.icu.stays import load_stays, to_raw_units
+from medsweep_datasets.scans.stacks import read_stacks
+from medsweep_models import dgpvae
+from tests import own_scans
+from tests.records import Home
+
+
+@pytest.fixture(params=["version_1"])
+def kept(request, tmp_path, monkeypatch):
+    """A copy, as this process's MEDSWEEP_HOME."""
+    monkeypatch.setenv("MEDSWEEP_HOME", str(tmp_path / "home"))
+    yield copytree(Path(__file__).with_name(request.param), tmp_path / "home")
+    mlflow.set_tracking_uri(None)
+
+
+def test_shards_hold_what_was_prepared(kept):
+    data = Shards(kept / "shards/stays")
+    stays = load_stays(data, "train")
+    heart_rates = to_raw_units(data, stays.values)[:, 1][stays.observed[:, 1]]
+    assert (len(stays.ids), stays.died.sum()) == (42, 11)
+    assert (heart_rates.min(), heart_rates.max()) == pytest.approx((60, 100), abs=0.1)
+    assert load_manifest(data.manifest.digest) == data.manifest
+
+    scans = Shards(kept / "shards/scans")
+    (patient,), ((stack,),) = scans.manifest.splits["test"], read_stacks(scans, "test")
+    image, mask = own_scans.scan(int(patient[-3:]))
+    np.testing.assert_array_equal(stack.original_images[0], image)
+    np.testing.assert_array_equal(stack.original_masks[0] > 0, mask > 0)
+
+
+def test_each_checkpoint_gives_its_recorded_score_and_trains_on(kept):
+    data, trials = Shards(kept / "shards/stays"), read_state("kept").trials.values()
+    completed = [record for record in trials if record.state == "completed"]
+    assert len(completed) >= 5
+    for record in completed:
+        config = make_config(dgpvae.Config, record.drawn.config)
+        trial = dgpvae.RECIPE.build(config, data, record.drawn.seed, torch.device("cpu"))
+        step, state = latest_checkpoint(sweep_folder("kept"), record.id, record.checkpoint)
+        trial.load(state)
+        assert (step, trial.score("validation").metrics["auroc"]) == (18, pytest.approx(record.score))
+        assert trial.step()["loss"].isfinite()
+
+
+def test_the_journal_gives_its_status_a_report_and_a_model_that_predicts_as_it_did(kept):
+    home, expected = Home(kept), json.loads((kept / "expected/status.json").read_text())
+    assert home.status("kept").items() >= expected.items()
+
+    home.run("medsweep", "sync", "kept")
+    home.assert_tracked_once("kept")
+    home.run("medsweep", "report", "kept", "--out=report", cwd=kept)
+    assert f"{expected['winner']['test']:.3f}" in (kept / "report/report.html").read_text()
+    home.run("medsweep", "predict", "models:/dgpvae-made-up@champion", "expected/new.csv", "--out=found", cwd=kept)
+    found, before = (pd.read_csv(kept / folder / "latents.csv") for folder in ("found", "expected"))
+    pd.testing.assert_frame_equal(found, before, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "open_it"),
+    [
+        ("shards/stays/manifest.json", lambda file: Shards(file.parent)),
+        ("storage/manifests/*.json", lambda file: load_manifest(file.stem)),
+        ("storage/sweeps/kept/journal/00000003.json", lambda file: read_state("kept")),
+        (
+            "storage/sweeps/kept/checkpoints/paper-seed0/18.safetensors",
+            lambda file: latest_checkpoint(sweep_folder("kept"), "paper-seed0", 18),
+        ),
+        ("storage/sweeps/kept/models/*/MLmodel", lambda file: load_registered(str(file.parent), ["table"])),
+    ],
+)
+def test_a_later_version_gets_a_clear_message(kept, pattern, open_it):
+    (file,) = kept.glob(pattern)
+    file.write_bytes(re.sub(rb'(format_version"?: ?"?)1', rb"\g<1>9", file.read_bytes(), count=1))
+    with pytest.raises(InputError, match=r"has format version 9, .* Upgrade medsweep"):
+        open_it(file)
