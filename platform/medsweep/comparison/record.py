@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from medsweep.comparison.cells import Cell
-from medsweep.display.results import setting
+from medsweep.display.results import named_settings
 from medsweep.identity.sweep_identity import identify
 from medsweep.pages import blocks
 from medsweep.pages.blocks import Table
@@ -33,4 +33,4 @@ def record_tables(cells: Sequence[Cell]) -> list[Table]:
 
 def _own_settings(cell: Cell) -> str:
     defaults, values = config_values(cell.plan.recipe.config()), config_values(cell.plan.sample_config(0))
-    return " ".join(f"{name}={setting(value)}" for name, value in values.items() if value != defaults[name])
+    return named_settings({name: value for name, value in values.items() if value != defaults[name]})

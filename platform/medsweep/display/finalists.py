@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from statistics import fmean
 
-from medsweep.display.results import mean_and_spread, setting, untrained_note
+from medsweep.display.results import mean_and_spread, named_settings, setting, untrained_note
 from medsweep.journal.exact import exact_results
 from medsweep.journal.state import SweepState
 
@@ -26,8 +26,8 @@ def exact_tables(state: SweepState) -> dict[str, list[list[str]]]:
         names = list(dict.fromkeys(name for row in finalists.values() for name in row["trained"]))
         rows = [["", *names]]
         for candidate, row in finalists.items():
-            size = [f"{name}={setting(value)}" for name, value in row["size"].items()]
-            rows.append([" ".join([_label(state, candidate), *size]), *_cells(row["trained"], names)])
+            label = f"{_label(state, candidate)} {named_settings(row['size'])}".rstrip()
+            rows.append([label, *_cells(row["trained"], names)])
             rows.append(["  untrained", *_cells(row["untrained"], names)])
         tables[f"Exact scores on the {split} split, from up to {state.exact_rows:,} rows: mean ± sd (seeds)"] = rows
     return tables

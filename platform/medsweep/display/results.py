@@ -1,7 +1,7 @@
 """A sweep's state as rows of text."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean, stdev
 from typing import Any
 
@@ -57,6 +57,10 @@ def setting(value: Any) -> str:
     if isinstance(value, list):
         return ",".join(map(setting, value)) if len(value) <= 4 else f"{setting(value[0])}..{setting(value[-1])}"
     return f"{value:.3g}" if isinstance(value, float) else str(value)
+
+
+def named_settings(values: Mapping[str, Any]) -> str:
+    return " ".join(f"{name}={setting(value)}" for name, value in values.items())
 
 
 def whole_setting(value: Any) -> str:

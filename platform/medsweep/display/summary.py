@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from medsweep import settings
 from medsweep.display.console import say, say_table
 from medsweep.display.finalists import exact_tables, finalists_table
-from medsweep.display.results import other_metrics_table, results_table, setting, tally, title_of
+from medsweep.display.results import named_settings, other_metrics_table, results_table, tally, title_of
 from medsweep.journal.facts import PAPER
 from medsweep.journal.state import SweepState
 from medsweep.storage.folder import Folder
@@ -32,7 +32,7 @@ def print_heading(plan: "Plan", state: SweepState, sweep: Folder, is_new: bool) 
     if budget.exact_rows:
         say(f"  exact    scores of every finalist from {budget.exact_rows:,} rows, which can take hours of a core each")
     if budget.seeds and plan.recipe.paper is not None and plan.paper_values is None:
-        size = " ".join(f"{name}={setting(value)}" for name, value in plan.compared_at.items())
+        size = named_settings(plan.compared_at)
         say(f"The paper's configuration does not exist at {size}, so it is not among the finalists.")
     if (plan.workers or 1) > 1 and not plan.recipe.check_workers:
         say(f"{plan.recipe.name} does not share its batch through `Replicas`, so its devices all do the same work.")
@@ -53,7 +53,7 @@ def print_outcome(state: SweepState, sweep: Folder) -> None:
     winner = "the paper's configuration" if state.chosen.candidate == PAPER else state.chosen.candidate
     # The paper's configuration has its own values even for settings that the sweep fixed.
     shown = state.created.identity["space"] if state.chosen.candidate == PAPER else state.created.swept
-    values = " ".join(f"{name}={setting(trial.settings[name])}" for name in shown if name in trial.settings)
+    values = named_settings({name: trial.settings[name] for name in shown if name in trial.settings})
     say(f"\nSearch: {tally(state.search_trials)}")
     if state.out_of_time:
         say("--time-limit ended the search early. With a longer one, or none, the same command draws the rest.")

@@ -1,4 +1,3 @@
-
 import pytest
 
 from medsweep.errors import SweepError
