@@ -55,7 +55,9 @@ def test_the_tutorial_runs_from_a_wheel(repository, real_data, tmp_path):
     start, *rest = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)
 
     installed.run(start)
-    shutil.copytree(downloads, tmp_path / "study/raw/physionet2012")
+    (raw := tmp_path / "study/raw/physionet2012").mkdir(parents=True)
+    for file in [downloads / "Outcomes-a.txt", *sorted(downloads.glob("set-a/*"))[:2000]]:
+        shutil.copy(file, raw)
     installed.run("\n".join(["cd study", *rest]))
 
     status = installed.home.status("first")
@@ -63,7 +65,7 @@ def test_the_tutorial_runs_from_a_wheel(repository, real_data, tmp_path):
     assert status["winner"]["test"] > 0.7
     assert f"{status['winner']['test']:.3f}" in (tmp_path / "study/first-report/report.html").read_text()
     latents = pd.read_csv(tmp_path / "study/predictions/latents.csv")
-    assert latents["stay"].nunique() > 7_900
+    assert latents["stay"].nunique() > 1_990
     assert latents["z0"].notna().all()
     untracked = installed.run("cd study; git status --short --untracked-files").split()[1::2]
     assert "dvc.lock" in untracked

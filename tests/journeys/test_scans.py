@@ -21,7 +21,8 @@ def test_from_a_folder_to_masks(tmp_path):
     (raw / "dataset.json").write_text('{"labels": {"background": 0, "disc": 7, "square": 300}}')
     home = Home(tmp_path / "home")
     home.run("medsweep", "prepare", "scans", raw, "--name", "discs", "--out", tmp_path / "shards")
-    budget = ["--preset=quick", "--trials=1", "--steps=40", "--name=own", *(f"--set={setting}" for setting in SMALL)]
+    budget = ["--preset=quick", "--trials=1", "--steps=40", "--confirm=0", "--name=own"]
+    budget += [f"--set={setting}" for setting in SMALL]
     home.run("python", ROOT / "sweeps/sdtnet_acdc.py", "--data", tmp_path / "shards", *budget, "--log-examples")
     tested = home.status("own")["winner"]["test"]
     assert tested > 0.3
