@@ -43,6 +43,8 @@ def layout_of_input(raw: Path, trained_on: dict[str, Any] | None, given: dict[st
         layout = _MODELS_OWN
     if not found & {layout.variable, layout.value}:
         layout = replace(layout, variable=None, value=None)
+    if layout.day not in found:
+        layout = replace(layout, day=None)
     if plain(given.get("time", layout.time)) != plain(layout.time):
-        layout = replace(layout, time_unit=None, dates=None)
+        layout = replace(layout, time_unit=None, dates=None, day=None, is_elapsed=False)
     return replace(layout, **given)

@@ -127,6 +127,9 @@ def _fit_scaling(grid: Grid, stays: Iterable[np.ndarray]) -> dict[str, list[floa
     std = np.sqrt(np.maximum(squares / np.maximum(count, 1) - mean**2, 0))
     unscaled = grid.columns_scaled_by("none")
     constant = std <= 1e-5 * np.abs(mean)
+    # The mean fills gaps, so it must be a possible value even for a variable that training never measured.
+    low, high = (np.log1p(end, out=end, where=grid.columns_scaled_by("log")) for end in grid.bounds)
+    mean = np.where(count, mean, np.clip(0, low, high))
     return {
         "mean": np.where(unscaled, 0, mean).astype(np.float32).tolist(),
         "std": np.where(unscaled | constant, 1, std).astype(np.float32).tolist(),

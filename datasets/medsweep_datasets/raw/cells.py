@@ -1,5 +1,6 @@
 """A column's cells as text or as numbers, and the message that names a wrong one."""
 
+import unicodedata
 from collections import defaultdict
 from typing import NoReturn
 
@@ -21,7 +22,7 @@ _THOUSANDS_MARKS = {
 
 def plain(name: object) -> str:
     """Names that differ only in letter case or spacing are one name."""
-    return "_".join(str(name).casefold().split())
+    return "_".join(unicodedata.normalize("NFC", str(name)).casefold().split())
 
 
 def refuse_cell(

@@ -84,6 +84,8 @@ def _tidied(text: pd.Series) -> pd.Series:
     text = text.str.upper().str.replace(",?[\\s\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]+", " ", regex=True)
     return (
         text.str.replace(" ?UTC$", "Z", regex=True)
+        .str.replace(r"^(\d\d?[A-Z]{3}\d+):", r"\1 ", regex=True)  # SAS's 27JUN2023:11:28:00
+        .str.replace(r" (\d\d?)\.(\d\d)\.(\d\d)", r" \1:\2:\3", regex=True)  # Oracle's 11.28.00
         .str.replace(_SHORT_YEAR, r"\1_\2\3", regex=True)
         .str.replace("_", "20")
     )

@@ -43,9 +43,13 @@ def names_of(paths: Sequence[str]) -> list[Name]:
     shared = len(PurePosixPath(commonpath([PurePosixPath(path).parent for path in paths])).parts)
     names = [Name.of("/".join(PurePosixPath(path).parts[shared:])) for path in paths]
     images, masks = ({name.scan for name in names if name.is_mask == side} for side in (False, True))
-    if images & masks or not all(map(_CHANNEL.fullmatch, images)):
+    channelled = set(filter(_CHANNEL.fullmatch, images - masks))
+    if channelled != images and not any(scan[:-5] in masks for scan in channelled):
         return names
-    return [name if name.is_mask else replace(name, scan=name.scan[:-5], channel=int(name.scan[-4:])) for name in names]
+    return [
+        replace(name, scan=name.scan[:-5], channel=int(name.scan[-4:])) if name.scan in channelled else name
+        for name in names
+    ]
 
 
 def short_names(scans: Sequence[str]) -> dict[str, str]:

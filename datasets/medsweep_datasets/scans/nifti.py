@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import itertools
 import math
 import zlib
 from dataclasses import dataclass
@@ -41,6 +42,12 @@ class Scan:
     @property
     def is_simulated(self) -> bool:
         return bool(self.header["descrip"] == SIMULATED_MARK)
+
+    def lies_on(self, other: "Scan") -> bool:
+        """Whether the affines put each of its corners within a voxel of the other's."""
+        corners = np.array(list(itertools.product(*((0, side - 1) for side in self.voxels.shape[:3]))))
+        to_other = np.linalg.pinv(other.header.get_best_affine()) @ self.header.get_best_affine()
+        return bool(np.abs(nibabel.affines.apply_affine(to_other, corners) - corners).max() < 1)
 
     def frames(self, channel: int = 0, channels: int = 1) -> np.ndarray:
         """(frames, X, Y, slices). In a data set of several channels, a fourth axis holds those and not frames."""

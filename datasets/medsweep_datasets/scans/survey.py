@@ -18,7 +18,8 @@ from medsweep_datasets.scans.preprocessing import check_volume
 MAX_CLASSES = 255
 MAX_LABEL = 2**16 - 1
 
-_FILES = FileSearch(rf".*{NIFTI}|{DESCRIPTION_FILE}")
+_OTHER_FORMATS = (".nrrd", ".mha", ".mhd")
+_FILES = FileSearch(rf".*({NIFTI}|{'|'.join(_OTHER_FORMATS)})|{DESCRIPTION_FILE}")
 _LAYOUTS = (
     "A mask has its image's name, either with _mask, _seg, _label or _gt added, or in a folder such as masks/ or "
     "labelsTr/ beside images/ or imagesTr/."
@@ -86,6 +87,8 @@ class Survey:
                 if self.description.path and replace(described, path=self.description.path) != self.description:
                     raise InputError(f"{self.description.path} and {file.path} differ. Name one data set's folder.")
                 self.description = described
+            elif file.name.endswith(_OTHER_FORMATS):
+                self.dropped["volumes that are not NIfTI"] += 1
             else:
                 files.append(Spooled(file.path, spool / str(len(files))))
                 files[-1].copy.write_bytes(file.content)
@@ -126,6 +129,10 @@ class Survey:
             )
         if mask.axes and image.axes and mask.axes != image.axes:
             raise InputError(f"{mask.path} runs along {mask.axes}, and its image {image.path} along {image.axes}.")
+        if mask.axes and image.axes and not mask.lies_on(image):
+            raise InputError(
+                f"{mask.path} has another spacing or origin than its image {image.path}. They must share one grid."
+            )
         labels = np.unique(mask.voxels)
         if len(wrong := labels[~((labels % 1 == 0) & (labels >= 0) & (labels <= MAX_LABEL))]):
             raise InputError(

@@ -57,7 +57,8 @@ stay's first {probe_steps(trial.config, data) * minutes / 60:g} hours (or half o
 def _own_table(data: Shards) -> str:
     if not (columns := data.manifest.layout.get("columns")):
         return ""
-    names = ", ".join(_as_text(columns[role]) for role in ("stay", "time", "variable", "value") if columns[role])
+    roles = "stay", "day", "time", "variable", "value"
+    names = ", ".join(_as_text(columns[role]) for role in roles if columns[role])
     return (
         f"\n\n`medsweep predict` also reads a table laid out as the training table was, with the columns {names}. "
         "Where times are timestamps, a stay's first measurement stands for its admission."

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from medsweep_datasets import InputError
+from medsweep_models.causes import first_line
 from medsweep_models.own.examples import Examples
 from medsweep_models.own.parts import Parts
 from medsweep_models.protocols.trial import Score
@@ -35,12 +36,27 @@ def score_of(network: Callable[[Tensor], Tensor], parts: Parts, examples: Exampl
     per_patient = {name: _patients_means(value, examples) for name, value in values.items() if value.ndim}
     metrics = {name: value.item() for name, value in values.items() if not value.ndim}
     if objective.statistic:
-        metrics[objective.name] = objective.statistic(per_patient).item()
+        metrics[objective.name] = _statistic(objective.statistic, per_patient)
     else:
         metrics |= {name: column.nanmean().item() for name, column in per_patient.items()}
     if objective.name not in metrics:
         raise InputError(f"`score` gave {', '.join(metrics)}, and not the objective {objective.name}.")
     return Score(metrics, examples.patients if per_patient else (), per_patient)
+
+
+def _statistic(statistic: Callable[[Mapping[str, Tensor]], Tensor], per_patient: Mapping[str, Tensor]) -> float:
+    """With a leading axis, so that one which the bootstrap could not use fails now and not after the search."""
+    contract = (
+        f"The statistic gets a dict of tensors of (resamples, patients), with the keys {list(per_patient)}, "
+        "and must give a tensor of (resamples,)."
+    )
+    try:
+        found = statistic({name: column.expand(2, -1).contiguous() for name, column in per_patient.items()})
+    except Exception as error:  # the user's code
+        raise InputError(f"{contract} It raised {first_line(error)}") from None
+    if not isinstance(found, Tensor) or found.shape != (2,):
+        raise InputError(f"{contract} For a metric of another library, let `score` give it as one number.")
+    return found[0].item()
 
 
 def _patients_means(values: Tensor, examples: Examples) -> Tensor:

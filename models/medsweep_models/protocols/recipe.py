@@ -5,7 +5,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from medsweep_datasets import Shards
+from medsweep_datasets import InputError, Shards
 from medsweep_datasets.shards.manifest import Split
 from medsweep_models.protocols.exact import ExactScores
 from medsweep_models.protocols.inference import Inference
@@ -32,6 +32,10 @@ class Objective:
     compared_at: tuple[str, ...] = ()
     check: Callable[[Any, Shards], None] | None = None
     unavailable: Callable[[Shards], str | None] | None = None
+
+    def __post_init__(self) -> None:
+        if self.direction not in ("max", "min"):
+            raise InputError(f'The direction of {self.name} must be "max" or "min", not {self.direction!r}.')
 
     def why_not_on(self, data: Shards) -> str | None:
         return self.unavailable(data) if self.unavailable else None

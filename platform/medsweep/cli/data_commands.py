@@ -24,6 +24,7 @@ def prepare(
     series: Annotated[int | None, Option(help="For images: training series. By default, the paper's.", min=1)] = None,
     stay: flags.Stay = None,
     time: flags.Time = None,
+    day: flags.Day = None,
     variable: flags.Variable = None,
     value: flags.Value = None,
     time_unit: flags.TimeUnit = None,
@@ -50,7 +51,8 @@ def prepare(
         raise InputError(f"Name the raw files: medsweep prepare {data_set} RAW --out DIR. {reader.how_to_get}")
     if not raw.exists():
         raise InputError(f"{raw} does not exist. {reader.how_to_get}")
-    columns = {"stay": stay, "time": time, "variable": variable, "value": value, "time_unit": time_unit, "dates": dates}
+    columns = {"stay": stay, "time": time, "day": day, "variable": variable, "value": value}
+    columns |= {"time_unit": time_unit, "dates": dates}
     table = {**columns, "label": label, "patient": patient, "ignore": ignore, "step": step, "concepts": concepts}
     scans = {"patients": patients, "channel": channel, "field_mm": field_mm}
     with counting() as progress:

@@ -28,6 +28,7 @@ def predict(
     pathology: Annotated[str | None, Option(help="For synthesis, where no Info.cfg gives the Group.")] = None,
     stay: flags.Stay = None,
     time: flags.Time = None,
+    day: flags.Day = None,
     variable: flags.Variable = None,
     value: flags.Value = None,
     time_unit: flags.TimeUnit = None,
@@ -37,7 +38,13 @@ def predict(
     if not raw.exists():
         raise InputError(f"{raw} does not exist.")
     model = _load(model_uri)
-    columns = {"stay": stay, "time": time, "variable": variable, "value": value, "time_unit": time_unit, "dates": dates}
+    if model.takes_arrays:
+        raise InputError(
+            f"{model_uri} takes arrays, and no files. Load it with mlflow.pyfunc.load_model. "
+            "A module_recipe on ICU data gives a model that reads files if it has raw_units=True."
+        )
+    columns = {"stay": stay, "time": time, "day": day, "variable": variable, "value": value}
+    columns |= {"time_unit": time_unit, "dates": dates}
     with counting() as progress:
         lines = READERS[model.source].predict(
             model.wrapper, raw, out, progress, stage=stage, synthesise=synthesise, pathology=pathology, **columns

@@ -19,6 +19,7 @@ Stage = Annotated[
 ]
 Stay = Annotated[str | None, for_tables("The id of each row's stay.")]
 Time = Annotated[str | None, for_tables("A timestamp, or the time since admission.")]
+Day = Annotated[str | None, for_tables("The date, where --time is only the time of day.")]
 Variable = Annotated[str | None, for_tables("In a long table, what each row measures.")]
 Value = Annotated[str | None, for_tables("In a long table, each row's number.")]
 TimeUnit = Annotated[

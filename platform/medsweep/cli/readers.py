@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 Progress = Callable[[str, int], None]
 
-_COLUMNS = ("stay", "time", "variable", "value", "time_unit", "dates")  # of a table of time series
+_COLUMNS = ("stay", "time", "day", "variable", "value", "time_unit", "dates")  # of a table of time series
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NoReturn
 
@@ -130,5 +131,6 @@ def run_script(sweeps: Sequence["Sweep"]) -> NoReturn:
 
     # Full collections would walk every object of torch, Ray and MLflow: for seconds in all, and again at exit.
     gc.freeze()
-    atexit.register(gc.freeze)
+    # Triton's bindings print a page of "leaks" unless their objects are collected.
+    atexit.register(lambda: gc.unfreeze() if "triton" in sys.modules else gc.freeze())
     run_and_exit(app)

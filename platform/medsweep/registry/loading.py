@@ -9,7 +9,7 @@ from typing import Any
 import mlflow
 
 from medsweep import settings
-from medsweep.registry.standalone import FORMAT_VERSION
+from medsweep.registry.standalone import FORMAT_VERSION, ArraysInArraysOut
 from medsweep.tracking.tracker import quiet_mlflow
 from medsweep_datasets.errors import InputError, require_known_format
 
@@ -22,6 +22,10 @@ class LoadedModel:
     wrapper: Any  # in place of MLflow's model, whose schema check is slow and whose errors quote the rows
     config: dict[str, Any]
     settings: dict[str, Any]
+
+    @property
+    def takes_arrays(self) -> bool:
+        return type(self.wrapper).__name__ == ArraysInArraysOut.__name__  # the model has its own copy of the class
 
 
 def load_registered(model_uri: str, sources: Collection[str]) -> LoadedModel:

@@ -72,5 +72,7 @@ def _describe(error: ValidationError) -> str:
     faults = []
     for fault in error.errors():
         field = f"{fault['loc'][0]}: " if fault["loc"] and isinstance(fault["loc"][0], str) else ""
-        faults.append(field + fault["msg"].removeprefix("Value error, "))
+        is_bare_list = isinstance(fault["input"], list) and fault["type"] != "value_error"
+        hint = ". To sweep a list of values, write tune.choice([...])" * is_bare_list
+        faults.append(field + fault["msg"].removeprefix("Value error, ") + hint)
     return "; ".join(faults)

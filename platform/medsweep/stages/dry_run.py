@@ -25,7 +25,7 @@ from medsweep.stages.check import check
 from medsweep.stages.rehearse import rehearsals, rehearse
 from medsweep.storage.layout import open_folder
 from medsweep.workers.loop import TrainingLoop
-from medsweep.workers.messages import Assignment
+from medsweep.workers.messages import Assignment, Turn
 from medsweep.workers.placement import local_device
 from medsweep_models import Recipe
 
@@ -91,6 +91,7 @@ def _measure(plan: Plan, device: torch.device) -> _Cost:
     count = min(plan.pack or (recipe.packing.size(device) if recipe.packing else 1), max(1, plan.budget.trials))
     stops = [_WARM_UP_STEPS, _WARM_UP_STEPS + 1, sys.maxsize]
     trials = [Assignment(f"t{n}", config_values(plan.sample_config(n)), n, 0, stops, sys.maxsize) for n in range(count)]
+    first = replace(trials[0], stops=stops[:1])
     with TemporaryDirectory() as scratch:
         folder = open_folder(scratch)
         loop = TrainingLoop(recipe, plan.data, plan.objective.name, folder, device)
@@ -103,8 +104,7 @@ def _measure(plan: Plan, device: torch.device) -> _Cost:
                 trials.clear()
                 trial_steps += turn.trial_steps
                 if not turn.steps:
-                    cause = next((report.error for report in turn.reports if report.error), "Their pack raised.")
-                    raise SweepError(f"The sampled trials cannot train. {cause}")
+                    raise SweepError(f"The sampled trials cannot train. {_cause(loop, turn, first)}")
                 if min(turn.steps.values()) >= until_step and seconds >= at_least_seconds:
                     return seconds / trial_steps
 
@@ -115,6 +115,15 @@ def _measure(plan: Plan, device: torch.device) -> _Cost:
     in_memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     peak_bytes = torch.cuda.max_memory_reserved() if device.type == "cuda" else in_memory
     return _Cost(count, step_seconds, max(0, step_and_rung_seconds - step_seconds), checkpoint_bytes, peak_bytes)
+
+
+def _cause(loop: TrainingLoop, turn: Turn, trial: Assignment) -> str:
+    """A pack that raises blames no trial, so one runs again alone."""
+    admit = [trial] * bool(turn.suspects)
+    while not turn.reports and (admit or turn.steps):
+        turn, admit = loop.advance(admit, []), []
+    advice = "Their pack raised, and one alone did not. Try a smaller --pack."
+    return next((report.error for report in turn.reports if report.error), advice)
 
 
 def _show_forecast(plan: Plan, cost: _Cost, device: torch.device) -> None:

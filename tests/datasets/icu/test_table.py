@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from medsweep_datasets import InputError, Shards
+from medsweep_datasets.icu.preprocessing import scale_and_fill
 from medsweep_datasets.icu.stays import grid_of, load_stays, to_raw_units
 from medsweep_datasets.icu.table import stay_table
 from medsweep_datasets.icu.table.predict import predict
@@ -15,6 +16,8 @@ from tests.own_table import LONG, WIDE, long_rows, prepared, widened
 ROWS = long_rows()
 PEOPLE = {"label": "Died", "patient": "Patient"}
 MINUTES = (ROWS["Charted"] - ROWS.groupby("Stay")["Charted"].transform("min")).dt.total_seconds().astype(int) // 60
+ELAPSED = ROWS.assign(Charted=[f"{minutes // 60}:{minutes % 60:02}" for minutes in MINUTES])
+APART = ROWS.assign(Day=ROWS["Charted"].dt.normalize(), Charted=ROWS["Charted"].dt.time)
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +63,11 @@ SAVED = {
     "minutes": (ROWS.assign(Charted=MINUTES), LONG),
     "hours": (ROWS.assign(Charted=MINUTES / 60), {**LONG, "time_unit": "hours"}),
     "a unit in the name": (ROWS.assign(elapsedDays=MINUTES / 1440), {**LONG, "time": "elapsedDays"}),
-    "hours and minutes": (ROWS.assign(Charted=[f"{m // 60}:{m % 60:02}" for m in MINUTES]), LONG),
+    "hours and minutes": (ELAPSED, {**LONG, "time_unit": "hours"}),
+    "a day and a time": (csv(APART, date_format="%d/%m/%Y"), {**LONG, "day": "Day"}),
+    "a day and a time, wide": (widened(APART), {**WIDE, "day": "Day", "name": "t.parquet"}),
+    "SAS": (csv(date_format="%d%b%Y:%H:%M:%S"), LONG),
+    "Oracle": (csv(date_format="%d-%b-%y %I.%M.%S %p"), LONG),
     "durations": (ROWS.assign(Charted=pd.to_timedelta(MINUTES, "min")), LONG),
     "Parquet durations": (ROWS.assign(Charted=pd.to_timedelta(MINUTES, "min")), {**LONG, "name": "t.parquet"}),
     "an ignored column": (widened(ROWS).assign(Ward="east"), {**WIDE, "ignore": ["ward"]}),
@@ -112,6 +119,14 @@ def with_cell(column, cell, rows=ROWS):
         (SAVED["British"][0], {"dates": "month-first"}, "is not a month-first date"),
         (ROWS.assign(Charted=MINUTES / 60), {}, "does not name its unit.* --time-unit"),
         (ROWS.iloc[[0] * 1001].assign(Item=range(1001)), {}, "over 1,000 variables"),
+        (APART, {}, "may be the time of day.* --day"),
+        (APART.assign(Day=ROWS["Charted"]), {"day": "Day"}, "row 2, column Day: .* has a time of its own"),
+        (with_cell("Day", "", APART), {"day": "Day"}, "row 7, column Day: an empty cell gives no date"),
+        (ROWS.assign(Charted=1.7e9 + 60 * MINUTES), {"time_unit": "seconds"}, "Dates that are numbers"),
+        (ROWS.assign(day_offset_h=MINUTES / 60), {"time": "day_offset_h"}, "names two units"),
+        (ROWS, {"ignore": ["HR", "Hart"]}, "no variable Hart to --ignore"),
+        (widened(ROWS), {"variable": None, "value": None, "ignore": ["Dead"]}, "no variable Dead to --ignore"),
+        (ROWS.assign(Died=0), {}, "all stays one outcome"),
         (ROWS.head(0), {}, "No stay in .* has a measurement"),
         (ROWS, {"time": "when"}, "no column named when. Its columns are Charted, Item"),
         (ROWS, {"value": None}, "both --variable and --value"),
@@ -124,6 +139,42 @@ def test_a_fault_is_named_with_its_row_and_leaves_no_shards(tmp_path, content, o
     with pytest.raises(InputError, match=message):
         prepared(tmp_path, content, **{**LONG, **PEOPLE, **options})
     assert [path.name for path in tmp_path.iterdir()] == ["table.csv"]
+
+
+def test_a_leaking_column_and_a_mistyped_month_are_pointed_out(tmp_path):
+    rows = widened(ROWS).assign(Patient=lambda rows: rows["Patient"].str[1:])
+    notes = "\n".join(prepared(tmp_path, with_cell("Charted", "2024-04-09 21:00", rows), **WIDE).notes)
+    assert "a wide table of 5 variables: Died, Heart Output, HR, Patient, pH." in notes
+    assert "never change within a stay: Died, Patient." in notes
+    assert "weeks from the rest of their stays: 7." in notes
+
+
+def test_accents_are_one_name_however_they_are_stored(tmp_path):
+    rows = ROWS.assign(Item=np.where(ROWS.index % 2, "Temp\u00e9rature", "Tempe\u0301rature"))
+    assert len(prepared(tmp_path, rows, **LONG).settings["concepts"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("concepts", "message"),
+    [
+        ("variable,concept,low,high,scale\nHR,heart,20,300,none\n", "row 2, column scale: 'none' fills gaps with 0"),
+        ("variable,concept,Min,Max\nHR,heart,20,300\n", "Name a range's columns low and high"),
+    ],
+)
+def test_a_concept_map_that_would_mislead_is_refused(tmp_path, concepts, message):
+    (tmp_path / "map.csv").write_text(concepts)
+    with pytest.raises(InputError, match=message):
+        prepared(tmp_path, ROWS, **LONG, concepts=tmp_path / "map.csv")
+
+
+@pytest.mark.parametrize("scale", ["standard", "log"])
+def test_the_fill_of_a_variable_with_no_possible_value_survives_raw_units(tmp_path, scale):
+    (tmp_path / "map.csv").write_text(f"variable,concept,low,high,scale\npH,blood,20,30,{scale}\n")
+    manifest = prepared(tmp_path, ROWS, **LONG, concepts=tmp_path / "map.csv")
+    data = Shards(tmp_path / "shards")
+    values = load_stays(data, "train").values[:1]
+    again = scale_and_fill(grid_of(data).place(np.zeros(1), to_raw_units(data, values)), **manifest.scaling)
+    np.testing.assert_allclose(again, values, atol=1e-4)
 
 
 def test_a_huge_grid_is_refused_before_it_is_built(tmp_path):
@@ -166,16 +217,29 @@ def test_what_is_left_out_is_counted_and_a_concept_map_gives_ranges(tmp_path):
         (ROWS, {}),
         (pd.concat([ROWS, ROWS.head(1).assign(Item="Note", Result="restless")]).drop(columns="Died"), {}),
         (SAVED["German"][0], {}),
+        (APART, {"day": "Day"}),
         (widened(ROWS.assign(Charted=MINUTES)).rename(columns={"Charted": "minute"}), {}),
         (ROWS.assign(Charted=MINUTES / 60).rename(columns={"Charted": "t"}), {"time": "t", "time_unit": "hours"}),
     ],
-    ids=["as trained", "with another variable", "wide", "in the model's columns", "by flags"],
+    ids=["as trained", "with another variable", "wide", "with days apart", "in the model's columns", "by flags"],
 )
 def test_predict_hands_the_model_the_same_rows_from_any_layout(clean, tmp_path, content, flags):
-    echo = SimpleNamespace(grid=grid_of(clean), columns=clean.manifest.layout["columns"], predict=lambda rows: rows)
-    (tmp_path / "new.csv").write_text(content if isinstance(content, str) else csv(content))
-    predict(echo, tmp_path / "new.csv", tmp_path, lambda what, count: None, **flags)
-    found = pd.read_csv(tmp_path / "latents.csv")
+    found = handed_to_the_model(clean, tmp_path, content, **flags)
     expected = widened(ROWS.assign(Charted=MINUTES)).sort_values(["Stay", "Charted"])
     assert found["stay"].tolist() == expected["Stay"].tolist()
-    np.testing.assert_allclose(found.iloc[:, 1:], expected[["Charted", *echo.grid.names]], rtol=1e-6)
+    np.testing.assert_allclose(found.iloc[:, 1:], expected[["Charted", *grid_of(clean).names]], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"), [(ROWS.assign(Charted=MINUTES), "no known unit"), (APART, "may be the time of day")]
+)
+def test_predict_does_not_guess_at_times_unlike_the_training_tables(clean, tmp_path, content, message):
+    with pytest.raises(InputError, match=message):
+        handed_to_the_model(clean, tmp_path, content)
+
+
+def handed_to_the_model(data, folder, content, **flags):
+    echo = SimpleNamespace(grid=grid_of(data), columns=data.manifest.layout["columns"], predict=lambda rows: rows)
+    (folder / "new.csv").write_text(content if isinstance(content, str) else csv(content))
+    predict(echo, folder / "new.csv", folder, lambda what, count: None, **flags)
+    return pd.read_csv(folder / "latents.csv")

@@ -60,6 +60,14 @@ def test_a_packed_copy_beside_the_files_is_no_second_patient(scans_data, raw, ou
     assert (manifest.digest, manifest.dropped) == (scans_data.manifest.digest, {"second copies of a scan": 9})
 
 
+def test_an_image_without_its_channel_is_read_and_another_format_is_counted(scans_data, tmp_path, out):
+    raw = write(tmp_path / "raw", **NNUNET)
+    (raw / "imagesTr/case_008_0000.nii.gz").rename(raw / "imagesTr/case_008.nii.gz")
+    (raw / "labelsTr/case_008.nrrd").write_bytes(b"NRRD0004")
+    manifest = prepare(raw, out)
+    assert (manifest.splits, manifest.dropped) == (scans_data.manifest.splits, {"volumes that are not NIfTI": 1})
+
+
 def test_a_number_that_the_masks_have_too_is_no_channel(tmp_path, out):
     raw = write(tmp_path / "raw", "images/case_0{}.nii", "masks/case_0{}.nii")
     assert sum(map(len, prepare(raw, out).splits.values())) == 9
@@ -119,6 +127,7 @@ def test_a_field_that_cuts_masks_off_says_so(raw, out):
         (lambda raw: save(raw / "masks/case_001.nii.gz", scan(1)[1][:-1]), "must share one grid"),
         (lambda raw: save(raw / "masks/case_001.nii.gz", scan(1)[1] / 2), "holds the value 3.5"),
         (lambda raw: save(raw / "masks/case_001.nii.gz", scan(1)[1], (-0.5, 0.5, 3)), "runs along LAS"),
+        (lambda raw: save(raw / "masks/case_001.nii.gz", scan(1)[1], (0.6, 0.6, 3)), "another spacing or origin"),
         (lambda raw: save(raw / "images/case_008.nii.gz", scan(8)[0], (3, 0.5, 0.5)), "along the third axis"),
         (lambda raw: save(raw / "images/case_008.nii.gz", scan(8)[0] * np.nan), "not finite"),
         (lambda raw: save(raw / "images/case_008.nii", scan(9)[0]), "stand for the same scan, and differ"),

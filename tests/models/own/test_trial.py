@@ -6,6 +6,7 @@ from sklearn.metrics import r2_score
 from torch import nn
 
 from medsweep_datasets import InputError
+from medsweep_models import Objective
 from medsweep_models.own.noise import KeyedNoise
 from tests.models.own.networks import RECIPE, Config, Network, examples, loss, recipe_with
 
@@ -75,6 +76,8 @@ def test_a_network_that_gives_nan_has_no_score(icu_data):
         ({"loss": lambda network, config, rows, target: network(rows)}, "a tensor of one number"),
         ({"score": lambda predicted, target: predicted[:, None] - target}, "one for each of the"),
         ({"score": lambda predicted, target: {"mae": 1.0}}, "gave mae, and not the objective error"),
+        ({"objective": Objective("e", "min", lambda patients: patients["x"])}, r"keys \['e'\].* KeyError: 'x'"),
+        ({"objective": Objective("e", "min", lambda patients: patients["e"].mean())}, "a tensor of .resamples,."),
         ({"raw_units": True}, r"must take \(N, steps, 18\).* takes \(N, 17\) and gives \(N\)"),
     ],
 )
@@ -83,3 +86,8 @@ def test_mistakes_are_named(icu_data, mistake, message):
     with pytest.raises(InputError, match=message):
         trial = recipe.build(Config(), icu_data, 0, CPU)
         trial.step(), trial.score("validation"), recipe.inference(trial)
+
+
+def test_a_direction_is_max_or_min():
+    with pytest.raises(InputError, match="not 'maximize'"):
+        Objective("r2", "maximize")

@@ -10,6 +10,11 @@ import torch
 from ray import tune
 
 from medsweep import Budget, Sweep, When
+from medsweep.cli.model_commands import predict
+from medsweep.cli.planning import make_plan
+from medsweep.errors import SweepError
+from medsweep.search.configs import make_config
+from medsweep.stages.dry_run import dry_run
 from medsweep.stages.rehearse import rehearse
 from medsweep_datasets import InputError
 from tests.models.own import networks
@@ -44,6 +49,20 @@ def test_a_module_that_neither_packs_nor_exports_is_reported_first_and_still_reg
     code += "print(model.predict(numpy.load('rows.npy')).tolist())"
     predicted = json.loads(run_standalone(code, folder, tmp_path))
     assert np.abs(predicted - target).mean() == pytest.approx(status["winner"]["test"])
+    with pytest.raises(InputError, match="takes arrays, and no files"):
+        predict(version.source, tmp_path / "rows.npy", tmp_path / "out")
+
+
+def test_a_dry_run_names_what_a_pack_raised(icu_data):
+    recipe = networks.recipe_with(score=lambda predicted, target: 1 / 0)
+    sweep = Sweep(recipe, "hirid", {"noise": tune.uniform(0, 1)}, {"full": Budget(trials=3, steps=6, first_rung=2)})
+    with pytest.raises(SweepError, match=r"(?s)cannot train.*ZeroDivisionError"):
+        dry_run(make_plan(sweep, icu_data, sweep.presets["full"]))
+
+
+def test_a_bare_list_in_a_space_gets_a_hint():
+    with pytest.raises(InputError, match=r"twist: .* write tune.choice"):
+        make_config(networks.Config, {"twist": ["none", "math"]})
 
 
 def test_a_module_that_can_be_registered_in_no_way_is_refused(icu_data):

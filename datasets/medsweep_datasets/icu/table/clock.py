@@ -15,6 +15,8 @@ from medsweep_datasets.raw.times import as_seconds, date_order, has_dates
 
 SECONDS_IN = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86_400}
 
+NUMBERED_DATES = "Dates that are numbers, as Unix's and a spreadsheet's are, must be written as 2024-01-31 07:30"
+
 _SPELLINGS = {"seconds": "s|secs?|seconds?", "minutes": "m|mins?|minutes?", "hours": "h|hrs?|hours?", "days": "d|days?"}
 _ELAPSED = r"(-?)(?:(\d+) days?,? \+?)?(\d+):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?"
 
@@ -32,47 +34,67 @@ class Clock:
     """The column's first time decides its kind. `layout` gains the unit or order of dates that was found."""
 
     def __init__(self, table: Table, layout: Layout) -> None:
-        self._table = table
-        parts = (part[layout.time] for part in table.parts([layout.time]))
+        self._table, dated = table, layout.day or layout.time
+        parts = (part[dated] for part in table.parts([dated]))
         first = next((cells for cells in parts if len(written_cells(cells.dropna().head(1000)))), pd.Series(dtype=str))
         first = first.dropna().head(1000)
-        self.has_dates = first.dtype.kind == "M" or has_dates(first)
-        self._is_elapsed = first.dtype.kind == "m" or written_cells(first).head(1).str.fullmatch(_ELAPSED).any()
-        self.is_unit_assumed = False
+        self.has_dates = bool(layout.day) or first.dtype.kind == "M" or has_dates(first)
+        first_text = written_cells(first).head(1)
+        self._is_elapsed = first.dtype.kind == "m" or first_text.str.fullmatch(_ELAPSED).any()
+        self.is_unit_assumed = self.may_be_time_of_day = False
         if self.has_dates:
-            parts = (part[layout.time] for part in table.parts([layout.time]))
+            parts = (part[dated] for part in table.parts([dated]))
             order = layout.dates or date_order(table.file, parts, "Give --dates day-first or --dates month-first")
-            self.layout = replace(layout, dates=order)
-            reading = f"{order or 'year-first'} timestamps. Each stay starts at its first measurement"
+            self.layout = replace(layout, dates=order, time_unit=None, is_elapsed=False)
+            reading = f"{order or 'year-first'} timestamps" + " (see --dates)" * bool(layout.dates)
+            reading += ". Each stay starts at its first measurement"
         elif self._is_elapsed:
-            self.layout, reading = layout, "hours and minutes since admission"
+            is_duration = first.dtype.kind == "m" or first_text.str.contains("day").any()
+            self.may_be_time_of_day = not (is_duration or layout.is_elapsed or layout.time_unit)
+            self.layout = replace(layout, time_unit=None, is_elapsed=True)
+            reading = "hours and minutes since admission"
         else:
             words = re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", layout.time)
-            unit = layout.time_unit or next(filter(None, (_unit_named(word.lower()) for word in words)), None)
+            named = {unit for word in words if (unit := _unit_named(word.lower()))}
+            if len(named) > 1 and not layout.time_unit:
+                raise InputError(f"{table.file.path}: column {layout.time} names two units. Give --time-unit.")
+            unit = layout.time_unit or min(named, default=None)
             self.layout, self.is_unit_assumed = replace(layout, time_unit=unit or "minutes"), not unit
             reading = f"{self.layout.time_unit} since admission" + ". If it is not, give --time-unit" * (not unit)
-        self.note = f"Column {layout.time} was read as {reading}."
+        self.note = f"Column {layout.time}{f', with {layout.day},' * bool(layout.day)} was read as {reading}."
 
-    def seconds(self, cells: pd.Series) -> np.ndarray:
-        """Whole ones, so that 0.1 hours and 6 minutes are one time. NaN where empty."""
-        if self.has_dates:
-            seconds = as_seconds(self._table.file, cells, self.layout.dates)
-        elif cells.dtype.kind == "m":
-            seconds = cells.dt.total_seconds().to_numpy()
+    def seconds(self, rows: dict[str, pd.Series], is_used: np.ndarray) -> np.ndarray:
+        """Whole ones, so that 0.1 hours and 6 minutes are one time."""
+        file, cells = self._table.file, rows[self.layout.time][is_used]
+        if self.layout.day:
+            days = rows[self.layout.day][is_used]
+            if (wrong := np.isnan(midnights := as_seconds(file, days, self.layout.dates))).any():
+                refuse_cell(file, days, wrong, "gives no date for this row's measurement")
+            if (wrong := midnights % SECONDS_IN["days"] != 0).any():
+                refuse_cell(file, days, wrong, "has a time of its own. Give this column as --time, with no --day")
+            seconds = midnights + self._elapsed(cells)
+        elif self.has_dates:
+            seconds = as_seconds(file, cells, self.layout.dates)
         elif self._is_elapsed:
-            seconds = self._elapsed(written_cells(cells)).reindex(cells.index).to_numpy()
+            seconds = self._elapsed(cells)
         else:
             (numbers,) = self._table.numbers({self.layout.time: cells}).values()
             seconds = numbers * SECONDS_IN[str(self.layout.time_unit)]
+        if (wrong := np.isnan(seconds)).any():
+            refuse_cell(file, cells, wrong, "gives no time for this row's measurement")
         return seconds.round()
 
-    def _elapsed(self, text: pd.Series) -> pd.Series:
+    def _elapsed(self, cells: pd.Series) -> np.ndarray:
+        if cells.dtype.kind == "m":
+            return cells.dt.total_seconds().to_numpy()
+        text = written_cells(cells)
         if (wrong := ~text.str.fullmatch(_ELAPSED)).any():
             refuse_cell(self._table.file, text, wrong, "is not hours and minutes, such as 36:15")
         codes, distinct = pd.factorize(text)
         fields = distinct.str.extract(_ELAPSED)
         seconds = fields.iloc[:, 1:].astype(float).fillna(0).to_numpy() @ [86_400, 3600, 60, 1]
-        return pd.Series(np.where(fields[0] == "-", -seconds, seconds)[codes], text.index)
+        signed = pd.Series(np.where(fields[0] == "-", -seconds, seconds)[codes], text.index)
+        return signed.reindex(cells.index).to_numpy()
 
 
 def _unit_named(word: str) -> str | None:

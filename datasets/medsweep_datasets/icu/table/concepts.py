@@ -8,11 +8,12 @@ from medsweep_datasets.errors import InputError
 from medsweep_datasets.icu.preprocessing import Variable
 from medsweep_datasets.raw.cells import plain, refuse_cell
 from medsweep_datasets.raw.files import DiskFile
-from medsweep_datasets.raw.tables import read_table
+from medsweep_datasets.raw.tables import columns_among, read_table
 
 MAX_MAP_BYTES = 2**24
 
 _SCALES = ("standard", "log", "none")
+_OTHER_WORDS_FOR_A_RANGE = {"min", "max", "minimum", "maximum", "lower", "upper"}
 
 
 def read_concept_map(path: Path) -> dict[str, tuple[Variable, str]]:
@@ -20,6 +21,8 @@ def read_concept_map(path: Path) -> dict[str, tuple[Variable, str]]:
     if not path.is_file() or path.stat().st_size > MAX_MAP_BYTES:
         raise InputError(f"--concepts takes a table of up to 16 MiB with the columns variable and concept, not {path}.")
     file, optional = DiskFile(path), {"unit": "", "scale": "", "low": np.nan, "high": np.nan}
+    if misnamed := columns_among(file, ["variable", "concept", *_OTHER_WORDS_FOR_A_RANGE]) & _OTHER_WORDS_FOR_A_RANGE:
+        raise InputError(f"{path} has the column {min(misnamed)}. Name a range's columns low and high.")
     text = ["variable", "concept", "unit", "scale"]
     table = read_table(file, text=text, numbers=["low", "high"], optional=list(optional))
     table = table.assign(**{name: empty for name, empty in optional.items() if name not in table})
@@ -32,6 +35,7 @@ def read_concept_map(path: Path) -> dict[str, tuple[Variable, str]]:
         ("scale", ~scales.isin(_SCALES), f"is not one of {', '.join(_SCALES)}"),
         ("low", (scales == "log") & (low < 0), "is negative, which a log scale does not allow"),
         ("high", high <= low, "is not above low"),
+        ("scale", (scales == "none") & ((low > 0) | (high < 0)), "fills gaps with 0, which this range leaves out"),
     ):
         if wrong.any():
             refuse_cell(file, table[column], wrong, fault)

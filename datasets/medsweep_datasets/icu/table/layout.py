@@ -19,16 +19,18 @@ class Layout:
     patient: str | None = None
     time_unit: str | None = None
     dates: DateOrder | None = None
+    day: str | None = None  # where `time` is only the time of day
+    is_elapsed: bool = False  # whether 07:30 is known to count from admission
 
     def __post_init__(self) -> None:
         if bool(self.variable) != bool(self.value):
             raise InputError("A long table needs both --variable and --value, and a wide one neither.")
         roles: dict[str, str] = {}
-        for role in ("stay", "time", "variable", "value", "label"):
+        for role in ("stay", "time", "day", "variable", "value", "label"):
             if (column := getattr(self, role)) and roles.setdefault(plain(column), role) != role:
                 raise InputError(f"--{roles[plain(column)]} and --{role} name the same column, {column}.")
 
     @property
     def columns(self) -> list[str]:
-        named = (self.stay, self.time, self.variable, self.value, self.label, self.patient)
+        named = (self.stay, self.time, self.day, self.variable, self.value, self.label, self.patient)
         return list(dict.fromkeys(filter(None, named)))

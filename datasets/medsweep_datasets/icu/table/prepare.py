@@ -7,6 +7,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from medsweep_datasets.errors import InputError
 from medsweep_datasets.icu import prepare as icu
 from medsweep_datasets.icu.preprocessing import Grid, Variable
@@ -24,7 +26,7 @@ WINDOW = 24
 PROBE_HOURS = 24
 
 _LONGEST_SERIES = 100
-_LONGEST_USUAL_STAY_HOURS = 30 * 24
+_MOST_NAMES_SHOWN = 40
 
 
 def prepare(
@@ -45,7 +47,6 @@ def prepare(
     concept_map = read_concept_map(concepts) if concepts else {}
     with tempfile.TemporaryFile(dir=make_way_for_shards(out).parent) as spool:
         table = StayTable(raw, layout, minutes, spool, progress, ignore=ignore)
-        _refuse_an_unlikely_unit(table, raw, minutes)
         return icu.prepare(_source(table, minutes, concept_map), raw, out, progress, name)
 
 
@@ -58,10 +59,19 @@ def _source(table: StayTable, minutes: int, concept_map: dict[str, tuple[Variabl
         concepts[concept].append(variable.name)
     probe_steps = max(1, min(PROBE_HOURS * 60 // minutes, int(table.steps.median()) // 2))
     layout, outcomes = table.clock.layout, table.roster.outcomes
+    notes = [*table.notes, *_notes(table, spelled, concept_map)]
 
     def read_stays(root: Path, dropped: Counter[str]) -> Iterator[RawStay]:
         dropped.update(table.dropped)
-        return table.stays(spelled)
+        varies = np.zeros(len(spelled), bool)
+        for stay in table.stays(spelled):
+            varies |= np.fmax.reduce(stay.values) > np.fmin.reduce(stay.values)
+            yield stay
+        if constant := [name for name, changes in zip(spelled, varies, strict=True) if not changes]:
+            notes.append(
+                f"CHECK these inputs, which never change within a stay: {_listed(constant)}. An id or an outcome "
+                "must not be one: give it as --patient or --label, or --ignore it."
+            )
 
     return IcuSource(
         name=SOURCE_NAME,
@@ -74,13 +84,15 @@ def _source(table: StayTable, minutes: int, concept_map: dict[str, tuple[Variabl
         credit="the user's own table",
         read_outcomes=lambda root: outcomes,
         read_stays=read_stays,
-        notes=[*table.notes, *_notes(table, spelled, concept_map)],
+        notes=notes,
         layout={"columns": asdict(replace(layout, patient=None)), "variables": spelled},
     )
 
 
 def _notes(table: StayTable, spelled: list[str], concept_map: dict[str, Any]) -> Iterator[str]:
-    yield f"It has {len(spelled):,} variables, and its median stay has {table.steps.median():,.0f} steps."
+    form = "long" if table.clock.layout.variable else "wide"
+    yield f"It was read as a {form} table of {len(spelled):,} variables: {_listed(spelled)}."
+    yield f"Its median stay has {table.steps.median():,.0f} steps."
     if concept_map and (unmapped := [name for name in spelled if plain(name) not in concept_map]):
         yield f"Not in the concept map, so each is a concept of its own: {', '.join(unmapped)}."
     if unused := sorted(concept_map.keys() - set(map(plain, spelled))):
@@ -89,10 +101,5 @@ def _notes(table: StayTable, spelled: list[str], concept_map: dict[str, Any]) ->
         yield "There is no --label, so sweeps rank on the error of imputing held-out observations."
 
 
-def _refuse_an_unlikely_unit(table: StayTable, raw: Path, minutes: int) -> None:
-    hours = table.measured_seconds.median() / 3600
-    if table.clock.is_unit_assumed and not minutes / 60 <= hours <= _LONGEST_USUAL_STAY_HOURS:
-        raise InputError(
-            f"{raw}: column {table.clock.layout.time} does not name its unit, and in minutes the median stay would "
-            f"last {hours:,.1f} hours. Give --time-unit seconds, minutes, hours or days."
-        )
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:_MOST_NAMES_SHOWN]) + ", and more" * (len(names) > _MOST_NAMES_SHOWN)

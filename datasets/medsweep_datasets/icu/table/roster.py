@@ -15,7 +15,7 @@ from medsweep_datasets.raw.files import AnyFile
 MAX_STAYS = 2_000_000
 
 _LABELS = {
-    **dict.fromkeys(("1", "true", "t", "yes", "y", "dead", "died"), True),
+    **dict.fromkeys(("1", "true", "t", "yes", "y", "dead", "died", "deceased", "expired"), True),
     **dict.fromkeys(("0", "false", "f", "no", "n", "alive", "survived"), False),
 }
 _ZERO_DECIMALS = r"^(\d+)[.,]0+$"  # as a column of whole numbers gets once one cell is empty
@@ -39,6 +39,10 @@ class Roster:
         ids, layout = self.ids, self._layout
         if layout.label and not self._died:
             raise InputError(f"{self._file.path}: column {layout.label} is empty. Leave out --label.")
+        if layout.label and len(set(self._died.values())) < 2:
+            raise InputError(
+                f"{self._file.path}: column {layout.label} gives all stays one outcome. Leave out --label."
+            )
         if layout.patient and (unknown := len(ids) - len(self._patients)):
             raise InputError(f"{self._file.path}: column {layout.patient} is empty in all rows of {unknown:,} stays.")
         patients = {ids[stay]: patient for stay, patient in self._patients.items()}

@@ -16,8 +16,9 @@ from medsweep_datasets.batching import groups_of_size
 from medsweep_datasets.errors import InputError
 from medsweep_datasets.icu.preprocessing import longest_stay_minutes
 from medsweep_datasets.icu.source import Progress, RawStay
-from medsweep_datasets.icu.table.clock import Clock
+from medsweep_datasets.icu.table.clock import NUMBERED_DATES, Clock
 from medsweep_datasets.icu.table.layout import Layout
+from medsweep_datasets.icu.table.plausibility import check_dates, refuse_an_unlikely_reading
 from medsweep_datasets.icu.table.roster import Roster
 from medsweep_datasets.icu.table.variables import Variables
 from medsweep_datasets.raw.cells import refuse_cell
@@ -28,9 +29,6 @@ MAX_FILE_GIB = 64
 MAX_GRID_CELLS = 4 * 10**9
 MAX_CELLS_OF_A_STAY = 10**8
 MEASUREMENTS_AT_ONCE = 2_000_000
-# A mistyped year can leave a stay within its limit. It shows as a silence longer than both of these.
-LONGEST_SILENCE_DAYS = 300
-LONGEST_SILENCE_STEPS = 1000
 
 _DAY = 86_400
 _SCHEMA = pyarrow.schema({"stay": "int32", "second": "int64", "variable": "int16", "value": "double", "row": "int64"})
@@ -57,11 +55,21 @@ class StayTable:
         self.dropped: Counter[str] = Counter()
         self._variables = Variables(table, layout, wanted, ignore, self.dropped)
         self.clock, self.roster = Clock(table, layout), Roster(table.file, layout)
+        if wanted and self.clock.is_unit_assumed:
+            raise InputError(
+                f"{path}: column {layout.time} holds numbers of no known unit. Give --time-unit. {NUMBERED_DATES}."
+            )
         self._counts = np.zeros(0, np.int64)  # of each variable
         self._spans = self._read(table, progress)
         self.dropped["stays with no measurement"] = len(self.roster.ids) - len(self._spans)
+        self._variables.refuse_unknown_ignored()
+        refuse_an_unlikely_reading(self._file, self.clock, self._spans, self._step)
+        self._time_notes = [self.clock.note]
         if self.clock.has_dates:
-            self._refuse_mistyped_dates()
+            column = layout.day or layout.time
+            self._time_notes += check_dates(
+                self._file, column, self._lasting, self._times_of, self._step, self._longest
+            )
         self._refuse_a_huge_grid()
 
     @property
@@ -73,16 +81,16 @@ class StayTable:
     def notes(self) -> list[str]:
         unmeasured = [name for name in self._variables.names if name not in self.variables]
         lists = {"Columns not read": self._variables.unread_columns, "Variables with no measurement": unmeasured}
-        return [self.clock.note, *(f"{what}: {', '.join(names)}." for what, names in lists.items() if names)]
+        return [*self._time_notes, *(f"{what}: {', '.join(names)}." for what, names in lists.items() if names)]
 
     @property
-    def measured_seconds(self) -> pd.Series:
+    def _lasting(self) -> pd.Series:
         """From each stay's first measurement to its last."""
         return self._spans["last"] - self._spans["first"]
 
     @property
     def steps(self) -> pd.Series:
-        return (self.measured_seconds if self.clock.has_dates else self._spans["last"]) // self._step + 1
+        return (self._lasting if self.clock.has_dates else self._spans["last"]) // self._step + 1
 
     def stays(self, variables: Sequence[str]) -> Iterator[RawStay]:
         """In the order of the file, with a column for each of `variables`."""
@@ -132,14 +140,13 @@ class StayTable:
         if (wrong := is_used & (stays < 0)).any():
             refuse_cell(self._file, cells[layout.stay], wrong, "cannot name a stay", is_id=True)
         seconds = np.zeros(len(times))
-        seconds[is_used] = self.clock.seconds(times[is_used])
-        if (wrong := np.isnan(seconds)).any():
-            refuse_cell(self._file, times, wrong, "gives no time for this row's measurement")
+        seconds[is_used] = self.clock.seconds(cells, is_used)
         kept = np.ones(len(places), bool)
         if not self.clock.has_dates:
             if (wrong := seconds > self._longest).any():
                 unit = f", in {layout.time_unit} (see --time-unit)" if layout.time_unit else ""
                 fault = f"is over {self._longest // _DAY:,} days after admission{unit}, which is the limit"
+                fault += f". {NUMBERED_DATES}" * bool(unit)
                 refuse_cell(self._file, times, wrong, fault)
             kept = seconds[places] >= 0
             self.dropped["measurements before admission"] += int((~kept).sum())
@@ -151,19 +158,8 @@ class StayTable:
         wanted = [("stay", ">=", first_stay), ("stay", "<=", last_stay)]
         return pyarrow.parquet.read_table(self._spool, filters=wanted).to_pandas(ignore_metadata=True)
 
-    def _refuse_mistyped_dates(self) -> None:
-        silence, spans = max(LONGEST_SILENCE_DAYS * _DAY, LONGEST_SILENCE_STEPS * self._step), self.measured_seconds
-        for stay, span in spans[spans > silence].sort_values(ascending=False).items():
-            seconds = self._load(stay, stay).set_index("row")["second"].sort_values()
-            if span > self._longest:
-                fault = f"makes its stay last {span // _DAY:,} days, and the limit is {self._longest // _DAY:,}"
-            elif (gap := int(seconds.diff().max())) > silence:
-                fault = f"is over {gap // _DAY:,} days from the rest of its stay"
-            else:
-                continue
-            farthest = seconds.iloc[[(seconds - seconds.median()).abs().argmax()]].rename(self.clock.layout.time)
-            shown = farthest.map(lambda second: str(np.datetime64(second, "s")).replace("T", " "))
-            refuse_cell(self._file, shown, np.array([True]), f"{fault}. Check its year")
+    def _times_of(self, stay: int) -> pd.Series:
+        return self._load(stay, stay).set_index("row")["second"]
 
     def _refuse_a_huge_grid(self) -> None:
         cells = self.steps * len(self._variables.names)

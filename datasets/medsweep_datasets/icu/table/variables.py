@@ -28,7 +28,11 @@ class Variables:
         self._table, self._layout, self._dropped = table, layout, dropped
         self._ignored, self._is_closed = {plain(name) for name in ignore}, bool(wanted)
         self._numbers = {plain(name): number for number, name in enumerate(wanted)}
-        self.names = list(wanted)
+        self.names, self._unmet = list(wanted), {plain(name): name for name in ignore}
+        for heading in table.headings:
+            self._unmet.pop(plain(heading), None)
+        if not layout.value:
+            self.refuse_unknown_ignored()
         roles = {plain(column) for column in layout.columns}
         others = [name for name in table.headings if plain(name) not in roles and not _UNNAMED.fullmatch(plain(name))]
         self.columns = [layout.value] if layout.value else [name for name in others if self._number(name) >= 0]
@@ -36,13 +40,18 @@ class Variables:
         if not self.columns:
             raise InputError(f"{table.file.path} has no column that could be a variable.")
 
+    def refuse_unknown_ignored(self) -> None:
+        """A mistyped name would leave in what the user meant to keep from the model."""
+        if self._unmet:
+            raise InputError(f"{self._table.file.path} has no variable {', '.join(self._unmet.values())} to --ignore.")
+
     def read(self, cells: dict[str, pd.Series]) -> Found:
         if self._layout.variable:
             return self._read_long(cells[self._layout.variable], cells[self.columns[0]])
         try:
             values = np.column_stack([*self._table.numbers({name: cells[name] for name in self.columns}).values()])
         except InputError as error:
-            advice = " --ignore leaves out a column, and a long table needs --variable and --value."
+            advice = " --ignore leaves out a column, --day names dates, and a long table needs --variable and --value."
             raise InputError(f"{error}{advice * (not self._is_closed)}") from None
         rows, columns = np.nonzero(~np.isnan(values))
         return rows, np.array([self._number(name) for name in self.columns])[columns], values[rows, columns]
@@ -68,6 +77,7 @@ class Variables:
     def _number(self, name: str) -> int:
         """-1 if it is left out."""
         key, path = plain(name), self._table.file.path
+        self._unmet.pop(key, None)
         if key not in self._numbers and key not in self._ignored and not self._is_closed:
             if key in ("stay", "minute"):
                 raise InputError(f"{path}: a variable cannot be named {name}. Rename it, or give --ignore {name}.")
