@@ -48,3 +48,10 @@ metadata:
   name: dgpvae-kernels
 spec:
   entrypoint: python sweeps/dgpvae_kernels.py $SWEEP_FLAGS
+---
+apiVersion: ray.io/v1
+kind: RayJob
+metadata:
+  name: own-model
+spec:
+  entrypoint: python sweeps/own_model.py $SWEEP_FLAGS

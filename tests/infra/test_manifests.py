@@ -139,7 +139,7 @@ def test_a_jobs_entry_point_and_runtime_environment_run(cluster, script, acdc_fo
     ((entrypoint, runtime_environment),) = {(job["entrypoint"], job["runtimeEnvYAML"]) for job in jobs}
     (tmp_path / "env.yaml").write_text(runtime_environment)
     flags = f"--name {script} --preset quick --steps 1 --trials 1 --confirm 0 --no-test "
-    data = {"acdc": f"{acdc_folder} --set base_width=2", "hirid": "demo"}
+    data = {"acdc": f"{acdc_folder} --set base_width=2", "hirid": "demo", "model": "demo"}
     flags += f"--data {data.get(script.split('_')[1], sprites_folder)}"
     submit = f"ray job submit --runtime-env {tmp_path}/env.yaml -- {entrypoint}"
     subprocess.run(["bash", "-c", submit], env=cluster.client | {"SWEEP_FLAGS": flags}, check=True)
