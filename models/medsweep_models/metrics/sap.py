@@ -7,6 +7,7 @@ from medsweep_models.metrics.concepts import Groups, check_groups, scored_column
 from medsweep_models.metrics.rows import Rows
 
 _DEAD_VARIANCE = 1e-12
+_TIE = 1e-9
 
 
 def sap(
@@ -44,7 +45,13 @@ def _accuracy(train: Rows, test: Rows, code: int, factor: int, seed: int) -> flo
 
     classifier = LinearSVC(C=0.01, class_weight="balanced", random_state=seed)
     classifier.fit(train.codes[:, [code]], train.factors[:, factor])
-    return float(classifier.score(test.codes[:, [code]], test.factors[:, factor]))
+    if train.codes[:, code].var(ddof=1) > _DEAD_VARIANCE:
+        return float(classifier.score(test.codes[:, [code]], test.factors[:, factor]))
+    # On a dead code, classes can tie, and each CPU's rounding would pick another. The tie goes to the best guess.
+    margins = classifier.decision_function(train.codes[:1, [code]]).ravel()
+    margins = np.append(-margins, margins) if len(margins) == 1 else margins
+    tied = classifier.classes_[margins > margins.max() - _TIE]
+    return max(float(np.mean(test.factors[:, factor] == guess)) for guess in tied)
 
 
 def _squared_correlation(code: np.ndarray, factor: np.ndarray) -> float:

@@ -132,3 +132,12 @@ CODES, FACTORS = noisy_rows(0)
 def test_wrong_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("constant", [0, 0.25, -0.7, 3.1])
+def test_a_dead_codes_tie_in_sap_does_not_depend_on_rounding(constant):
+    def rows(classes):
+        return np.column_stack([np.full(len(classes), constant), 2 * classes - 1]), np.column_stack([classes, classes])
+
+    # The live code is always right, and the best constant guess three times in five.
+    assert sap(*rows(np.arange(120) % 2), *rows(np.array([0, 0, 1, 1, 1]))) == pytest.approx(0.4)
