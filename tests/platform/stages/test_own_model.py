@@ -24,7 +24,7 @@ CPU = torch.device("cpu")
 
 
 def test_a_module_that_neither_packs_nor_exports_is_reported_first_and_still_registered(
-    run_sweep, home, icu_data, tmp_path
+    run_sweep, home, icu_data, tmp_path, request
 ):
     space = {
         "twist": "branch",
@@ -49,6 +49,7 @@ def test_a_module_that_neither_packs_nor_exports_is_reported_first_and_still_reg
     code += "print(model.predict(numpy.load('rows.npy')).tolist())"
     predicted = json.loads(run_standalone(code, folder, tmp_path))
     assert np.abs(predicted - target).mean() == pytest.approx(status["winner"]["test"])
+    request.addfinalizer(lambda: mlflow.set_tracking_uri(None))  # loading a model sets it for the whole process
     with pytest.raises(InputError, match="takes arrays, and no files"):
         predict(version.source, tmp_path / "rows.npy", tmp_path / "out")
 
