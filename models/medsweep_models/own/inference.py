@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from medsweep_datasets import InputError
+from medsweep_datasets.icu.stays import grid_of
 from medsweep_models.own.scoring import score_of
 from medsweep_models.own.trial import ModuleTrial
 from medsweep_models.protocols.inference import Inference
@@ -41,7 +42,6 @@ def _in_arrays(trial: ModuleTrial, made_up: Tensor, output: Tensor) -> Inference
 
 def _in_raw_units(trial: ModuleTrial, made_up: Tensor, output: Tensor) -> Inference:
     # Late, so that training does without pandas.
-    from medsweep_datasets.icu.stays import grid_of
     from medsweep_models.icu.inference import encoding_through, in_raw_units
 
     variables = len(grid_of(trial.data).variables)
@@ -52,7 +52,8 @@ def _in_raw_units(trial: ModuleTrial, made_up: Tensor, output: Tensor) -> Infere
         )
 
     def rescore(predict: Callable[[Any], Any]) -> Score:
-        return _validation_score(trial, lambda windows: encoding_through(predict, trial.data)(windows)[0])
+        encode = encoding_through(predict, trial.data)
+        return _validation_score(trial, lambda windows: encode(windows)[0])
 
     _, window, channels = output.shape
     card = (

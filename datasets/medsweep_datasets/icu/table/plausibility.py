@@ -20,15 +20,17 @@ _SUSPECT_SILENCE_DAYS = 25  # a mistyped month
 _MOST_SUSPECTS = 5
 
 
-def refuse_an_unlikely_reading(file: AnyFile, clock: Clock, spans: pd.DataFrame, step_seconds: int) -> None:
-    """`spans` has each stay's `first` and `last` second."""
-    column, usual = f"{file.path}: column {clock.layout.time}", (spans["last"] - spans["first"]).median()
+def refuse_an_unlikely_reading(
+    file: AnyFile, clock: Clock, last: pd.Series, lasting: pd.Series, step_seconds: int
+) -> None:
+    """`last` is each stay's last second, and `lasting` the seconds from its first to that."""
+    column, usual = f"{file.path}: column {clock.layout.time}", lasting.median()
     if clock.is_unit_assumed and not step_seconds <= usual <= _LONGEST_USUAL_STAY_DAYS * _DAY:
         raise InputError(
             f"{column} does not name its unit, and in minutes the median stay would last {usual / 3600:,.1f} hours. "
             f"Give --time-unit seconds, minutes, hours or days. {NUMBERED_DATES}."
         )
-    if clock.may_be_time_of_day and spans["last"].max() <= _DAY:
+    if clock.may_be_time_of_day and last.max() <= _DAY:
         raise InputError(
             f"{column} never passes 24:00, so it may be the time of day. If it is, name the date's column with --day. "
             "If it counts from admission, give --time-unit hours."

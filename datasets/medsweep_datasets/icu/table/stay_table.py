@@ -16,7 +16,7 @@ from medsweep_datasets.batching import groups_of_size
 from medsweep_datasets.errors import InputError
 from medsweep_datasets.icu.preprocessing import longest_stay_minutes
 from medsweep_datasets.icu.source import Progress, RawStay
-from medsweep_datasets.icu.table.clock import NUMBERED_DATES, Clock
+from medsweep_datasets.icu.table.clock import NUMBERED_DATES, SECONDS_IN, Clock
 from medsweep_datasets.icu.table.layout import Layout
 from medsweep_datasets.icu.table.plausibility import check_dates, refuse_an_unlikely_reading
 from medsweep_datasets.icu.table.roster import Roster
@@ -30,7 +30,6 @@ MAX_GRID_CELLS = 4 * 10**9
 MAX_CELLS_OF_A_STAY = 10**8
 MEASUREMENTS_AT_ONCE = 2_000_000
 
-_DAY = 86_400
 _SCHEMA = pyarrow.schema({"stay": "int32", "second": "int64", "variable": "int16", "value": "double", "row": "int64"})
 
 
@@ -63,7 +62,7 @@ class StayTable:
         self._spans = self._read(table, progress)
         self.dropped["stays with no measurement"] = len(self.roster.ids) - len(self._spans)
         self._variables.refuse_unknown_ignored()
-        refuse_an_unlikely_reading(self._file, self.clock, self._spans, self._step)
+        refuse_an_unlikely_reading(self._file, self.clock, self._spans["last"], self._lasting, self._step)
         self._time_notes = [self.clock.note]
         if self.clock.has_dates:
             column = layout.day or layout.time
@@ -79,7 +78,7 @@ class StayTable:
 
     @property
     def notes(self) -> list[str]:
-        unmeasured = [name for name in self._variables.names if name not in self.variables]
+        unmeasured = [self._variables.names[number] for number in np.flatnonzero(self._counts == 0)]
         lists = {"Columns not read": self._variables.unread_columns, "Variables with no measurement": unmeasured}
         return [*self._time_notes, *(f"{what}: {', '.join(names)}." for what, names in lists.items() if names)]
 
@@ -145,7 +144,9 @@ class StayTable:
         if not self.clock.has_dates:
             if (wrong := seconds > self._longest).any():
                 unit = f", in {layout.time_unit} (see --time-unit)" if layout.time_unit else ""
-                fault = f"is over {self._longest // _DAY:,} days after admission{unit}, which is the limit"
+                fault = (
+                    f"is over {self._longest // SECONDS_IN['days']:,} days after admission{unit}, which is the limit"
+                )
                 fault += f". {NUMBERED_DATES}" * bool(unit)
                 refuse_cell(self._file, times, wrong, fault)
             kept = seconds[places] >= 0
