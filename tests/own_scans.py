@@ -1,5 +1,7 @@
 """A made-up hospital's scans: a bright disc and a dark square, under labels that are not 1 and 2."""
 
+from types import SimpleNamespace
+
 import nibabel
 import numpy as np
 
@@ -13,6 +15,17 @@ def scan(number):
     mask = np.select([np.hypot(x - 12, y - 12) < 6, np.maximum(abs(x - 27), abs(y - 24)) < 5], [DISC, SQUARE])
     image = np.select([mask == DISC, mask == SQUARE], [900, 50], 400) + random.normal(0, 25, mask.shape)
     return image.astype(np.float32), mask.astype(np.int16)
+
+
+def segmenter(disc=DISC, square=SQUARE, names=("disc", "square")):
+    """Stands for a registered model that finds both shapes by their brightness, and gives them these labels."""
+    classes = dict(sorted({0: "background", disc: names[0], square: names[1]}.items()))
+    settings = {"view": {"labels": [*classes]}, "classes": [*classes.values()], "channel": 0, "channels": 1}
+
+    def predict(scan):
+        return {"mask": np.select([scan["image"] > 650, scan["image"] < 225], [disc, square]).astype(np.uint16)}
+
+    return SimpleNamespace(kind="scans", settings=settings, predict=predict)
 
 
 def save(path, voxels, spacing=SPACING):

@@ -1,9 +1,14 @@
 """A made-up hospital's export."""
 
+from dataclasses import asdict
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 
+from medsweep_datasets.icu.predict import predict
 from medsweep_datasets.icu.table.prepare import prepare
+from medsweep_datasets.outputs import writing
 
 LONG = {"stay": "Stay", "time": "Charted", "variable": "Item", "value": "Result"}
 WIDE = {"stay": "Stay", "time": "Charted"}
@@ -34,8 +39,21 @@ def widened(rows):
 
 
 def prepared(folder, content, name="table.csv", **options):
-    """`content` is a DataFrame, text or bytes. The shards are in folder/shards."""
+    """`content` is a DataFrame, text or bytes. The shards are in folder/shards.
+
+    A DataFrame's columns Patient and Died are left out unless the options give them a role.
+    """
     if isinstance(content, pd.DataFrame):
+        content = content.drop(columns=list({"Patient", "Died"} - set(map(str, options.values()))), errors="ignore")
         content = content.to_parquet() if name.endswith(".parquet") else content.to_csv(index=False)
     (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
     return prepare(folder / name, folder / "shards", **options)
+
+
+def echoed(folder, raw, grid, source=None, columns=None, stage=None, **flags):
+    """What `predict` says, and the rows that it hands a model of that grid."""
+    settings = {"grid": asdict(grid), "columns": columns, "stage": stage, "usual": None}
+    echo = SimpleNamespace(settings=settings, predict=lambda rows: rows)
+    with writing(folder / "predicted", "echo") as output:
+        lines = predict(source, echo, raw, output, lambda what, count: None, **flags)
+    return lines, pd.read_csv(folder / "predicted/latents.csv")

@@ -1,10 +1,13 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 
 class InputError(ValueError):
     """Something the user can mend. Commands print it without a traceback and exit with status 2."""
+
+
+class OutputError(OSError):
+    """A disk that is full or read-only. The message names the folder, and commands exit with status 1."""
 
 
 @contextmanager
@@ -14,11 +17,6 @@ def blaming(file: str) -> Iterator[None]:
         yield
     except ValueError as error:
         raise InputError(f"{file}: {str(error).rstrip('.')}.") from None
-
-
-def require_empty_folder(out: Path) -> None:
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise InputError(f"{out} is not empty. Simulated files go in a new folder, apart from real ones.")
 
 
 def require_known_format(what: str, found: object, newest: int) -> None:

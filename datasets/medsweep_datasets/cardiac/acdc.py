@@ -11,9 +11,11 @@ from medsweep_datasets.cardiac.info import INFO_FILE, Info
 from medsweep_datasets.cardiac.patients import CLASSES, GROUPS
 from medsweep_datasets.errors import InputError
 from medsweep_datasets.raw.files import FileSearch, RawFile
-from medsweep_datasets.scans.nifti import Scan, read_scan
+from medsweep_datasets.scans.fingerprints import fingerprints_of
+from medsweep_datasets.scans.nifti import PREDICTED_MARK, SYNTHESISED_MARK, Scan, read_mark, read_scan
 
 CREDIT = "ACDC (Bernard et al., IEEE TMI 37(11), 2018), CC BY-NC-SA 4.0: for non-commercial research only"
+PREDICTED = "patients with predicted masks, which --accept-predicted takes"
 
 SCAN_NAME = re.compile(r"(?P<patient>patient\d+)_(?:4d|frame(?P<frame>\d+)(?P<mask>_gt)?)\.nii(?:\.gz)?")
 _FILES = FileSearch(rf"{SCAN_NAME.pattern}|{re.escape(INFO_FILE)}")
@@ -29,16 +31,31 @@ class Study:
     masks: list[Scan]
     cine: Scan | None
 
+    def fingerprints(self) -> set[str]:
+        return set().union(*(fingerprints_of(scan.voxels) for scan in (*self.images, self.cine) if scan))
+
 
 @dataclass
 class PatientFiles:
     id: str
     info: Info | None = None
     scans: dict[_Role, list[tuple[str, Path]]] = field(default_factory=lambda: defaultdict(list))
+    is_predicted: bool = False  # whether `medsweep predict` wrote one of its masks
+    is_synthesised: bool = False
 
-    @property
-    def has_masks(self) -> bool:
-        return any(kind == "mask" for kind, _ in self.scans)
+    def why_left_out(self, accept_predicted: bool) -> str | None:
+        """The kind of patient that it is, if it cannot train or be scored."""
+        masks = [role for role in self.scans if role[0] == "mask"]
+        if not masks:
+            return "patients with no masks" if self.scans else "folders with no images"
+        if self.is_synthesised:
+            return "patients with synthesised files"
+        if self.is_predicted and not accept_predicted:
+            return PREDICTED
+        scored = (self._scan(("mask", number), dimensions=3) for number in self.required_info().ed_and_es())
+        if any(mask and not mask.voxels.any() for mask in scored):
+            return "patients with an empty mask at ED or ES"
+        return None
 
     def required_info(self) -> Info:
         if self.info is None:
@@ -99,6 +116,9 @@ def find_patients(root: Path, spool: Path) -> list[PatientFiles]:
         patient = patients.setdefault(name, PatientFiles(name))
         if scan:
             kind = "cine" if scan["frame"] is None else "mask" if scan["mask"] else "image"
+            mark = read_mark(file)
+            patient.is_predicted |= mark == PREDICTED_MARK
+            patient.is_synthesised |= mark == SYNTHESISED_MARK
             (spooled := spool / str(number)).write_bytes(file.content)
             patient.scans[kind, int(scan["frame"] or 0)].append((file.path, spooled))
         else:

@@ -1,6 +1,8 @@
 """Which scans belong to one heart, and which of their frames are ED and ES."""
 
+import math
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any
@@ -11,34 +13,62 @@ from medsweep_datasets.cardiac.info import Info
 
 _NAMED_PHASE = re.compile(r"(?i)(.+)[_-](ed|es)")
 _FRAME_OF_PHASE = {"ed": 1, "es": 2}
+_STRUCTURES = {"lv": "left ventricle", "rv": "right ventricle", "myo": "myocardium"}
 
 
 @dataclass
 class Case:
+    """One heart's segmented frames. An index that they cannot give is NaN, and is never taken from other frames."""
+
     info: Info | None = None
     has_named_phases: bool = False
     volumes: dict[int, Volumes] = field(default_factory=dict)  # by frame number
+    unread: int = 0  # files that gave no masks
 
-    def ed_and_es(self) -> tuple[int | None, int | None]:
-        """As Info.cfg or the names say. Otherwise the largest and the smallest left ventricle that was found."""
+    def ed_and_es(self) -> tuple[int, int] | None:
+        """As Info.cfg or the names say. Otherwise the largest and smallest left ventricle, if every frame has one."""
         if self.info:
             return self.info.ed_and_es()
         if self.has_named_phases:
             return _FRAME_OF_PHASE["ed"], _FRAME_OF_PHASE["es"]
-        by_size = sorted(self.volumes.keys() - self._empty(), key=lambda frame: self.volumes[frame]["lv"])
-        return by_size[-1] if by_size else None, by_size[0] if len(by_size) > 1 else None
+        if self.unread or len(self.volumes) < 2 or self._frames_without("lv"):
+            return None
+        by_size = sorted(self.volumes, key=lambda frame: self.volumes[frame]["lv"])
+        return by_size[-1], by_size[0]
+
+    def frame_to_synthesise_from(self) -> int | None:
+        """ED. To ask for the synthesis of a lone volume is to say that it is one."""
+        if phases := self.ed_and_es():
+            return phases[0]
+        return 1 if self.volumes.keys() == {1} else None
 
     def row(self) -> dict[str, Any]:
-        ed, es = self.ed_and_es()
-        sound = {frame: volumes for frame, volumes in self.volumes.items() if frame not in self._empty()}
-        indices = clinical_indices(*(sound.get(frame or 0, UNKNOWN_VOLUMES) for frame in (ed, es)))
-        notes = [f"no left ventricle in {len(self._empty())} of {len(self.volumes)} frames"] * bool(self._empty())
-        notes += ["one volume, taken for ED"] * (ed is not None and es is None)
-        return {"ed_frame": ed, "es_frame": es, **indices, "note": "; ".join(notes)}
+        ed, es = self.ed_and_es() or (None, None)
+        indices = clinical_indices(self._found(ed), self._found(es))
+        return {"ed_frame": ed, "es_frame": es, **indices, "note": "; ".join(self._notes())}
 
-    def _empty(self) -> set[int]:
-        """A failed segmentation, which would pass for an ejection fraction of 100%."""
-        return {frame for frame, volumes in self.volumes.items() if not volumes["lv"]}
+    def _found(self, frame: int | None) -> Volumes:
+        """A structure of 0 mL was missed, and would pass for an ejection fraction of 100%."""
+        if frame not in self.volumes or not self.volumes[frame]["lv"]:
+            return UNKNOWN_VOLUMES
+        return {name: millilitres or math.nan for name, millilitres in self.volumes[frame].items()}
+
+    def _frames_without(self, structure: str) -> int:
+        return sum(not volumes[structure] for volumes in self.volumes.values())
+
+    def _notes(self) -> Iterator[str]:
+        for structure, name in _STRUCTURES.items():
+            if missed := self._frames_without(structure):
+                yield f"no {name} in {missed} of {len(self.volumes)} frames"
+        if self.unread:
+            yield f"{self.unread} of its files could not be segmented"
+        if phases := self.ed_and_es():
+            named = zip(("ED", "ES"), phases, strict=True)
+            yield from (f"no {phase} frame" for phase, frame in named if frame not in self.volumes)
+        elif len(self.volumes) == 1:
+            yield "one volume of unknown phase: end its name in _ED or _ES"
+        else:
+            yield "ED and ES are unknown"
 
 
 def case_of(file_name: str, stem: PurePosixPath, info: Info | None) -> tuple[str, Case, int]:

@@ -1,6 +1,5 @@
 """ACDC's files to shards, one patient at a time."""
 
-import tempfile
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict
@@ -8,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from medsweep_datasets.cardiac.acdc import CREDIT, PatientFiles, find_patients
-from medsweep_datasets.cardiac.folds import FOLDS, SPLIT_SEED, split_fold
+from medsweep_datasets.cardiac.acdc import CREDIT, PREDICTED, PatientFiles, Study, find_patients
+from medsweep_datasets.cardiac.folds import FOLDS, LAST_TRAINING_PATIENT, SPLIT_SEED, split_fold
 from medsweep_datasets.cardiac.info import SIMULATED_KEY
 from medsweep_datasets.cardiac.patients import CLASSES, GROUPS, KIND, VIEW, Patient
 from medsweep_datasets.errors import InputError, blaming
@@ -20,36 +19,44 @@ from medsweep_datasets.shards.writer import writing_shards
 
 
 def prepare(
-    raw: Path, out: Path, progress: Callable[[str, int], None] = lambda what, count: None, fold: str = "0"
+    raw: Path,
+    out: Path,
+    progress: Callable[[str, int], None] = lambda what, count: None,
+    fold: str = "0",
+    accept_predicted: bool = False,
 ) -> Manifest:
     if fold not in FOLDS:
         raise InputError(f"--fold is one of {', '.join(FOLDS)}, not {fold!r}.")
-    with writing_shards(out) as writer, tempfile.TemporaryDirectory(dir=writer.folder) as spool:
-        found = find_patients(raw, Path(spool))
-        labelled = {patient.id: patient for patient in found if patient.has_masks}
-        if not labelled:
-            raise InputError(f"No labelled ACDC patient, such as patientNNN/patientNNN_frame01_gt.nii.gz, under {raw}.")
+    with writing_shards(out) as writer:
+        labelled, dropped = _labelled(raw, writer.scratch, accept_predicted)
         splits = split_fold({name: patient.group() for name, patient in labelled.items()}, fold)
-        dropped = Counter(
-            "patients with no masks" if patient.scans else "folders with no images"
-            for patient in found
-            if not patient.has_masks
-        )
-        dropped["patients outside the authors' split"] = len(labelled) - sum(map(len, splits.values()))
+        later = f"patients after {LAST_TRAINING_PATIENT}"
+        if fold == "official" and not splits["test"]:
+            raise InputError(f"--fold official tests on the {later}, and {raw} has none with masks.")
+        if not any(splits.values()):
+            raise InputError(f"{raw} has only {later}, who are ACDC's test set. Add --fold official.")
+        dropped[f"{later}, whom --fold official tests on"] = len(labelled) - sum(map(len, splits.values()))
 
         counts = {split: {"patients": 0, "with a cine": 0, "labelled slices": 0, "all slices": 0} for split in SPLITS}
+        fingerprints: dict[str, list[str]] = {}
+        holders: dict[str, str] = {}
         for split in SPLITS:
             for name in splits[split]:
-                patient, has_cine = _preprocess(labelled[name])
+                study = labelled[name].read()
+                fingerprints[name] = sorted(study.fingerprints())
+                _refuse_repeats(study.images[0].path, fingerprints[name], holders)
+                patient, has_cine = _preprocess(labelled[name], study), study.cine is not None
                 writer.add(split, vars(patient))
                 frames, slices = patient.frames.shape[:2]
                 for what, count in zip(counts[split], (1, has_cine, 2 * slices, frames * slices), strict=True):
                     counts[split][what] += count
                 progress("patients written", sum(count["patients"] for count in counts.values()))
 
-        simulated = any(patient.required_info().has(SIMULATED_KEY) for patient in labelled.values())
+        simulated = any(labelled[name].required_info().has(SIMULATED_KEY) for name in fingerprints)
+        predicted = sum(labelled[name].is_predicted for name in fingerprints)
+        note = f"{predicted:,} patients' masks were predicted by a model. A score on them measures agreement with it."
         return writer.finish(
-            name="acdc" + {"0": "", "authors": "-authors"}.get(fold, f"-fold{fold}") + "-simulated" * simulated,
+            name="acdc" + {"0": "", "1": "-fold1", "2": "-fold2"}.get(fold, f"-{fold}") + "-simulated" * simulated,
             kind=KIND,
             settings={
                 "source": "acdc",
@@ -63,11 +70,39 @@ def prepare(
             counts=counts,
             dropped=dict(sorted((+dropped).items())),
             splits=splits,
+            notes=[note] * bool(predicted),
+            fingerprints=fingerprints,
         )
 
 
-def _preprocess(files: PatientFiles) -> tuple[Patient, bool]:
-    study = files.read()
+def _labelled(raw: Path, spool: Path, accept_predicted: bool) -> tuple[dict[str, PatientFiles], Counter[str]]:
+    """The patients whose masks can be used, and a count of the others."""
+    labelled, dropped = {}, Counter[str]()
+    for patient in find_patients(raw, spool):
+        if reason := patient.why_left_out(accept_predicted):
+            dropped[reason] += 1
+        else:
+            labelled[patient.id] = patient
+    if not labelled and dropped[PREDICTED]:
+        raise InputError(
+            f"The masks under {raw} were written by `medsweep predict`. If you have checked or corrected them, "
+            "add --accept-predicted."
+        )
+    if not labelled:
+        raise InputError(f"No labelled ACDC patient, such as patientNNN/patientNNN_frame01_gt.nii.gz, under {raw}.")
+    return labelled, dropped
+
+
+def _refuse_repeats(path: str, fingerprints: list[str], holders: dict[str, str]) -> None:
+    """`holders` has a file of each earlier patient by fingerprint, and gets this one's."""
+    for fingerprint in fingerprints:
+        if (other := holders.setdefault(fingerprint, path)) != path:
+            raise InputError(
+                f"The patients of {other} and {path} share a volume, so they are one person. Keep one of the two."
+            )
+
+
+def _preprocess(files: PatientFiles, study: Study) -> Patient:
     first = study.images[0]
     with blaming(first.path):
         resampler = Resampler(first.voxels.shape, first.spacing, VIEW)
@@ -84,7 +119,7 @@ def _preprocess(files: PatientFiles) -> tuple[Patient, bool]:
         frames[ed_es] = labelled
         if ed_es[1] < ed_es[0]:  # a cine is a loop, so it may start at ED
             frames, ed_es = np.roll(frames, -ed_es[0], axis=0), (ed_es - ed_es[0]) % len(frames)
-    patient = Patient(
+    return Patient(
         frames=frames,
         labelled=ed_es,
         masks=np.stack([resampler.mask_in(mask.voxels) for mask in study.masks]),
@@ -93,4 +128,3 @@ def _preprocess(files: PatientFiles) -> tuple[Patient, bool]:
         original_masks=np.stack([mask.voxels for mask in study.masks]).astype(np.uint8),
         spacing=first.spacing,
     )
-    return patient, study.cine is not None

@@ -7,9 +7,10 @@ from pathlib import Path
 import nibabel
 import numpy as np
 
+from medsweep_datasets.cardiac.folds import LAST_TRAINING_PATIENT
 from medsweep_datasets.cardiac.info import SIMULATED_KEY
 from medsweep_datasets.cardiac.patients import GROUPS
-from medsweep_datasets.errors import InputError, require_empty_folder
+from medsweep_datasets.errors import InputError
 from medsweep_datasets.scans.nifti import SIMULATED_MARK
 
 MAX_PATIENTS = 999
@@ -39,12 +40,11 @@ def simulate(
 ) -> None:
     if not 1 <= patients <= MAX_PATIENTS:
         raise InputError(f"The number of patients must be between 1 and {MAX_PATIENTS}.")
-    require_empty_folder(out)
     for number in range(1, patients + 1):
         name, group, rng = f"patient{number:03d}", GROUPS[number % len(GROUPS)], np.random.default_rng([seed, number])
         spacing = (*[rng.uniform(1.4, 1.9)] * 2, 10.0)
         cine, labels = _beat(_HEARTS[group], spacing[0], rng)
-        folder = out / "training" / name
+        folder = out / ("training" if number <= LAST_TRAINING_PATIENT else "testing") / name
         folder.mkdir(parents=True)
         _save(cine, spacing, folder / f"{name}_4d.nii.gz")
         for frame in (1, ES_FRAME):

@@ -1,6 +1,6 @@
 """Raw files as the rows that a registered model takes: `stay`, `minute` and the variables."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -34,9 +34,15 @@ def model_inputs(stays: Iterable[RawStay], grid: Grid) -> Iterator[pd.DataFrame]
         yield rows
 
 
-def layout_of_input(raw: Path, trained_on: dict[str, Any] | None, given: dict[str, Any]) -> Layout:
-    """That of the model's training table or else the model's own, as far as the file has it and no flag differs."""
-    layout = replace(Layout(**trained_on), label=None) if trained_on else _MODELS_OWN
+def layout_of_input(
+    raw: Path, trained_on: dict[str, Any] | None, given: dict[str, Any], ignore: Sequence[str]
+) -> Layout:
+    """That of the model's training table or else the model's own, as far as the file has it and no flag differs.
+
+    The order of day and month is never taken over: it belongs to whoever saved a file.
+    """
+    trained = Layout(**trained_on) if trained_on else _MODELS_OWN
+    layout = replace(trained, label=None, patient=None, dates=None)
     names = [*layout.columns, *_MODELS_OWN.columns, *given.values()]
     found = columns_among(DiskFile(raw), names) if raw.is_file() else set()
     if not found >= {layout.stay, layout.time} and found >= set(_MODELS_OWN.columns):
@@ -46,5 +52,12 @@ def layout_of_input(raw: Path, trained_on: dict[str, Any] | None, given: dict[st
     if layout.day not in found:
         layout = replace(layout, day=None)
     if plain(given.get("time", layout.time)) != plain(layout.time):
-        layout = replace(layout, time_unit=None, dates=None, day=None, is_elapsed=False)
-    return replace(layout, **given)
+        layout = replace(layout, time_unit=None, day=None, is_elapsed=False)
+    inputs = [name for name in trained.inputs if plain(name) not in map(plain, ignore)]
+    return replace(layout, **given, inputs=inputs, ignore=ignore)
+
+
+def left_out_in_training(trained_on: dict[str, Any] | None) -> list[str]:
+    """The columns and variables of the model's training table that were not its inputs."""
+    layout = Layout(**trained_on) if trained_on else _MODELS_OWN
+    return [*layout.columns, *layout.ignore]

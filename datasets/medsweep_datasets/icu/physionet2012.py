@@ -121,6 +121,7 @@ def _read_record(file: RawFile, dropped: Counter[str]) -> RawStay:
     values = table["Value"].to_numpy()
 
     kept = np.array([parameter not in _DESCRIPTORS for parameter in parameters], bool)
+    unknown = sorted(set(table["Parameter"].to_numpy()[kept & (columns < 0)]) - {""})
     for reason, faulty in (
         ("rows of an unknown variable", columns < 0),
         ("rows whose value is empty or -1", np.isnan(values) | (values == _NOT_RECORDED)),
@@ -131,7 +132,7 @@ def _read_record(file: RawFile, dropped: Counter[str]) -> RawStay:
 
     wide = np.full((kept.sum(), len(GRID.variables)), np.nan)
     wide[np.arange(len(wide)), columns[kept]] = values[kept]
-    return RawStay(str(int(file.name.split(".")[0])), minutes[kept], wide, file.path)
+    return RawStay(str(int(file.name.split(".")[0])), minutes[kept], wide, file.path, unknown)
 
 
 SOURCE = IcuSource(

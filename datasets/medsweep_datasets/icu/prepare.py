@@ -5,25 +5,30 @@ Scaling needs the split, and the split needs every id. So stays wait in a file u
 
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 
 from medsweep_datasets.batching import groups_of_size
 from medsweep_datasets.errors import InputError
 from medsweep_datasets.icu.cleaning import clean_stays
-from medsweep_datasets.icu.preprocessing import Grid, scale_and_fill
+from medsweep_datasets.icu.fingerprints import Fingerprints
+from medsweep_datasets.icu.horizon import latest_horizons
+from medsweep_datasets.icu.preprocessing import scale_and_fill
+from medsweep_datasets.icu.scaling import FEWEST_PATIENTS, fit_scaling
 from medsweep_datasets.icu.source import IcuSource, Progress
 from medsweep_datasets.icu.stays import KIND, UNKNOWN_OUTCOME
 from medsweep_datasets.shards.manifest import SPLITS, Manifest
-from medsweep_datasets.shards.splits import split_patients
+from medsweep_datasets.shards.splits import split_with_copies
 from medsweep_datasets.shards.writer import writing_shards
 
 CELLS_PER_SHARD = 2**23
 SPLIT_SEED = 0
+
+_OUTCOMES = {1: "deaths", 0: "survivors", UNKNOWN_OUTCOME: "unknown outcomes"}
 
 
 class _Spool:
@@ -49,13 +54,12 @@ def prepare(
     source: IcuSource, raw: Path, out: Path, progress: Progress = lambda what, count: None, name: str | None = None
 ) -> Manifest:
     grid = source.grid
-    concept_of = {variable: concept for concept, variables in source.concepts.items() for variable in variables}
     outcomes = source.read_outcomes(raw)
     dropped: Counter[str] = Counter()
-    with writing_shards(out) as writer, tempfile.TemporaryFile(dir=writer.folder) as file:
-        spool = _Spool(file, len(grid.variables))
-        for stay in clean_stays(source.read_stays(raw, dropped), grid, dropped):
-            spool.add(stay.id, grid.place(stay.minutes, stay.values))
+    with writing_shards(out) as writer, tempfile.TemporaryFile(dir=writer.scratch) as file:
+        spool, fingerprints = _Spool(file, len(grid.variables)), Fingerprints(grid.names)
+        for stay in clean_stays(fingerprints.of_each(source.read_stays(raw, dropped)), grid, dropped):
+            spool.add(stay.id, _up_to_its_end(grid.place(stay.minutes, stay.values), source))
             progress("stays read", len(spool.steps))
         if not spool.steps:
             raise InputError(f"No stay under {raw} has a measurement.")
@@ -65,15 +69,15 @@ def prepare(
         stays_of = defaultdict(list)
         for stay_id in sorted(labels):
             stays_of[outcomes.patients.get(stay_id, stay_id)].append(stay_id)
-        splits = split_patients(
-            {patient: max(map(labels.__getitem__, own)) for patient, own in stays_of.items()}, SPLIT_SEED
-        )
+        strata = {patient: max(map(labels.__getitem__, own)) for patient, own in stays_of.items()}
+        hashes = fingerprints.by_patient(stays_of)
+        splits = split_with_copies(strata, hashes, SPLIT_SEED)
         # For each split's stays, their patient's place in it.
         places = {
             split: {stay: place for place, patient in enumerate(patients) for stay in stays_of[patient]}
             for split, patients in splits.items()
         }
-        scaling = _fit_scaling(grid, map(spool.read, places["train"]))
+        scaling, is_rare = fit_scaling(grid, (map(spool.read, stays_of[patient]) for patient in splits["train"]))
         written = 0
         for split in SPLITS:
             for stays in groups_of_size(places[split], spool.steps.__getitem__, CELLS_PER_SHARD // len(grid.variables)):
@@ -90,49 +94,74 @@ def prepare(
                 written += len(stays)
                 progress("stays written", written)
 
-        return writer.finish(
-            name=(name or source.name) + "-simulated" * outcomes.simulated,
-            kind=KIND,
-            settings={
-                "source": source.name,
-                "credit": "Simulated patients" if outcomes.simulated else source.credit,
-                "is_simulated": outcomes.simulated,
-                "grid": asdict(grid),
-                "window": source.window,
-                "series": source.series,
-                "probe_hours": source.probe_hours,
-                "concepts": [concept_of[variable] for variable in grid.names],
-                "concept_map": source.concept_map,
-                "split_seed": SPLIT_SEED,
-            },
-            scaling=scaling,
-            counts={split: _count([*stays], labels, spool.steps) for split, stays in places.items()},
-            dropped=dict(sorted((+dropped).items())),
-            splits=splits,
-            notes=[*source.notes],
-            layout=source.layout,
+        description: dict[str, Any] = {
+            "name": (name or source.name) + "-simulated" * outcomes.simulated,
+            "kind": KIND,
+            "settings": _settings(source, outcomes.simulated),
+            "scaling": scaling,
+            "counts": {split: _count([*stays], labels, spool.steps) for split, stays in places.items()},
+            "dropped": dict(sorted((+dropped).items())),
+            "splits": splits,
+            "layout": source.layout,
+            "fingerprints": hashes,
+            "stay_lengths": {split: _lengths(stays, labels, spool.steps) for split, stays in places.items()},
+        }
+        horizon = _horizon(Manifest(shards=[], **description), labels, spool.steps)
+        return writer.finish(**description, notes=[*source.notes, *_rare_variables(source, is_rare), *horizon])
+
+
+def _settings(source: IcuSource, is_simulated: bool) -> dict[str, Any]:
+    concept_of = {variable: concept for concept, variables in source.concepts.items() for variable in variables}
+    return {
+        "source": source.name,
+        "credit": "Simulated patients" if is_simulated else source.credit,
+        "is_simulated": is_simulated,
+        "grid": asdict(source.grid),
+        "window": source.window,
+        "series": source.series,
+        "probe_hours": source.probe_hours,
+        "concepts": [concept_of[variable] for variable in source.grid.names],
+        "concept_map": source.concept_map,
+        "split_seed": SPLIT_SEED,
+    }
+
+
+def _up_to_its_end(gridded: np.ndarray, source: IcuSource) -> np.ndarray:
+    """Without the rows that pad a stay after its last measurement, which would make it look as if it went on."""
+    measured = np.flatnonzero(~np.isnan(np.delete(gridded, list(source.static), axis=1)).all(axis=1))
+    return gridded[: max(measured[-1] + 1, source.grid.min_steps)] if len(measured) else gridded
+
+
+def _rare_variables(source: IcuSource, is_rare: np.ndarray) -> Iterator[str]:
+    names = source.layout.get("variables", source.grid.names)
+    if rare := [names[column] for column in np.flatnonzero(is_rare & ~source.grid.columns_scaled_by("none"))]:
+        yield (
+            f"Under {FEWEST_PATIENTS} training patients have these, so each is scaled by its declared range, and "
+            f"without one a model sees nothing of it: {', '.join(rare)}."
         )
 
 
-def _fit_scaling(grid: Grid, stays: Iterable[np.ndarray]) -> dict[str, list[float]]:
-    """The mean and population deviation of each variable's observed steps."""
-    count, total, squares = np.zeros((3, len(grid.variables)))
-    for gridded in stays:
-        missing = np.isnan(gridded)
-        values = np.where(missing, 0, gridded).astype(np.float64)
-        count += (~missing).sum(axis=0)
-        total += values.sum(axis=0)
-        squares += (values**2).sum(axis=0)
-    mean = total / np.maximum(count, 1)
-    std = np.sqrt(np.maximum(squares / np.maximum(count, 1) - mean**2, 0))
-    unscaled = grid.columns_scaled_by("none")
-    constant = std <= 1e-5 * np.abs(mean)
-    # The mean fills gaps, so it must be a possible value even for a variable that training never measured.
-    low, high = (np.log1p(end, out=end, where=grid.columns_scaled_by("log")) for end in grid.bounds)
-    mean = np.where(count, mean, np.clip(0, low, high))
+def _horizon(manifest: Manifest, labels: dict[str, int], steps: dict[str, int]) -> Iterator[str]:
+    """When outcomes are predicted, and how many stays are over by then."""
+    if not (known := [stay for stay, label in labels.items() if label != UNKNOWN_OUTCOME]):
+        return
+    hours, died = manifest.settings["probe_hours"], np.array([labels[stay] for stay in known])
+    latest = latest_horizons(manifest, np.array([steps[stay] for stay in known]))
+    is_over = latest < round(hours * 60 / manifest.settings["grid"]["step_minutes"])
+    scored = "No stay with an outcome is over by then."
+    if is_over.any():
+        scored = (
+            f"Of the {len(known):,} stays with an outcome, {is_over.sum():,} are over by then and are not scored. "
+            f"They include {died[is_over].sum():,} of the {died.sum():,} deaths."
+        )
+    yield f"Sweeps predict the outcome at hour {hours:g} of a stay, unless probe_hours is set. {scored}"
+
+
+def _lengths(stays: Iterable[str], labels: dict[str, int], steps: dict[str, int]) -> dict[str, list[list[int]]]:
+    counts = sorted(Counter((labels[stay], steps[stay]) for stay in stays).items())
     return {
-        "mean": np.where(unscaled, 0, mean).astype(np.float32).tolist(),
-        "std": np.where(unscaled | constant, 1, std).astype(np.float32).tolist(),
+        outcome: [[length, count] for (own, length), count in counts if own == label]
+        for label, outcome in _OUTCOMES.items()
     }
 
 
@@ -140,9 +169,7 @@ def _count(stays: list[str], labels: dict[str, int], steps: dict[str, int]) -> d
     outcomes = Counter(labels[stay] for stay in stays)
     return {
         "stays": len(stays),
-        "deaths": outcomes[1],
-        "survivors": outcomes[0],
-        "unknown outcomes": outcomes[UNKNOWN_OUTCOME],
+        **{outcome: outcomes[label] for label, outcome in _OUTCOMES.items()},
         "steps": sum(steps[stay] for stay in stays),
         "longest stay": max((steps[stay] for stay in stays), default=0),
     }

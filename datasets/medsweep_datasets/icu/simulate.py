@@ -13,7 +13,7 @@ import pandas as pd
 from scipy.ndimage import gaussian_filter1d
 from scipy.special import expit
 
-from medsweep_datasets.errors import InputError, require_empty_folder
+from medsweep_datasets.errors import InputError
 from medsweep_datasets.icu.hirid.outcomes import SIMULATED_COLUMN
 from medsweep_datasets.icu.hirid.variables import GRID
 
@@ -72,7 +72,6 @@ def simulate(
 ) -> None:
     if not 1 <= stays <= MAX_STAYS:
         raise InputError(f"The number of stays must be between 1 and {MAX_STAYS:,}.")
-    require_empty_folder(out)
     parts, truth = out / "imputed_stage" / "parquet", out / "concepts"
     parts.mkdir(parents=True)
     truth.mkdir()

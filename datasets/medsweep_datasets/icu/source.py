@@ -22,6 +22,7 @@ class RawStay:
     minutes: np.ndarray  # (rows,) since admission
     values: np.ndarray  # (rows, variables) in raw units, NaN where not measured
     file: str
+    unknown: Sequence[str] = ()  # the names in its file that are none of the variables
 
 
 @dataclass(frozen=True)
@@ -43,9 +44,13 @@ class IcuSource:
     credit: str
     read_outcomes: Callable[[Path], Outcomes]
     read_stays: Callable[[Path, Counter[str]], Iterator[RawStay]]  # counts what it drops, by reason
+    static: Sequence[int] = ()  # the places of the variables that are known at admission, and are no measurement
     stay_files: FileSearch | None = None
     notes: Sequence[str] = ()  # for the user, on how the files are read
-    layout: dict[str, Any] = field(default_factory=dict)  # of a user's table: its `columns`, and `variables` as spelled
+    # Of a user's table, its `columns`, and `variables` as spelled. Of HiRID, its `stage`.
+    layout: dict[str, Any] = field(default_factory=dict)
+    # Where the files hold several versions of the data: the one for a model with these settings.
+    for_model: Callable[[dict[str, Any]], "IcuSource"] | None = None
 
 
 def whole_number_ids(file: RawFile, cells: pd.Series) -> np.ndarray:

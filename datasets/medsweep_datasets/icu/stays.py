@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from medsweep_datasets.icu.preprocessing import Grid
+from medsweep_datasets.icu.scaling import rescale, scaling_of
 from medsweep_datasets.shards.manifest import Split
 from medsweep_datasets.shards.reader import Shards
 
@@ -50,13 +51,14 @@ def load_stays(data: Shards, split: Split) -> Stays:
         lengths.append(shard["lengths"])
         died.append(shard["died"])
         places.extend(shard.get("patient", ()))
+    rescale(data, values, observed, np.concatenate(lengths))
     ids = [patients[place] for place in places] or patients
     return Stays(ids, values, observed, np.concatenate(lengths), np.concatenate(died))
 
 
 def to_raw_units(data: Shards, values: np.ndarray) -> np.ndarray:
     """Undo the scaling of (..., variables)."""
-    grid, scaling = grid_of(data), data.manifest.scaling
+    grid, scaling = grid_of(data), scaling_of(data)
     raw = values * np.array(scaling["std"]) + np.array(scaling["mean"])
     logged = grid.columns_scaled_by("log")
     raw[..., logged] = np.expm1(raw[..., logged])

@@ -13,30 +13,35 @@ from PIL import Image
 from medsweep_datasets.errors import InputError
 from medsweep_datasets.images.frames import SIDE
 from medsweep_datasets.images.source import ImageSource
+from medsweep_datasets.outputs import Output
 from medsweep_datasets.raw.export import to_spreadsheet_csv
 from medsweep_datasets.raw.files import FileSearch, RawFile
+from medsweep_datasets.registered import RegisteredModel
 
 MAX_FRAMES = 100_000
+LATENTS_FILE = "latents.csv"
 
 _PICTURES = FileSearch(r".*\.(png|jpe?g|bmp)")
 
 
-def predict(source: ImageSource, model: Any, raw: Path, out: Path, progress: Callable[[str, int], None]) -> list[str]:
-    """`model` is a registered model's wrapper. Returns what to tell the user."""
+def predict(
+    source: ImageSource, model: RegisteredModel, raw: Path, output: Output, progress: Callable[[str, int], None]
+) -> list[str]:
+    """Returns what to tell the user."""
+    staged, mode = output.stage(LATENTS_FILE), "RGB" if model.settings["frame"][-1] == 3 else "L"
     frames: dict[str, np.ndarray] = {}
     for file in _PICTURES.under(raw):
         if len(frames) == MAX_FRAMES:
             raise InputError(f"{raw} holds over {MAX_FRAMES:,} pictures. Give one sequence at a time.")
-        frames[file.path] = _read_frame(file, "RGB" if model.colours == 3 else "L")
+        frames[file.path] = _read_frame(file, mode)
         progress("frames read", len(frames))
     if not frames:
         raise InputError(f"No PNG, JPEG or BMP file under {raw}. Give a folder with a picture for each frame.")
     paths = sorted(frames, key=_counting_order)
     latents = pd.DataFrame(model.predict(np.stack([frames[path] for path in paths]))).add_prefix("z")
     latents.insert(0, "file", paths)
-    out.mkdir(parents=True, exist_ok=True)
-    (out / "latents.csv").write_text(to_spreadsheet_csv(latents), encoding="utf-8")
-    return [f"Wrote the latents of {len(paths):,} frames to {out / 'latents.csv'}"]
+    staged.write_text(to_spreadsheet_csv(latents), encoding="utf-8")
+    return [f"Wrote the latents of {len(paths):,} frames to {output.folder / LATENTS_FILE}"]
 
 
 def _read_frame(file: RawFile, mode: str) -> np.ndarray:

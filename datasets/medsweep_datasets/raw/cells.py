@@ -1,5 +1,6 @@
 """A column's cells as text or as numbers, and the message that names a wrong one."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from typing import NoReturn
@@ -25,15 +26,35 @@ def plain(name: object) -> str:
     return "_".join(unicodedata.normalize("NFC", str(name)).casefold().split())
 
 
+def words_of(name: str) -> list[str]:
+    """The words and numbers of a heading such as patientID or first_48h, in lower case."""
+    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name)]
+
+
+def refuse_row(file: AnyFile, row: object, column: object, fault: str) -> NoReturn:
+    raise InputError(f"{file.path}, row {row}, column {column}: {fault}.")
+
+
 def refuse_cell(
     file: AnyFile, cells: pd.Series, wrong: pd.Series | np.ndarray, fault: str, is_id: bool = False
 ) -> NoReturn:
-    """Name the first wrong cell of a column. A patient's id is never quoted, since messages reach logs."""
+    """Name the first wrong cell of a column. Messages reach logs, so they show its shape and never its value.
+
+    With `is_id`, the fault lies in what the cell names and not in its form, so the shape is left out too.
+    """
     first = cells[wrong].head(1)
-    shown = "this cell" if is_id else repr(str(first.item())[:40])
+    shown = "this cell" if is_id else f"a cell like {_shape(str(first.item()))!r}"
     if first.isna().item() or first.item() == "":
         shown = "an empty cell"
-    raise InputError(f"{file.path}, row {first.index[0]}, column {cells.name}: {shown} {fault}.")
+    refuse_row(file, first.index[0], cells.name, f"{shown} {fault}")
+
+
+def _shape(text: str) -> str:
+    """# for each digit, and A or a for each letter: Bed-12 becomes Aaa-##."""
+    return "".join(
+        "#" if sign.isnumeric() else "A" if sign.isupper() else "a" if unicodedata.category(sign)[0] in "LM" else sign
+        for sign in text[:40]
+    )
 
 
 def as_text(cells: pd.Series) -> np.ndarray:

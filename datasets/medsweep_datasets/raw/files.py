@@ -105,7 +105,12 @@ class FileSearch:
                 else:
                     yield RawFile(path, stream.read())
         except DAMAGE as error:
-            raise InputError(f"{path} is damaged or incomplete ({error}). Download it again.") from None
+            raise InputError(f"{path} is damaged or incomplete ({cause_of(error)}). Download it again.") from None
+
+
+def cause_of(error: Exception) -> str:
+    """Why a file cannot be read. A library's own text may quote the file's content, so it is left out."""
+    return getattr(error, "strerror", None) or type(error).__name__
 
 
 def _open_bytes(path: Path) -> IO[bytes]:

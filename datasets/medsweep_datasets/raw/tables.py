@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import warnings
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,13 +13,14 @@ import pyarrow.parquet
 
 from medsweep_datasets.errors import InputError
 from medsweep_datasets.raw.cells import MISSING, NumberReader, as_text, plain
-from medsweep_datasets.raw.files import DAMAGE, AnyFile
+from medsweep_datasets.raw.files import DAMAGE, AnyFile, cause_of
 
 SEPARATORS = (",", ";", "\t", "|")
 HEADER_SEARCH_LINES = 50
 CELLS_AT_ONCE = 2_000_000
 
 _LONGEST_HEADER = 2**17
+_NUMBER_OR_DATE = r"[\W\d]*\d[\W\d]*"
 
 
 def read_table(
@@ -63,7 +65,8 @@ class Table:
         self._plain_headings = [plain(heading) for heading in self.headings]
         if missing := [name for name in required if name not in self]:
             # A line that names no column may be a patient's row.
-            is_header = len(missing) < len(required) or not self._header_row
+            has_numbers = any(re.fullmatch(_NUMBER_OR_DATE, heading) for heading in self.headings)
+            is_header = not self._header_row or (len(missing) < len(required) and not has_numbers)
             found = f" Its columns are {', '.join(self.headings)[:300]}." * (is_header and any(self.headings))
             raise InputError(f"{file.path} has no column named {', '.join(missing)[:300]}.{found}")
         self.numbers = NumberReader(file, usual_mark="," if self._separator == ";" else ".")
@@ -165,4 +168,4 @@ def _naming_faults(file: AnyFile) -> Iterator[None]:
     except (csv.Error, pd.errors.ParserError, pd.errors.ParserWarning) as error:
         raise InputError(f"{file.path} has rows that do not fit its header: {str(error).strip()}") from None
     except (pyarrow.ArrowException, OSError, *DAMAGE) as error:
-        raise InputError(f"{file.path} is damaged or cannot be read ({error}).") from None
+        raise InputError(f"{file.path} is damaged or cannot be read ({cause_of(error)}).") from None

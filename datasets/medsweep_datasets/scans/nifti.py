@@ -5,6 +5,8 @@ import io
 import itertools
 import math
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,7 +19,11 @@ from medsweep_datasets.errors import InputError
 from medsweep_datasets.raw.files import RawFile
 
 MAX_VOXELS = 2**29
-SIMULATED_MARK = b"simulated by medsweep"  # in the header's description
+
+# What a header's description says of a file that we wrote.
+SIMULATED_MARK = b"simulated by medsweep"
+PREDICTED_MARK = b"predicted by medsweep"
+SYNTHESISED_MARK = b"synthesised by medsweep"
 
 _MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
 _DAMAGE = (OSError, EOFError, zlib.error, ValueError, KeyError, HeaderDataError, WrapStructError)
@@ -58,17 +64,23 @@ class Scan:
             raise ValueError(f"its fourth axis has {len(volumes)} entries, and the data set has {channels} channels")
         return volumes[channel : channel + 1]
 
-    def save_beside(self, voxels: np.ndarray, path: Path) -> None:
+    def save_beside(self, voxels: np.ndarray, mark: bytes, path: Path) -> None:
         """With this scan's header, so with its qform, sform and zooms, even where they disagree."""
         header = self.header.copy()
         header.set_data_dtype(voxels.dtype)
         header["cal_min"] = header["cal_max"] = 0
-        path.parent.mkdir(parents=True, exist_ok=True)
+        header["descrip"] = mark
         nibabel.Nifti1Image(voxels, None, header).to_filename(path)
 
 
+def read_mark(file: RawFile) -> bytes:
+    """The description in the file's header. No voxel is read."""
+    with _naming_damage(file), gzip.open(file.open()) if file.name.endswith(".gz") else file.open() as stream:
+        return nibabel.Nifti1Header(stream.read(nibabel.Nifti1Header.sizeof_hdr), check=False)["descrip"].item()
+
+
 def read_scan(file: RawFile) -> Scan:
-    try:
+    with _naming_damage(file):
         content = gzip.decompress(file.content) if file.name.endswith(".gz") else file.content
         with nibabel.imageglobals.LoggingOutputSuppressor():
             image = nibabel.Nifti1Image.from_bytes(content)
@@ -78,9 +90,6 @@ def read_scan(file: RawFile) -> Scan:
         # Unchecked, since nibabel would mend a size of 0 to 1 mm.
         sizes = nibabel.Nifti1Header.from_fileobj(io.BytesIO(content), check=False)["pixdim"][1:4]
         unit, _ = image.header.get_xyzt_units()
-    except _DAMAGE as error:
-        cause = str(error).splitlines()[0]
-        raise InputError(f"{file.path} is damaged or is not a NIfTI-1 file: {cause}.") from None
     if voxels.ndim not in (3, 4):
         raise InputError(f"{file.path} has {voxels.ndim} dimensions, and a volume has 3 and a cine 4.")
     if not (np.isfinite(sizes) & (sizes != 0)).all():
@@ -88,3 +97,12 @@ def read_scan(file: RawFile) -> Scan:
     # Never from the affine: ACDC's carries no spacing.
     spacing = np.array(image.header.get_zooms()[:3], np.float32) * np.float32(_MM_PER_UNIT.get(unit, 1))
     return Scan(file.path, voxels, spacing, image.header)
+
+
+@contextmanager
+def _naming_damage(file: RawFile) -> Iterator[None]:
+    try:
+        yield
+    except _DAMAGE as error:
+        cause = str(error).splitlines()[0]
+        raise InputError(f"{file.path} is damaged or is not a NIfTI-1 file: {cause}.") from None

@@ -1,6 +1,5 @@
 """`medsweep prepare scans`: a user's NIfTI files to shards, one scan at a time."""
 
-import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
@@ -9,17 +8,17 @@ from pathlib import Path
 import numpy as np
 
 from medsweep_datasets.errors import InputError, blaming
-from medsweep_datasets.scans.patients import scans_by_patient
+from medsweep_datasets.scans.cohort import SPLIT_SEED, Cohort
 from medsweep_datasets.scans.preprocessing import SIZE, Resampler, View
 from medsweep_datasets.scans.stacks import KIND, Stack
 from medsweep_datasets.scans.survey import Pair, Survey
 from medsweep_datasets.shards.manifest import SPLITS, Manifest, data_set_name
-from medsweep_datasets.shards.splits import split_patients
 from medsweep_datasets.shards.writer import writing_shards
 
-SPLIT_SEED = 0
 CLIPPED_PERCENT = 0.5  # as nnU-Net clips CT. More would flatten a small bright organ.
 FIELD_PERCENTILE = 95  # of the training scans' widths, so that one very wide scan costs the others no detail
+
+_COUNTED = ("patients", "with masks", "scans", "labelled slices", "all slices")
 
 
 def prepare(
@@ -31,20 +30,21 @@ def prepare(
     patients: Path | None = None,
     channel: int = 0,
     field_mm: float | None = None,
+    accept_predicted: bool = False,
 ) -> Manifest:
     name = data_set_name(name)
     if field_mm is not None and not 1 <= field_mm <= 10_000:
         raise InputError(f"--field-mm is a width from 1 to 10,000 mm, not {field_mm:g}.")
-    with writing_shards(out) as writer, tempfile.TemporaryDirectory(dir=writer.folder) as spool:
-        survey = Survey(raw, Path(spool), channel, progress)
-        grouped = scans_by_patient(list(survey.pairs), patients)
-        pairs = {patient: [survey.pairs[scan] for scan in scans] for patient, scans in grouped.items()}
-        splits = _split(pairs)
-        widths = [pair.width_mm for patient in splits["train"] for pair in pairs[patient]]
+    with writing_shards(out) as writer:
+        survey = Survey(raw, writer.scratch, channel, accept_predicted, progress)
+        cohort = Cohort(survey, patients)
+        pairs, splits = cohort.pairs, cohort.splits
+        survey.dropped["patients of the test folder who have no mask there"] = cohort.left_out
+        widths = [pair.width_mm for patient in splits["train"] or splits["test"] for pair in pairs[patient]]
         field_mm = field_mm or round(float(np.percentile(widths, FIELD_PERCENTILE)), 1)
         view = View(field_mm / SIZE, CLIPPED_PERCENT, survey.labels)
 
-        counts, cut_off = {split: Counter[str]() for split in SPLITS}, 0
+        counts, cut_off = {split: Counter(dict.fromkeys(_COUNTED, 0)) for split in SPLITS}, 0
         for split in SPLITS:
             for place, patient in enumerate(splits[split]):
                 counts[split].update({"patients": 1, "with masks": int(any(pair.mask for pair in pairs[patient]))})
@@ -76,21 +76,11 @@ def prepare(
             },
             scaling={},  # each volume has its own
             counts={split: dict(count) for split, count in counts.items()},
-            dropped=dict(sorted(survey.dropped.items())),
+            dropped=dict(sorted((+survey.dropped).items())),
             splits=splits,
-            notes=list(_notes(survey, view, classes, cut_off, len(pairs), is_listed=bool(patients))),
+            notes=[*_view_notes(survey, view, classes, cut_off), *_cohort_notes(survey, cohort, bool(patients))],
+            fingerprints=cohort.fingerprints(),
         )
-
-
-def _split(pairs: dict[str, list[Pair]]) -> dict[str, list[str]]:
-    """Only patients with masks can be scored. Those who train come first, for `label_fraction` to take from."""
-    labelled = {patient: 0 for patient, own in pairs.items() if any(pair.mask for pair in own)}
-    if len(labelled) < len(SPLITS):
-        raise InputError(
-            f"Training, validation and test each need a patient with a mask, and there are {len(labelled)}."
-        )
-    splits = split_patients(labelled, SPLIT_SEED)
-    return {**splits, "train": [*splits["train"], *sorted(pairs.keys() - labelled.keys())]}
 
 
 def _preprocess(survey: Survey, pair: Pair, view: View, is_scored: bool) -> tuple[Stack, bool]:
@@ -98,8 +88,8 @@ def _preprocess(survey: Survey, pair: Pair, view: View, is_scored: bool) -> tupl
     image = pair.image.read()
     volumes = survey.frames(image)
     masks = (pair.mask.read().frames() if pair.mask else volumes[:0]).astype(view.label_type)
-    # In a series, an empty frame is one that nobody labelled. A lone empty mask says that nothing is there.
-    labelled = np.flatnonzero(masks.any(axis=(1, 2, 3)) | (not masks.any()))
+    # In a series, an empty frame is one that nobody labelled. A lone volume's empty mask says that nothing is there.
+    labelled = np.flatnonzero(masks.any(axis=(1, 2, 3)) | (len(masks) == 1))
     with blaming(image.path):
         resampler = Resampler(volumes.shape[1:], image.spacing, view)
         frames = np.stack([resampler.image_in(volume)[0] for volume in volumes])
@@ -115,16 +105,26 @@ def _preprocess(survey: Survey, pair: Pair, view: View, is_scored: bool) -> tupl
     return stack, bool((masks * ~resampler.seen()).any())
 
 
-def _notes(
-    survey: Survey, view: View, classes: list[str], cut_off: int, patients: int, is_listed: bool
-) -> Iterator[str]:
+def _view_notes(survey: Survey, view: View, classes: list[str], cut_off: int) -> Iterator[str]:
     yield "Classes: " + ", ".join(f"{label} {name}" for label, name in zip(view.labels, classes, strict=True)) + "."
     yield f"A model sees each slice's central {view.pixel_mm * SIZE:g} mm, in pixels of {view.pixel_mm:.2g} mm."
     if cut_off:
         yield f"{cut_off:,} masks reach beyond that. A larger --field-mm takes them in."
-    if not is_listed:
-        yield f"By their names, {len(survey.pairs):,} scans are of {patients:,} patients. If not, give --patients."
     if survey.description.channels > 1:
         yield f"Of {survey.description.channels} channels, only number {survey.channel} is used. See --channel."
     if len(axes := {pair.axes for pair in survey.pairs.values()} - {""}) > 1:
         yield f"The scans' axes differ ({', '.join(sorted(axes))}), and none is turned. Reorient them to one first."
+
+
+def _cohort_notes(survey: Survey, cohort: Cohort, is_listed: bool) -> Iterator[str]:
+    if not is_listed:
+        patients = len(cohort.pairs) + cohort.joined
+        yield f"By their names, {len(survey.pairs):,} scans are of {patients:,} patients. If not, give --patients."
+    if cohort.joined:
+        yield f"{cohort.joined:,} patients share a volume with another, and were joined with that one."
+    if cohort.has_given_test:
+        yield "The test split is the patients of the test folder."
+    if negative := sum(pair.labels == {0} for pair in survey.pairs.values()):
+        yield f"{negative:,} volumes have an empty mask, which says that nothing is there. Delete any that is a blank."
+    if survey.predicted:
+        yield f"{survey.predicted:,} masks were predicted by a model. A score on them measures agreement with it."

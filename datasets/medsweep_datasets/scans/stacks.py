@@ -1,8 +1,9 @@
 """Reading prepared scans. A shard holds one, and a patient's lie side by side."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 
@@ -34,8 +35,12 @@ def view_of(data: Shards) -> View:
 
 
 def classes_of(data: Shards) -> dict[int, str]:
-    """The name of each label in the masks, background first."""
-    return dict(zip(view_of(data).labels, data.manifest.settings["classes"], strict=True))
+    return labelled_classes(data.manifest.settings)
+
+
+def labelled_classes(settings: Mapping[str, Any]) -> dict[int, str]:
+    """The name of each label in the masks, background first, from a manifest's or a registered model's settings."""
+    return dict(zip(settings["view"]["labels"], settings["classes"], strict=True))
 
 
 def millilitres(mask: np.ndarray, spacing: np.ndarray, classes: dict[int, str]) -> dict[str, float]:

@@ -11,13 +11,15 @@ import numpy as np
 from medsweep_datasets.errors import InputError, blaming
 from medsweep_datasets.raw.files import FileSearch, RawFile
 from medsweep_datasets.scans.description import DESCRIPTION_FILE, Description
+from medsweep_datasets.scans.fingerprints import fingerprints_of
 from medsweep_datasets.scans.names import NIFTI, names_of
-from medsweep_datasets.scans.nifti import Scan, read_scan
+from medsweep_datasets.scans.nifti import PREDICTED_MARK, SYNTHESISED_MARK, Scan, read_mark, read_scan
 from medsweep_datasets.scans.preprocessing import check_volume
 
 MAX_CLASSES = 255
 MAX_LABEL = 2**16 - 1
 
+_PREDICTED = "predicted masks, which --accept-predicted takes"
 _OTHER_FORMATS = (".nrrd", ".mha", ".mhd")
 _FILES = FileSearch(rf".*({NIFTI}|{'|'.join(_OTHER_FORMATS)})|{DESCRIPTION_FILE}")
 _LAYOUTS = (
@@ -32,6 +34,7 @@ class Spooled:
 
     path: str
     copy: Path
+    is_predicted: bool
 
     def read(self) -> Scan:
         return read_scan(RawFile(self.path, self.copy.read_bytes()))
@@ -45,13 +48,24 @@ class Pair:
     width_mm: float
     axes: str
     is_simulated: bool
+    fingerprints: frozenset[str]  # of the channel that is used
+    other_channels: frozenset[str]  # likewise
 
 
 class Survey:
-    def __init__(self, raw: Path, spool: Path, channel: int, progress: Callable[[str, int], None]) -> None:
+    def __init__(
+        self, raw: Path, spool: Path, channel: int, accept_predicted: bool, progress: Callable[[str, int], None]
+    ) -> None:
         self.description, self.dropped, self.channel = Description(), Counter[str](), channel
         self.pairs: dict[str, Pair] = {}
-        images, masks = self._sort(self._spool(raw, spool))
+        self.copies: dict[str, str] = {}  # for each scan that is left out, the one of `pairs` that it repeats
+        self.masked: set[str] = set()  # of both, those that have a mask
+        images, masks, other_channels = self._sort(self._spool(raw, spool, accept_predicted))
+        if not masks and self.dropped[_PREDICTED]:
+            raise InputError(
+                f"Every mask under {raw} was written by `medsweep predict`. If you have checked or corrected them, "
+                "add --accept-predicted."
+            )
         if not masks:
             raise InputError(f"There is no mask under {raw}. {_LAYOUTS}")
         if alone := sorted(masks.keys() - images.keys()):
@@ -60,14 +74,20 @@ class Survey:
         seen: dict[bytes, str] = {}
         # One scan under two names could land in two splits. The copy with a mask is the one to keep.
         for count, scan in enumerate(sorted(images, key=lambda scan: (scan not in masks, len(scan), scan)), 1):
-            pair, fingerprint = self._check(images[scan], masks.get(scan, []))
-            if (first := seen.setdefault(fingerprint, scan)) == scan:
+            pair, digest = self._check(images[scan], masks.get(scan, []), other_channels[scan])
+            if pair.mask:
+                self.masked.add(scan)
+            if (first := seen.setdefault(digest, scan)) == scan:
                 self.pairs[scan] = pair
             else:
                 if pair.mask and (kept := self.pairs[first].mask):
                     _read_one([kept, pair.mask])
+                elif pair.mask:  # the first one's was empty
+                    self.pairs[first] = pair
+                self.copies[scan] = first
                 self.dropped["second copies of a scan"] += 1
             progress("scans checked", count)
+        self.predicted = sum(pair.mask.is_predicted for pair in self.pairs.values() if pair.mask)
         self.labels = sorted({0, *self.description.names}.union(*(pair.labels for pair in self.pairs.values())))
         if not any(pair.labels - {0} for pair in self.pairs.values()):
             raise InputError(f"Every mask under {raw} is empty.")
@@ -79,7 +99,7 @@ class Survey:
         with blaming(image.path):
             return image.frames(self.channel, self.description.channels)
 
-    def _spool(self, raw: Path, spool: Path) -> list[Spooled]:
+    def _spool(self, raw: Path, spool: Path, accept_predicted: bool) -> list[Spooled]:
         files: list[Spooled] = []
         for file in _FILES.under(raw):
             if file.name == DESCRIPTION_FILE:
@@ -89,17 +109,21 @@ class Survey:
                 self.description = described
             elif file.name.endswith(_OTHER_FORMATS):
                 self.dropped["volumes that are not NIfTI"] += 1
+            elif (mark := read_mark(file)) == SYNTHESISED_MARK:
+                self.dropped["synthesised scans and masks"] += 1
+            elif mark == PREDICTED_MARK and not accept_predicted:
+                self.dropped[_PREDICTED] += 1
             else:
-                files.append(Spooled(file.path, spool / str(len(files))))
+                files.append(Spooled(file.path, spool / str(len(files)), mark == PREDICTED_MARK))
                 files[-1].copy.write_bytes(file.content)
         if not files:
             raise InputError(f"There is no .nii or .nii.gz file under {raw}.")
         return files
 
     def _sort(self, files: list[Spooled]) -> tuple[dict[str, list[Spooled]], ...]:
-        """Images and masks, by scan."""
-        images, masks = defaultdict[str, list[Spooled]](list), defaultdict[str, list[Spooled]](list)
-        names = names_of([file.path for file in files])
+        """Images, masks and the files of other channels, by scan."""
+        images, masks, other_channels = (defaultdict[str, list[Spooled]](list) for _ in range(3))
+        names = names_of([file.path for file in files], {file.path for file in files if file.is_predicted})
         in_files = max(name.channel for name in names) + 1
         self.description = replace(self.description, channels=max(self.description.channels, in_files))
         if not 0 <= self.channel < self.description.channels:
@@ -108,17 +132,28 @@ class Survey:
             if name.is_mask or in_files == 1 or name.channel == self.channel:
                 (masks if name.is_mask else images)[name.scan].append(file)
             else:
+                other_channels[name.scan].append(file)
                 self.dropped["files of other channels"] += 1
-        return images, masks
+        for scan, own in masks.items():
+            masks[scan] = [mask for mask in own if not mask.is_predicted] or own
+            self.dropped["predicted masks of scans that have a true one"] += len(own) - len(masks[scan])
+        return images, masks, other_channels
 
-    def _check(self, images: list[Spooled], masks: list[Spooled]) -> tuple[Pair, bytes]:
+    def _check(self, images: list[Spooled], masks: list[Spooled], others: list[Spooled]) -> tuple[Pair, bytes]:
+        """Also a hash of all its frames."""
         image = _read_one(images)
         frames = self.frames(image)
         with blaming(image.path):
             check_volume(frames.shape[1:], image.spacing)
         labels = self._labels(_read_one(masks), image, len(frames)) if masks else frozenset()
+        if len(frames) > 1 and labels == {0}:
+            masks, labels = [], frozenset()
+            self.dropped["4D masks with no labelled frame"] += 1
+        own = frozenset(fingerprints_of(np.moveaxis(frames, 0, 3)))
+        rest = [other.read() for other in others] + [image] * (frames.size < image.voxels.size)
+        in_rest = frozenset().union(*(fingerprints_of(scan.voxels) for scan in rest))
         width = max(side * float(pixel) for side, pixel in zip(frames.shape[1:3], image.spacing[:2], strict=True))
-        pair = Pair(images[0], masks[0] if masks else None, labels, width, image.axes, image.is_simulated)
+        pair = Pair(images[0], masks[0] if masks else None, labels, width, image.axes, image.is_simulated, own, in_rest)
         return pair, hashlib.sha256(frames.tobytes()).digest()
 
     def _labels(self, mask: Scan, image: Scan, frames: int) -> frozenset[int]:

@@ -6,11 +6,15 @@ from typing import Any, Literal, get_args
 
 from medsweep_datasets.errors import InputError, require_known_format
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 1 lacks `fingerprints` and `stay_lengths`
 MANIFEST_FILE = "manifest.json"
 
 Split = Literal["train", "validation", "test"]
 SPLITS: tuple[Split, ...] = get_args(Split)
+
+# Named one by one, so that a new field leaves every stored digest as it is.
+_IN_DIGEST = ("name", "kind", "settings", "scaling", "counts", "splits")
+_IN_A_SHARDS_DIGEST = ("name", "split", "size", "sha256")
 
 
 def data_set_name(name: str) -> str:
@@ -40,11 +44,16 @@ class Manifest:
     shards: list[ShardFile]
     notes: list[str] = field(default_factory=list)  # how the files were read, to tell the user
     layout: dict[str, Any] = field(default_factory=dict)  # of a user's table, so that `predict` can read the next one
+    # Hashes of each patient's raw content. Two patients who share one are the same, whatever their ids.
+    fingerprints: dict[str, list[str]] = field(default_factory=dict)
+    # For each split, and its "deaths", "survivors" and "unknown outcomes": pairs of [steps, stays of that length].
+    stay_lengths: dict[str, dict[str, list[list[int]]]] = field(default_factory=dict)
 
     @property
     def digest(self) -> str:
         """Covers all that a model can see. Dropped rows and the form of the files leave no trace in it."""
-        content = {key: part for key, part in asdict(self).items() if key not in ("dropped", "notes", "layout")}
+        content = {key: getattr(self, key) for key in _IN_DIGEST}
+        content["shards"] = [{key: getattr(shard, key) for key in _IN_A_SHARDS_DIGEST} for shard in self.shards]
         return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
     def to_json(self) -> str:

@@ -1,16 +1,23 @@
 import hashlib
+import time
 from collections.abc import Callable, Hashable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
 import fsspec
 import numpy as np
 import safetensors.numpy
+from fsspec.implementations.local import LocalFileSystem
 
 from medsweep_datasets.errors import InputError
+from medsweep_datasets.outputs.locks import try_lock
+from medsweep_datasets.outputs.staging import READY_FOLDER
 from medsweep_datasets.shards.manifest import MANIFEST_FILE, Manifest, ShardFile, Split
 
 Loaded = TypeVar("Loaded")
+
+_RETRY_SECONDS = 0.05
 
 
 class Shards:
@@ -19,7 +26,7 @@ class Shards:
     def __init__(self, location: str | Path) -> None:
         self._filesystem, self._folder = fsspec.url_to_fs(str(location))
         self._loaded: dict[Hashable, Any] = {}
-        path = f"{self._folder}/{MANIFEST_FILE}"
+        path = self._file(MANIFEST_FILE)
         if not self.is_reachable():
             raise InputError(
                 f"{location} is not a folder of shards: it has no {MANIFEST_FILE}. "
@@ -31,7 +38,20 @@ class Shards:
         return {**vars(self), "_loaded": {}}
 
     def is_reachable(self) -> bool:
-        return self._filesystem.isfile(f"{self._folder}/{MANIFEST_FILE}")
+        return self._filesystem.isfile(self._file(MANIFEST_FILE))
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Make `prepare` refuse to replace these shards until the block ends. It needs no right to write."""
+        with ExitStack() as on_exit:
+            while path := self._local_manifest():
+                file = on_exit.enter_context(path.open("rb"))
+                if try_lock(file, shared=True):
+                    break
+                file.close()
+                time.sleep(_RETRY_SECONDS)  # `prepare` holds it only while it looks, and while it moves files
+            self._require_same_manifest()
+            yield
 
     def read(self, split: Split) -> Iterator[dict[str, np.ndarray]]:
         """The split's shards, whose patients follow the order of `manifest.splits[split]`."""
@@ -61,7 +81,25 @@ class Shards:
         return content
 
     def _path(self, shard: ShardFile) -> str:
-        return f"{self._folder}/{shard.name}"
+        return self._file(shard.name)
+
+    def _file(self, name: str) -> str:
+        """If `prepare` was killed while it moved whole new shards into place, the rest are read where they wait."""
+        waiting = f"{self._folder}/{READY_FOLDER}/{name}"
+        return waiting if self._filesystem.isfile(waiting) else f"{self._folder}/{name}"
+
+    def _local_manifest(self) -> Path | None:
+        is_here = isinstance(self._filesystem, LocalFileSystem) and self.is_reachable()
+        return Path(self._file(MANIFEST_FILE)) if is_here else None
+
+    def _require_same_manifest(self) -> None:
+        with suppress(FileNotFoundError):
+            path = self._local_manifest()
+            if path and Manifest.from_json(path.read_bytes(), str(path)).digest != self.manifest.digest:
+                raise InputError(
+                    f"The shards in {path.parent} were replaced after this command opened them. To go on with the "
+                    f"earlier ones (digest {self.manifest.digest[:8]}), restore them and run it again."
+                )
 
     def _is_near(self, shard: ShardFile) -> bool:
         return True
@@ -75,5 +113,6 @@ class Shards:
         return self._filesystem.cat_file(self._path(shard))
 
     def _damaged(self, shard: ShardFile, fault: str) -> InputError:
+        self._require_same_manifest()
         advice = "Restore it with `dvc checkout --force`, or prepare the data again."
         return InputError(f"Shard {self._path(shard)} {fault}. {advice}")

@@ -1,6 +1,6 @@
 import hashlib
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 
 from medsweep_datasets.shards.manifest import SPLITS
 
@@ -34,3 +34,34 @@ def split_patients(strata: Mapping[str, Hashable], seed: int, fold: int = 0) -> 
         split: sorted(patients, key=lambda patient: shuffled_position(f"{patient}:order"))
         for split, patients in splits.items()
     }
+
+
+def joined_by_content(patients: Mapping[str, str], fingerprints: Mapping[str, Iterable[str]]) -> dict[str, str]:
+    """Each record's patient, where two who share a fingerprint are one. That one keeps the earlier id."""
+    place = {patient: number for number, patient in enumerate(dict.fromkeys(patients.values()))}
+    same_as = {patient: patient for patient in place}
+
+    def settled(patient: str) -> str:
+        while same_as[patient] != patient:
+            patient = same_as[patient]
+        return patient
+
+    holder: dict[str, str] = {}
+    for record, patient in patients.items():
+        for fingerprint in fingerprints.get(record, ()):
+            first, second = sorted(
+                map(settled, (holder.setdefault(fingerprint, patient), patient)), key=place.__getitem__
+            )
+            same_as[second] = first
+    return {record: settled(patient) for record, patient in patients.items()}
+
+
+def split_with_copies(
+    strata: Mapping[str, Hashable], fingerprints: Mapping[str, Iterable[str]], seed: int
+) -> dict[str, list[str]]:
+    """As `split_patients`, with those who share a fingerprint in one split, so that no copy tests its original."""
+    copies = defaultdict(list)
+    for patient, original in joined_by_content({patient: patient for patient in sorted(strata)}, fingerprints).items():
+        copies[original].append(patient)
+    splits = split_patients({original: strata[original] for original in copies}, seed)
+    return {split: [patient for one in originals for patient in copies[one]] for split, originals in splits.items()}

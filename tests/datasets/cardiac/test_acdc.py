@@ -11,6 +11,8 @@ import pytest
 from medsweep_datasets import InputError, Shards
 from medsweep_datasets.cardiac.patients import read_patients
 from medsweep_datasets.cardiac.prepare import prepare
+from medsweep_datasets.scans.nifti import PREDICTED_MARK
+from medsweep_datasets.scans.prepare import prepare as prepare_scans
 
 PATIENT = "training/patient002"
 
@@ -63,6 +65,61 @@ def test_a_patient_without_a_cine_still_gives_ed_and_es(raw, cardiac_data, tmp_p
     (pair,), (whole,) = (read_patients(data, "train") for data in (Shards(tmp_path / "out"), cardiac_data))
     assert len(whole.frames) == 8
     np.testing.assert_array_equal(pair.frames, whole.frames[[0, 3]])
+
+
+def copy_as(raw, name, change=lambda voxels: voxels):
+    """Patient 2 again, in the later release's folder of test patients."""
+    folder = raw / "testing" / name
+    folder.mkdir(parents=True)
+    for path in (raw / PATIENT).iterdir():
+        copy = shutil.copy(path, folder / path.name.replace("patient002", name))
+        if copy.name.endswith(".gz") and "_gt" not in copy.name:
+            rewrite(change)(copy)
+    return folder
+
+
+def test_patients_after_100_change_no_fold_and_have_a_test_split_of_their_own(raw, cardiac_data, tmp_path):
+    with pytest.raises(InputError, match="official tests on the patients after 100"):
+        prepare(raw, tmp_path / "none", fold="official")
+    copy_as(raw, "patient101", lambda voxels: voxels + 1)
+    fold = prepare(raw, tmp_path / "fold")
+    assert fold.digest == cardiac_data.manifest.digest
+    assert fold.dropped == {"patients after 100, whom --fold official tests on": 1}
+    official = prepare(raw, tmp_path / "official", fold="official")
+    assert (official.name, official.splits["test"]) == ("acdc-official-simulated", ["patient101"])
+    with pytest.raises(InputError, match="Add --fold official"):
+        prepare(raw / "testing", tmp_path / "none")
+
+
+def test_one_heart_under_two_numbers_is_refused(raw, tmp_path):
+    copy_as(raw, "patient004")
+    with pytest.raises(InputError, match="share a volume"):
+        prepare(raw, tmp_path / "out")
+
+
+def test_the_same_files_have_the_same_fingerprints_as_a_users_scans(acdc_raw, cardiac_data, tmp_path):
+    fingerprints = cardiac_data.manifest.fingerprints
+    assert len({one for own in fingerprints.values() for one in own}) == 3 * 8
+    assert prepare_scans(acdc_raw, tmp_path / "out").fingerprints == fingerprints
+
+
+def test_an_empty_mask_leaves_its_patient_out(raw, cardiac_data, tmp_path):
+    folder = copy_as(raw, "patient004", lambda voxels: voxels + 1)
+    rewrite(np.zeros_like)(folder / "patient004_frame04_gt.nii.gz")
+    manifest = prepare(raw, tmp_path / "out")
+    assert manifest.digest == cardiac_data.manifest.digest
+    assert manifest.dropped == {"patients with an empty mask at ED or ES": 1}
+
+
+def test_a_predicted_mask_is_truth_only_when_accepted(raw, cardiac_data, tmp_path):
+    path = copy_as(raw, "patient004", lambda voxels: voxels + 1) / "patient004_frame04_gt.nii.gz"
+    mask = nibabel.load(path)
+    mask.header["descrip"] = PREDICTED_MARK
+    nibabel.Nifti1Image(np.asarray(mask.dataobj), None, mask.header).to_filename(path)
+    assert prepare(raw, tmp_path / "out").digest == cardiac_data.manifest.digest
+    assert "patient004" in prepare(raw, tmp_path / "accepted", accept_predicted=True).fingerprints
+    with pytest.raises(InputError, match="add --accept-predicted"):
+        prepare(raw / "testing", tmp_path / "none")
 
 
 def rewrite(change):

@@ -8,40 +8,97 @@ import pandas as pd
 import pytest
 
 from medsweep_datasets import InputError
+from medsweep_datasets.cardiac.patients import CLASSES
 from medsweep_datasets.cardiac.predict import predict
+from medsweep_datasets.outputs import writing
 
-MODEL = SimpleNamespace(predict=lambda scan: {"mask": scan["image"].astype(np.uint8)})
+MODEL = SimpleNamespace(
+    settings={"view": {"labels": [*CLASSES]}, "classes": [*CLASSES.values()]},
+    predict=lambda scan: {"mask": scan["image"].astype(np.uint8)},
+    can_synthesise=True,
+    synthesise=lambda image, spacing, phases, pathology: {
+        "image": np.stack([image + phase for phase in phases], axis=-1).astype(np.float32),
+        "mask": np.stack([image] * len(phases), axis=-1).astype(np.uint8),
+    },
+)
+LV, RV = ([f"{ventricle}_{index}" for index in ("edv_ml", "esv_ml", "ef_pct")] for ventricle in ("lv", "rv"))
 
 
-def save(path, *millilitres, thickness=10):
-    frames = np.stack([3.0 * (np.arange(64) < size).reshape(4, 4, 4) for size in millilitres], axis=-1).squeeze()
+def heart(lv, rv=8, myo=10):
+    """In voxels of 1 mL."""
+    return np.repeat([3.0, 1, 2, 0], [lv, rv, myo, 64 - lv - rv - myo]).reshape(4, 4, 4)
+
+
+def save(path, *hearts, thickness=10):
+    frames = np.stack(hearts, axis=-1).squeeze()
     image = nibabel.Nifti1Image(frames, None)
     image.header["pixdim"][1:4] = 10, 10, thickness
     image.header["vox_offset"] = 352
     path.write_bytes(image.header.binaryblock + bytes(4) + frames.tobytes("F"))
 
 
-def indices(out):
-    return pd.read_csv(out / "indices.csv", index_col="case")
+def run(raw, **options):
+    with writing(raw / "out", "test") as output:
+        return predict(MODEL, raw, output, print, **options)
 
 
-def test_phases_come_from_names_or_sizes_and_never_from_an_empty_frame(tmp_path):
-    for name, sizes in {"a_ED": [40], "a_es": [10], "b_ES": [12], "cine": [30, 40, 0, 20], "lone": [7]}.items():
-        save(tmp_path / f"{name}.nii", *sizes)
-    assert predict(MODEL, tmp_path, tmp_path / "out", print)[-1] == "Read its column `note` for 2 of them."
-    table = indices(tmp_path / "out")
-    np.testing.assert_array_equal(
-        table.loc[["a_ED+ES", "b_ED+ES", "cine", "lone"], ["lv_edv_ml", "lv_esv_ml", "lv_ef_pct"]],
-        [[40, 10, 75], [np.nan, 12, np.nan], [40, 20, 50], [7, np.nan, np.nan]],
-    )
-    assert table["note"].dropna().tolist() == ["no left ventricle in 1 of 4 frames", "one volume, taken for ED"]
+def indices(raw):
+    return pd.read_csv(raw / "out/indices.csv", index_col="case")
+
+
+def test_phases_come_from_names_or_sizes(tmp_path):
+    for name, sizes in {"a_ED": [40], "a_es": [10], "b_ES": [12], "cine": [30, 40, 20]}.items():
+        save(tmp_path / f"{name}.nii", *map(heart, sizes))
+    assert run(tmp_path)[-1] == "Read its column `note` for 1 of them."
+    table = indices(tmp_path)
+    np.testing.assert_array_equal(table[LV], [[40, 10, 75], [np.nan, 12, np.nan], [40, 20, 50]])
+    assert table["note"].dropna().to_dict() == {"b_ED+ES": "no ED frame"}
+
+
+def test_a_number_that_cannot_be_had_is_empty_and_is_not_taken_from_other_frames(tmp_path):
+    save(tmp_path / "cine.nii", *map(heart, [30, 40, 0, 20]))
+    save(tmp_path / "lone.nii", heart(7))
+    save(tmp_path / "pair_ED.nii", heart(40, myo=0))
+    save(tmp_path / "pair_ES.nii", heart(10, rv=0))
+    run(tmp_path)
+    table = indices(tmp_path)
+    assert table.loc[["cine", "lone"]].drop(columns="note").isna().all(axis=None)
+    found = table.loc["pair_ED+ES", [*LV, *RV, "myo_mass_g"]].astype(float)
+    np.testing.assert_array_equal(found, [40, 10, 75, 8, np.nan, np.nan, np.nan])
+    assert table["note"].tolist() == [
+        "no left ventricle in 1 of 4 frames; ED and ES are unknown",
+        "one volume of unknown phase: end its name in _ED or _ES",
+        "no right ventricle in 1 of 2 frames; no myocardium in 1 of 2 frames",
+    ]
+    assert pd.read_csv(tmp_path / "out/volumes.csv")["lv_ml"].tolist() == [30, 40, 0, 20, 7, 40, 10]
+
+
+def test_the_frames_that_could_be_read_do_not_stand_in_for_one_that_could_not(tmp_path):
+    (tmp_path / "patient1_frame01.nii").write_bytes(b"cut")
+    save(tmp_path / "patient1_frame05.nii", heart(30))
+    save(tmp_path / "patient1_frame09.nii", heart(20))
+    with pytest.raises(InputError, match="is damaged"):
+        run(tmp_path)
+    assert indices(tmp_path)[LV].isna().all(axis=None)
 
 
 @pytest.mark.parametrize("thickness", [0, np.nan])
 def test_bad_files_are_named_and_the_others_get_their_results(tmp_path, thickness):
     (tmp_path / "a.nii").write_bytes(b"cut")
-    save(tmp_path / "b.nii", 5, thickness=thickness)
-    save(tmp_path / "c.nii", 9)
+    save(tmp_path / "b.nii", heart(5), thickness=thickness)
+    save(tmp_path / "c_ED.nii", heart(9))
     with pytest.raises(InputError, match=r"a\.nii is damaged.*\n.*b\.nii has no voxel size"):
-        predict(MODEL, tmp_path, tmp_path / "out", print)
-    assert indices(tmp_path / "out")["lv_edv_ml"].to_dict() == {"c": 9}
+        run(tmp_path)
+    assert indices(tmp_path)["lv_edv_ml"].to_dict() == {"c_ED+ES": 9}
+
+
+def test_a_lone_volume_is_synthesised_from_and_the_results_are_marked(tmp_path):
+    save(tmp_path / "lone.nii", heart(7))
+    run(tmp_path, synthesise=True)
+    marks = {path.name: nibabel.load(path).header["descrip"].item() for path in tmp_path.glob("out/*.nii.gz")}
+    assert marks == {
+        "lone_mask.nii.gz": b"predicted by medsweep",
+        "lone_synthesis.nii.gz": b"synthesised by medsweep",
+        "lone_synthesis_mask.nii.gz": b"synthesised by medsweep",
+    }
+    assert (tmp_path / "out/lone_synthesis.gif").exists()

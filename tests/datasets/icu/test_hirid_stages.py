@@ -1,5 +1,7 @@
 import shutil
 from collections import Counter
+from dataclasses import replace
+from itertools import permutations
 from statistics import fmean, median
 
 import numpy as np
@@ -10,7 +12,9 @@ from medsweep_datasets import InputError, Shards
 from medsweep_datasets.icu import hirid
 from medsweep_datasets.icu.hirid.variables import DRUGS, MEASUREMENTS, RANGED_GRID
 from medsweep_datasets.icu.prepare import prepare
+from medsweep_datasets.icu.simulate import simulate
 from medsweep_datasets.icu.stays import load_stays, to_raw_units
+from tests.own_table import echoed
 
 ADMISSION = pd.Timestamp("2150-01-01 08:00")
 OBSERVATIONS = [  # minute, id, value, status
@@ -129,6 +133,57 @@ def test_the_raw_stage_needs_its_drugs(tmp_path):
     shutil.rmtree(tmp_path / "pharma_records")
     with pytest.raises(InputError, match="no part of pharma_records"):
         gridded(tmp_path)
+
+
+@pytest.mark.parametrize(("table", "other"), list(permutations(["observation_tables", "pharma_records"])))
+def test_the_raw_stage_needs_the_same_parts_of_both_tables(tmp_path, table, other):
+    write_raw(tmp_path)
+    pd.read_parquet(tmp_path / table).assign(patientid=8).to_parquet(tmp_path / table / "part-1.parquet")
+    with pytest.raises(InputError, match=f"{other} lacks part-1\\."):
+        list(hirid.source_in(tmp_path).read_stays(tmp_path, Counter()))
+
+
+@pytest.mark.parametrize(
+    ("at_the_stop", "dose"),
+    [
+        ([(3, 776), (3, 776)], 3),
+        ([(3, 776), (0, 776)], 3),
+        ([(5, 776), (2, 776)], 2),
+        ([(3, 776), (4, 520)], 3),
+    ],
+    ids=["a copy", "the one with a dose", "the last entered", "beside a running record"],
+)
+@pytest.mark.parametrize("order", [1, -1])
+def test_one_stop_record_counts(tmp_path, at_the_stop, dose, order):
+    write_raw(tmp_path, records=[(0, 426, 1, 0, 524), *((10, 426, 1, *record) for record in at_the_stop)])
+    records = pd.read_parquet(part := tmp_path / "pharma_records/part-0.parquet")
+    records.assign(enteredentryat=pd.date_range(ADMISSION, periods=3, freq="h"))[::order].to_parquet(part)
+    np.testing.assert_allclose(gridded(tmp_path)["pm41"], [dose / 10] * 2 + [0] * 4, rtol=1e-6)
+
+
+def test_a_manifest_names_its_stage_outside_its_digest(tmp_path):
+    write_raw(raw := tmp_path / "raw")
+    (raw / "general_table.csv").write_text("patientid,discharge_status\n7,alive\n")
+    manifest = prepare(hirid.source_in(raw), raw, tmp_path / "shards")
+    earlier = replace(manifest, layout={})
+    assert (hirid.stage_of(manifest), hirid.stage_of(earlier), earlier.digest) == ("raw", "raw", manifest.digest)
+
+
+@pytest.mark.parametrize(
+    ("trained_on", "flag", "read"), [("raw", None, "raw"), (None, None, "merged"), ("raw", "merged", "merged")]
+)
+def test_predict_reads_the_stage_that_the_model_was_trained_on(tmp_path, trained_on, flag, read):
+    write_raw(raw := tmp_path / "raw")
+    write_merged(raw)
+    simulate(raw / "imputed", stays=1)
+    lines, _ = echoed(tmp_path, raw, RANGED_GRID, source=hirid.source_in(raw, flag), stage=trained_on)
+    assert lines[0] == f"Read HiRID's {read} stage."
+
+
+def test_predict_takes_no_other_stage_unasked(tmp_path):
+    write_raw(raw := tmp_path / "raw")
+    with pytest.raises(InputError, match=r"imputed stage under .* trained on that stage.* --stage"):
+        echoed(tmp_path, raw, hirid.GRID, source=hirid.source_in(raw))
 
 
 def test_the_benchmarks_sample_agrees_with_a_reading_row_by_row(real_data, tmp_path):

@@ -50,7 +50,7 @@ def test_a_record_is_gridded_masked_and_cleaned(tmp_path):
 
 
 def test_a_time_that_is_none_is_named(tmp_path):
-    with pytest.raises(InputError, match=r"1\.txt, row 9, column Time: '5 am' is not a time"):
+    with pytest.raises(InputError, match=r"1\.txt, row 9, column Time: a cell like '# aa' is not a time"):
         prepare(SOURCE, write_set(tmp_path / "raw", RECORD.replace("05:01", "5 am")), tmp_path / "out")
 
 

@@ -1,5 +1,6 @@
 import gzip
-from types import SimpleNamespace
+import re
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,6 @@ from medsweep_datasets import InputError, Shards
 from medsweep_datasets.icu.preprocessing import scale_and_fill
 from medsweep_datasets.icu.stays import grid_of, load_stays, to_raw_units
 from medsweep_datasets.icu.table import stay_table
-from medsweep_datasets.icu.table.predict import predict
 from medsweep_datasets.raw import tables
 from tests.own_table import LONG, WIDE, long_rows, prepared, widened
 
@@ -60,7 +60,7 @@ SAVED = {
     "capitals": (csv(ROWS.assign(Died=ROWS["Died"].map({0: "no", 1: "yes"}))).upper(), LONG),
     "shuffled": (ROWS.sample(frac=1, random_state=0), LONG),
     "one label a stay": (ROWS.assign(Died=ROWS["Died"].mask(ROWS["Stay"].duplicated())), LONG),
-    "minutes": (ROWS.assign(Charted=MINUTES), LONG),
+    "minutes": (ROWS.assign(Charted=MINUTES), {**LONG, "time_unit": "minutes"}),
     "hours": (ROWS.assign(Charted=MINUTES / 60), {**LONG, "time_unit": "hours"}),
     "a unit in the name": (ROWS.assign(elapsedDays=MINUTES / 1440), {**LONG, "time": "elapsedDays"}),
     "hours and minutes": (ELAPSED, {**LONG, "time_unit": "hours"}),
@@ -98,20 +98,20 @@ def with_cell(column, cell, rows=ROWS):
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [
-        (with_cell("Result", "37 C"), {}, "row 7, column Result: '37 C' is not a number. Remove the unit"),
-        (with_cell("Charted", "2042-01-09 21:00"), {}, "row 7, column Charted: '2042-01-09 21:00:00' makes its stay"),
+        (with_cell("Result", "37 C"), {}, "row 7, column Result: a cell like '## A' is not a number. Remove the unit"),
+        (with_cell("Charted", "2042-01-09 21:00"), {}, "row 7, column Charted: this date makes its stay"),
         (with_cell("Charted", "0224-01-09 21:00"), {}, "row 7, column Charted: .* Check its year"),
         (with_cell("Charted", "2023-01-10 21:00"), {}, "row 7, column Charted: .* days from the rest of its stay"),
         (with_cell("Charted", "2024-02-30 21:00"), {}, "row 7, column Charted: .* is not a date"),
         (with_cell("Charted", "2024-01-09 21:00+01:00"), {}, "row 7, column Charted: .* time zone"),
         (with_cell("Charted", ""), {}, "row 7, column Charted: an empty cell gives no time"),
-        (with_cell("Charted", 1e12, ROWS.assign(Charted=MINUTES)), {}, "row 7, .* over 366 days after admission"),
+        (with_cell("Charted", 1e12, ROWS.assign(Charted=MINUTES)), {"time_unit": "minutes"}, "row 7, .* over 366 days"),
         (with_cell("Stay", ""), {}, "row 7, column Stay: an empty cell"),
         (with_cell("Stay", "s00"), {}, "row 7, column Stay: this cell differs .* only in letter case"),
         (with_cell("Stay", "1.23E+11"), {}, "row 7, column Stay: this cell is an id that was rounded"),
         (with_cell("Item", ""), {}, "row 7, column Item: an empty cell"),
         (with_cell("Item", "Minute"), {}, "a variable cannot be named Minute"),
-        (with_cell("Died", 2), {}, "row 7, column Died: '2' is not 1 or 0"),
+        (with_cell("Died", 2), {}, "row 7, column Died: a cell like '#' is not 1 or 0"),
         (with_cell("Died", 0), {}, "row 7, column Died: this cell differs from an earlier row"),
         (with_cell("Patient", "P9"), {}, "row 7, column Patient: this cell differs from an earlier row"),
         (ROWS.assign(Patient=ROWS["Patient"].replace("P1", "NULL")), {}, "Patient is empty in all rows of 2 stays"),
@@ -131,6 +131,8 @@ def with_cell(column, cell, rows=ROWS):
         (ROWS, {"time": "when"}, "no column named when. Its columns are Charted, Item"),
         (ROWS, {"value": None}, "both --variable and --value"),
         (ROWS, {"step": "90s"}, "--step takes whole minutes"),
+        (ROWS, {"max_gap": "40"}, "--max-gap takes a duration"),
+        (ROWS.assign(Charted="noon"), {}, "row 2, column Charted: .* is not a number, nor a time"),
         (ROWS, {"step": "1"}, "--step takes whole minutes"),
     ],
     ids=lambda value: value[:40] if isinstance(value, str) else "",
@@ -141,14 +143,6 @@ def test_a_fault_is_named_with_its_row_and_leaves_no_shards(tmp_path, content, o
     assert [path.name for path in tmp_path.iterdir()] == ["table.csv"]
 
 
-def test_a_leaking_column_and_a_mistyped_month_are_pointed_out(tmp_path):
-    rows = widened(ROWS).assign(Patient=lambda rows: rows["Patient"].str[1:])
-    notes = "\n".join(prepared(tmp_path, with_cell("Charted", "2024-04-09 21:00", rows), **WIDE).notes)
-    assert "a wide table of 5 variables: Died, Heart Output, HR, Patient, pH." in notes
-    assert "never change within a stay: Died, Patient." in notes
-    assert "weeks from the rest of their stays: 7." in notes
-
-
 def test_accents_are_one_name_however_they_are_stored(tmp_path):
     rows = ROWS.assign(Item=np.where(ROWS.index % 2, "Temp\u00e9rature", "Tempe\u0301rature"))
     assert len(prepared(tmp_path, rows, **LONG).settings["concepts"]) == 1
@@ -157,7 +151,7 @@ def test_accents_are_one_name_however_they_are_stored(tmp_path):
 @pytest.mark.parametrize(
     ("concepts", "message"),
     [
-        ("variable,concept,low,high,scale\nHR,heart,20,300,none\n", "row 2, column scale: 'none' fills gaps with 0"),
+        ("variable,concept,low,high,scale\nHR,heart,20,300,none\n", "row 2, column scale: .* fills gaps with 0"),
         ("variable,concept,Min,Max\nHR,heart,20,300\n", "Name a range's columns low and high"),
     ],
 )
@@ -198,7 +192,7 @@ def test_what_is_left_out_is_counted_and_a_concept_map_gives_ranges(tmp_path):
         ("X", 0, "HR", None),
     ]
     rows = pd.concat([ROWS.assign(Charted=MINUTES), pd.DataFrame(extra, columns=[*LONG.values()])])
-    manifest = prepared(tmp_path, rows, **LONG, concepts=tmp_path / "map.csv", ignore=["sex"])
+    manifest = prepared(tmp_path, rows, **LONG, time_unit="minutes", concepts=tmp_path / "map.csv", ignore=["sex"])
     assert manifest.settings["concepts"] == ["heart", "heart", "ph"]
     assert manifest.dropped == {
         "impossible values of hr": 1,
@@ -208,38 +202,62 @@ def test_what_is_left_out_is_counted_and_a_concept_map_gives_ranges(tmp_path):
         "stays with no measurement": 1,
     }
     notes = "\n".join(manifest.notes)
-    assert all(part in notes for part in ("not read: Patient, Died", "its own: pH", "not in the table: lactate"))
+    assert all(part in notes for part in ("its own: pH", "not in the table: lactate"))
 
 
-@pytest.mark.parametrize(
-    ("content", "flags"),
-    [
-        (ROWS, {}),
-        (pd.concat([ROWS, ROWS.head(1).assign(Item="Note", Result="restless")]).drop(columns="Died"), {}),
-        (SAVED["German"][0], {}),
-        (APART, {"day": "Day"}),
-        (widened(ROWS.assign(Charted=MINUTES)).rename(columns={"Charted": "minute"}), {}),
-        (ROWS.assign(Charted=MINUTES / 60).rename(columns={"Charted": "t"}), {"time": "t", "time_unit": "hours"}),
-    ],
-    ids=["as trained", "with another variable", "wide", "with days apart", "in the model's columns", "by flags"],
-)
-def test_predict_hands_the_model_the_same_rows_from_any_layout(clean, tmp_path, content, flags):
-    found = handed_to_the_model(clean, tmp_path, content, **flags)
-    expected = widened(ROWS.assign(Charted=MINUTES)).sort_values(["Stay", "Charted"])
-    assert found["stay"].tolist() == expected["Stay"].tolist()
-    np.testing.assert_allclose(found.iloc[:, 1:], expected[["Charted", *grid_of(clean).names]], rtol=1e-6)
+def test_prepare_gives_the_horizon_and_the_stays_that_are_over_by_then(tmp_path):
+    lengths = [60, 60, 60, 10] * 9 + [60, 60, 25, 24]
+    rows = pd.DataFrame(
+        [(stay, hour, stay % 4 == 3, hour % 7) for stay, length in enumerate(lengths) for hour in range(length)],
+        columns=["stay", "hours", "died", "hr"],
+    )
+    manifest = prepared(tmp_path, rows, stay="stay", time="hours", label="died")
+    assert re.search("at hour 24 .* Of the 40 stays .* 10 are over by then.* 10 of the 10 deaths", manifest.notes[-1])
+    for split, stays in manifest.splits.items():
+        for outcome, died in (("deaths", True), ("survivors", False)):
+            expected = Counter(lengths[stay] for stay in map(int, stays) if (stay % 4 == 3) == died)
+            assert manifest.stay_lengths[split][outcome] == sorted(map(list, expected.items()))
 
 
-@pytest.mark.parametrize(
-    ("content", "message"), [(ROWS.assign(Charted=MINUTES), "no known unit"), (APART, "may be the time of day")]
-)
-def test_predict_does_not_guess_at_times_unlike_the_training_tables(clean, tmp_path, content, message):
-    with pytest.raises(InputError, match=message):
-        handed_to_the_model(clean, tmp_path, content)
+def test_rows_that_pad_a_stay_do_not_lengthen_it(tmp_path):
+    (tmp_path / "map.csv").write_text("variable,concept,low,high\nhr,heart,20,300\n")
+    rows = pd.DataFrame({"stay": "a", "hours": range(48), "age": 70, "hr": [80, 90, 85] + [-999] * 5 + [None] * 40})
+    manifest = prepared(tmp_path, rows, stay="stay", time="hours", inputs=["age"], concepts=tmp_path / "map.csv")
+    assert manifest.counts["train"]["steps"] == 3
 
 
-def handed_to_the_model(data, folder, content, **flags):
-    echo = SimpleNamespace(grid=grid_of(data), columns=data.manifest.layout["columns"], predict=lambda rows: rows)
-    (folder / "new.csv").write_text(content if isinstance(content, str) else csv(content))
-    predict(echo, folder / "new.csv", folder, lambda what, count: None, **flags)
-    return pd.read_csv(folder / "latents.csv")
+@pytest.mark.parametrize("column", ["time", "t_m", "offset_first_48h"])
+def test_the_unit_of_times_is_never_guessed(tmp_path, column):
+    rows = pd.DataFrame({"stay": "a", column: range(120), "hr": range(120)})
+    with pytest.raises(InputError, match=f"column {column} does not name its unit. Give --time-unit"):
+        prepared(tmp_path, rows, stay="stay", time=column)
+    assert prepared(tmp_path, rows, stay="stay", time=column, time_unit="hours").counts["train"]["steps"] == 120
+
+
+@pytest.mark.parametrize("stays", [1, 12])
+@pytest.mark.parametrize("date", ["2023-12-09 21:00", "2024-02-10 05:00"])
+def test_a_mistyped_month_is_refused_until_the_gap_is_called_real(tmp_path, stays, date):
+    rows = with_cell("Charted", date, long_rows(stays))
+    with pytest.raises(InputError, match=r"row 7, column Charted: this date is 30 days from .* give --max-gap 31d"):
+        prepared(tmp_path, rows, **LONG)
+    counts = prepared(tmp_path, rows, **LONG, max_gap="31d").counts
+    assert max(split["longest stay"] for split in counts.values()) > 30 * 24
+
+
+def test_dates_need_no_order_where_no_stay_passes_midnight(tmp_path):
+    rows = long_rows(2, hours=3)
+    digest = prepared(tmp_path, rows, **LONG).digest
+    assert prepared(tmp_path, csv(rows.iloc[:, :4], date_format="%m/%d/%Y %H:%M"), **LONG).digest == digest
+
+
+@pytest.mark.parametrize("column", ["Charted", "Result", "Died"])
+@pytest.mark.parametrize("rows", [ROWS, ELAPSED, ROWS.assign(Charted=MINUTES)], ids=["dates", "elapsed", "numbers"])
+def test_an_error_shows_a_cells_shape_and_not_its_value(tmp_path, rows, column):
+    with pytest.raises(InputError, match=f"row 7, column {column}: a cell like 'Aaaaaa-#####' ") as error:
+        prepared(tmp_path, with_cell(column, "Müller-48213", rows), **LONG, **PEOPLE, time_unit="minutes")
+    assert not re.search("ller|48213", str(error.value))
+
+
+def test_a_first_row_of_data_is_not_listed_as_the_header(tmp_path):
+    with pytest.raises(InputError, match=r"has no column named stay\.$"):
+        prepared(tmp_path, "7000035,hours,81.5\n", stay="stay", time="hours")

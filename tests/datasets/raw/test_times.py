@@ -33,8 +33,11 @@ def test_zones_count_and_padding_does_not():
 @pytest.mark.parametrize(
     ("cells", "message"),
     [
-        (["01/01/2024", "01/02/2024"], "row 3, column time: '01/02/2024' is an ambiguous date"),
-        (["13/01/2024", "01/14/2024", "15/01/2024"], "row 3, column time: '01/14/2024' is not a day-first date"),
+        (["01/01/2024", "01/02/2024"], "row 3, column time: a cell like '##/##/####' is an ambiguous date"),
+        (
+            ["13/01/2024", "01/14/2024", "15/01/2024"],
+            "row 3, column time: a cell like '##/##/####' is not a day-first date",
+        ),
         (["2024-01-01", "2024-13-01 3:00 PM"], "row 3, .* is not a date"),
         (["2024-01-01", "2024"], "row 3, .* is not a date"),
         (["2024-01-01", "now"], "row 3, .* is not a date"),

@@ -111,8 +111,24 @@ def test_a_table_says_whose_scan_is_whose(raw, out, tmp_path):
         "test": 2,
     }
     table.write_text("scan,patient\ncase_000,A\n")
-    with pytest.raises(InputError, match="has no row for the scan case_001"):
+    with pytest.raises(InputError, match=r"has no row for 8 of the 9 scans.* number 2 in .* like case_#\.$"):
         prepare(raw, out, patients=table)
+
+
+def test_an_empty_4d_mask_is_unlabelled_and_a_volumes_says_that_nothing_is_there(raw, out):
+    cine = np.stack([scan(20)[0], scan(23)[0]], axis=-1)
+    save(raw / "images/case_020.nii.gz", cine)
+    save(raw / "masks/case_020.nii.gz", np.zeros(cine.shape, np.uint8))
+    save(raw / "masks/case_006.nii.gz", 0 * scan(6)[1])
+    manifest, data = prepare(raw, out), Shards(out)
+    labelled = {
+        patient: len(stacks[0].labelled)
+        for split, patients in manifest.splits.items()
+        for patient, stacks in zip(patients, read_stacks(data, split), strict=True)
+    }
+    assert (labelled["case_020"], labelled["case_006"]) == (0, 1)
+    assert manifest.splits["train"][-1] == "case_020"
+    assert manifest.dropped == {"4D masks with no labelled frame": 1}
 
 
 def test_a_field_that_cuts_masks_off_says_so(raw, out):

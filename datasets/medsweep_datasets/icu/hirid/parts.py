@@ -35,6 +35,10 @@ class Parts:
         return next(self.under(root, Counter()), None) is not None
 
 
+def part_number(file: RawFile) -> int:
+    return int(file.name.removeprefix("part-").split(".")[0])
+
+
 GENERAL = Parts("general_table", "discharge_status")
 IMPUTED = Parts("imputed_stage", "reldatetime")
 OBSERVATIONS = Parts("observation_tables", "variableid")

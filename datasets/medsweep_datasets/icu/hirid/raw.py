@@ -1,4 +1,4 @@
-"""The raw stage, merged here by the rules of the HiRID-ICU-Benchmark."""
+"""The raw stage, merged here much as the HiRID-ICU-Benchmark merges it."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -7,21 +7,26 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from medsweep_datasets.errors import InputError
 from medsweep_datasets.icu.hirid.drugs import read_rates
 from medsweep_datasets.icu.hirid.merged import from_first_heart_rate, timestamps
-from medsweep_datasets.icu.hirid.parts import OBSERVATIONS
+from medsweep_datasets.icu.hirid.parts import OBSERVATIONS, part_number
 from medsweep_datasets.icu.hirid.variables import MEASUREMENTS, RANGED_GRID
 from medsweep_datasets.icu.source import RawStay, whole_number_ids
 from medsweep_datasets.raw.files import RawFile
 from medsweep_datasets.raw.tables import Table
 
+_MOST_PARTS_NAMED = 10
 _INVALIDATED = 2  # a bit of `status`
 _COLUMN_OF_ID = {raw_id: column for column, variable in enumerate(MEASUREMENTS.values()) for raw_id in variable.ids}
 
 
 def read_stays(root: Path, dropped: Counter[str]) -> Iterator[RawStay]:
-    rates, names = read_rates(root, dropped), RANGED_GRID.names
+    (rates, drug_parts), names, parts = read_rates(root, dropped), RANGED_GRID.names, set()
     for file in OBSERVATIONS.under(root, dropped):
+        parts.add(part_number(file))
+        if not parts <= drug_parts:
+            continue  # only the numbers of the rest are of use
         observations = pd.concat(_observations(file, dropped))
         medians = observations.groupby(["stay", "second", "column"])["value"].median()
         merged = medians.unstack().reindex(columns=range(len(names)))
@@ -32,6 +37,19 @@ def read_stays(root: Path, dropped: Counter[str]) -> Iterator[RawStay]:
                 values.append(np.where(np.equal(names, drug), changes[:, 1:], np.nan))
             if found := from_first_heart_rate(str(stay), np.hstack(seconds), np.vstack(values), file.path, dropped):
                 yield found
+    sides = {"pharma_records": parts - drug_parts, "observation_tables": drug_parts - parts}
+    if lacking := [f"{table} lacks {_listed(numbers)}" for table, numbers in sides.items() if numbers]:
+        raise InputError(
+            f"{root}: {' and '.join(lacking)}. A stay's observations and drugs lie in parts of one number, so the raw "
+            "stage needs the same parts of both."
+        )
+
+
+def _listed(parts: set[int]) -> str:
+    first = sorted(parts)[:_MOST_PARTS_NAMED]
+    return ", ".join(f"part-{part}" for part in first) + f" and {len(parts) - len(first)} more" * (
+        len(parts) > len(first)
+    )
 
 
 def _observations(file: RawFile, dropped: Counter[str]) -> Iterator[pd.DataFrame]:

@@ -1,5 +1,6 @@
 """Which column of a user's table holds what."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from medsweep_datasets.errors import InputError
@@ -21,6 +22,9 @@ class Layout:
     dates: DateOrder | None = None
     day: str | None = None  # where `time` is only the time of day
     is_elapsed: bool = False  # whether 07:30 is known to count from admission
+    max_gap: str | None = None  # between two of a stay's dates, such as 40d
+    inputs: Sequence[str] = ()  # variables, though they never change within a stay
+    ignore: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if bool(self.variable) != bool(self.value):
@@ -29,6 +33,10 @@ class Layout:
         for role in ("stay", "time", "day", "variable", "value", "label"):
             if (column := getattr(self, role)) and roles.setdefault(plain(column), role) != role:
                 raise InputError(f"--{roles[plain(column)]} and --{role} name the same column, {column}.")
+        taken = roles | {plain(self.patient or ""): "patient"} | {plain(name): "ignore" for name in self.ignore}
+        for name in self.inputs:
+            if plain(name) in taken:
+                raise InputError(f"--{taken[plain(name)]} and --input name the same column, {name}.")
 
     @property
     def columns(self) -> list[str]:

@@ -1,61 +1,58 @@
 """Times that parse, and that were probably meant otherwise."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
 
 from medsweep_datasets.errors import InputError
-from medsweep_datasets.icu.table.clock import NUMBERED_DATES, SECONDS_IN, Clock
-from medsweep_datasets.raw.cells import refuse_cell
+from medsweep_datasets.icu.table.clock import SECONDS_IN, Clock, gap_seconds
+from medsweep_datasets.icu.table.layout import Layout
+from medsweep_datasets.raw.cells import refuse_row
 from medsweep_datasets.raw.files import AnyFile
 
-# A mistyped year can leave a stay within its limit. It shows as a silence longer than both of these.
-LONGEST_SILENCE_DAYS = 300
-LONGEST_SILENCE_STEPS = 1000
-
 _DAY = SECONDS_IN["days"]
-_LONGEST_USUAL_STAY_DAYS = 30
-_SUSPECT_SILENCE_DAYS = 25  # a mistyped month
-_MOST_SUSPECTS = 5
+_MISTYPED_MONTH = 25 * _DAY
+_GAP_IN_STAYS = 10
+_GAP_IN_STEPS = 600
 
 
-def refuse_an_unlikely_reading(
-    file: AnyFile, clock: Clock, last: pd.Series, lasting: pd.Series, step_seconds: int
-) -> None:
-    """`last` is each stay's last second, and `lasting` the seconds from its first to that."""
-    column, usual = f"{file.path}: column {clock.layout.time}", lasting.median()
-    if clock.is_unit_assumed and not step_seconds <= usual <= _LONGEST_USUAL_STAY_DAYS * _DAY:
+def refuse_two_readings(file: AnyFile, clock: Clock, spans: pd.DataFrame) -> None:
+    """`spans` has each stay's first and last second."""
+    # Within one date, the order of day and month changes no time since admission.
+    if clock.ambiguity and (spans["first"] // _DAY != spans["last"] // _DAY).any():
+        raise clock.ambiguity
+    if clock.may_be_time_of_day and spans["last"].max() <= _DAY:
         raise InputError(
-            f"{column} does not name its unit, and in minutes the median stay would last {usual / 3600:,.1f} hours. "
-            f"Give --time-unit seconds, minutes, hours or days. {NUMBERED_DATES}."
-        )
-    if clock.may_be_time_of_day and last.max() <= _DAY:
-        raise InputError(
-            f"{column} never passes 24:00, so it may be the time of day. If it is, name the date's column with --day. "
-            "If it counts from admission, give --time-unit hours."
+            f"{file.path}: column {clock.layout.time} never passes 24:00, so it may be the time of day. If it is, name "
+            "the date's column with --day. If it counts from admission, give --time-unit hours."
         )
 
 
-def check_dates(
-    file: AnyFile, column: str, lasting: pd.Series, times_of: Callable[[int], pd.Series], step: int, longest: int
-) -> list[str]:
-    """Refuses a mistyped year, and gives a note on what may be a mistyped month. All are in seconds, by stay or row."""
-    silence, suspects = max(LONGEST_SILENCE_DAYS * _DAY, LONGEST_SILENCE_STEPS * step), list[int]()
-    suspect = max(_SUSPECT_SILENCE_DAYS * _DAY, 10 * lasting.median())
-    for place, (stay, span) in enumerate(lasting[lasting > min(silence, suspect)].sort_values(ascending=False).items()):
-        if span <= silence and place >= _MOST_SUSPECTS:
-            break
-        seconds = times_of(stay).sort_values()
-        gap = int(seconds.diff().max())
-        farthest = seconds.iloc[[(seconds - seconds.median()).abs().argmax()]].rename(column)
-        if span > longest or gap > silence:
-            fault = f"is over {gap // _DAY:,} days from the rest of its stay"
-            if span > longest:
-                fault = f"makes its stay last {span // _DAY:,} days, and the limit is {longest // _DAY:,}"
-            shown = farthest.map(lambda second: str(np.datetime64(second, "s")).replace("T", " "))
-            refuse_cell(file, shown, np.array([True]), f"{fault}. Check its year")
-        if gap > suspect:
-            suspects.append(farthest.index[0])
-    rows = ", ".join(map(str, suspects[:_MOST_SUSPECTS]))
-    return [f"Check the dates of these rows, which lie weeks from the rest of their stays: {rows}."] * bool(suspects)
+def longest_gap(layout: Layout, lasting: pd.Series, step: int) -> float:
+    """The most seconds between two of a stay's rows that are not taken for a mistyped month or year."""
+    if layout.max_gap:
+        return gap_seconds(layout.max_gap)
+    return max(_MISTYPED_MONTH, min(_GAP_IN_STAYS * lasting.median(), _GAP_IN_STEPS * step))
+
+
+def refuse_stray_dates(file: AnyFile, column: str, stays: Iterable[pd.Series], gap: float, longest: int) -> None:
+    """Each of `stays` has its seconds by row. One may last `longest`, with up to `gap` between two rows."""
+    strays: dict[int, int] = {}
+    for seconds in (stay.sort_values() for stay in stays):
+        gaps = np.diff(seconds, prepend=seconds.iloc[0])
+        after = int(gaps.argmax())
+        row = seconds.index[after if 2 * after >= len(seconds) else max(after - 1, 0)]  # on the side with fewer rows
+        if (span := gaps.sum()) > longest:
+            limit = f"{span // _DAY:,} days, and the limit is {longest // _DAY:,}"
+            refuse_row(file, row, column, f"this date makes its stay last {limit}. Check its year")
+        if gaps[after] > gap:
+            strays[row] = int(gaps[after])
+    if strays:
+        row, *others = sorted(strays)
+        more = f" So are {len(others):,} more, such as in row {others[0]}." if others else ""
+        fault = (
+            f"this date is {strays[row] // _DAY:,} days from the rest of its stay.{more} Check the month and the year. "
+            f"If such gaps are real, give --max-gap {max(strays.values()) // _DAY + 1}d"
+        )
+        refuse_row(file, row, column, fault)

@@ -2,12 +2,10 @@
 
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Iterator
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from medsweep_datasets.errors import InputError
 from medsweep_datasets.icu import prepare as icu
@@ -18,8 +16,8 @@ from medsweep_datasets.icu.table.concepts import read_concept_map
 from medsweep_datasets.icu.table.layout import Layout
 from medsweep_datasets.icu.table.stay_table import StayTable
 from medsweep_datasets.raw.cells import plain
+from medsweep_datasets.shards.destination import preparing
 from medsweep_datasets.shards.manifest import Manifest, data_set_name
-from medsweep_datasets.shards.writer import make_way_for_shards
 
 SOURCE_NAME = "table"
 WINDOW = 24
@@ -37,7 +35,6 @@ def prepare(
     step: str = "1h",
     name: str = SOURCE_NAME,
     concepts: Path | None = None,
-    ignore: Sequence[str] = (),
     **columns: Any,
 ) -> Manifest:
     """`columns` are the fields of `Layout`."""
@@ -45,8 +42,8 @@ def prepare(
         raise InputError("Name the table's columns: --stay C --time C and, if it is long, --variable C --value C.")
     name, layout, minutes = data_set_name(name), Layout(**columns), step_minutes(step)
     concept_map = read_concept_map(concepts) if concepts else {}
-    with tempfile.TemporaryFile(dir=make_way_for_shards(out).parent) as spool:
-        table = StayTable(raw, layout, minutes, spool, progress, ignore=ignore)
+    with preparing(out) as destination, tempfile.TemporaryFile(dir=destination.scratch) as spool:
+        table = StayTable(raw, layout, minutes, spool, progress)
         return icu.prepare(_source(table, minutes, concept_map), raw, out, progress, name)
 
 
@@ -63,15 +60,7 @@ def _source(table: StayTable, minutes: int, concept_map: dict[str, tuple[Variabl
 
     def read_stays(root: Path, dropped: Counter[str]) -> Iterator[RawStay]:
         dropped.update(table.dropped)
-        varies = np.zeros(len(spelled), bool)
-        for stay in table.stays(spelled):
-            varies |= np.fmax.reduce(stay.values) > np.fmin.reduce(stay.values)
-            yield stay
-        if constant := [name for name, changes in zip(spelled, varies, strict=True) if not changes]:
-            notes.append(
-                f"CHECK these inputs, which never change within a stay: {_listed(constant)}. An id or an outcome "
-                "must not be one: give it as --patient or --label, or --ignore it."
-            )
+        return table.stays(spelled)
 
     return IcuSource(
         name=SOURCE_NAME,
@@ -84,8 +73,9 @@ def _source(table: StayTable, minutes: int, concept_map: dict[str, tuple[Variabl
         credit="the user's own table",
         read_outcomes=lambda root: outcomes,
         read_stays=read_stays,
+        static=[place for place, name in enumerate(spelled) if plain(name) in map(plain, layout.inputs)],
         notes=notes,
-        layout={"columns": asdict(replace(layout, patient=None)), "variables": spelled},
+        layout={"columns": asdict(layout), "variables": spelled},
     )
 
 
@@ -97,6 +87,8 @@ def _notes(table: StayTable, spelled: list[str], concept_map: dict[str, Any]) ->
         yield f"Not in the concept map, so each is a concept of its own: {', '.join(unmapped)}."
     if unused := sorted(concept_map.keys() - set(map(plain, spelled))):
         yield f"In the concept map and not in the table: {', '.join(unused)}."
+    if not table.clock.layout.patient:
+        yield "There is no --patient, so splits and intervals are by stay."
     if not table.clock.layout.label:
         yield "There is no --label, so sweeps rank on the error of imputing held-out observations."
 

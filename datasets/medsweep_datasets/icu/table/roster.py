@@ -26,7 +26,7 @@ class Roster:
         self._file, self._layout = file, layout
         self._numbers: dict[str, int] = {}
         self._spellings: dict[str, dict[str, str]] = {}
-        self._died: dict[int, bool] = {}
+        self.died: dict[int, bool] = {}  # by the stay's number
         self._patients: dict[int, str] = {}
 
     @property
@@ -37,16 +37,16 @@ class Roster:
     @property
     def outcomes(self) -> Outcomes:
         ids, layout = self.ids, self._layout
-        if layout.label and not self._died:
+        if layout.label and not self.died:
             raise InputError(f"{self._file.path}: column {layout.label} is empty. Leave out --label.")
-        if layout.label and len(set(self._died.values())) < 2:
+        if layout.label and len(set(self.died.values())) < 2:
             raise InputError(
                 f"{self._file.path}: column {layout.label} gives all stays one outcome. Leave out --label."
             )
         if layout.patient and (unknown := len(ids) - len(self._patients)):
             raise InputError(f"{self._file.path}: column {layout.patient} is empty in all rows of {unknown:,} stays.")
         patients = {ids[stay]: patient for stay, patient in self._patients.items()}
-        return Outcomes({ids[stay]: died for stay, died in self._died.items()}, patients=patients)
+        return Outcomes({ids[stay]: died for stay, died in self.died.items()}, patients=patients)
 
     def add(self, cells: dict[str, pd.Series]) -> np.ndarray:
         """The number of each row's stay, or -1."""
@@ -57,7 +57,7 @@ class Roster:
             raise InputError(f"{self._file.path} has over {MAX_STAYS:,} stays, which is the limit. Check --stay.")
         stays = pd.Series(np.array(numbers, np.int32)[codes], cells[layout.stay].index)
         if layout.label:
-            self._record(self._died, stays, self._read_labels(cells[layout.label]))
+            self._record(self.died, stays, self._read_labels(cells[layout.label]))
         if layout.patient:
             patients = pd.Series(self._read_ids(cells[layout.patient]), stays.index, object, layout.patient)
             self._record(self._patients, stays, patients[patients != ""])

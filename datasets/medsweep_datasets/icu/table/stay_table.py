@@ -17,8 +17,9 @@ from medsweep_datasets.errors import InputError
 from medsweep_datasets.icu.preprocessing import longest_stay_minutes
 from medsweep_datasets.icu.source import Progress, RawStay
 from medsweep_datasets.icu.table.clock import NUMBERED_DATES, SECONDS_IN, Clock
+from medsweep_datasets.icu.table.constants import Constants
 from medsweep_datasets.icu.table.layout import Layout
-from medsweep_datasets.icu.table.plausibility import check_dates, refuse_an_unlikely_reading
+from medsweep_datasets.icu.table.plausibility import longest_gap, refuse_stray_dates, refuse_two_readings
 from medsweep_datasets.icu.table.roster import Roster
 from medsweep_datasets.icu.table.variables import Variables
 from medsweep_datasets.raw.cells import refuse_cell
@@ -42,33 +43,32 @@ class StayTable:
         spool: IO[bytes],
         progress: Progress,
         wanted: Sequence[str] = (),
-        ignore: Sequence[str] = (),
+        known: Sequence[str] = (),
     ) -> None:
+        """For a trained model, `wanted` are its variables and `known` what else its training table had."""
         if not path.is_file():
             raise InputError(f"{path} is a folder. Name one CSV, TSV or Parquet file.")
         if (size := path.stat().st_size) > MAX_FILE_GIB * 2**30:
             raise InputError(f"{path} has {size:,} bytes, and the limit for a table is {MAX_FILE_GIB} GiB.")
-        table = Table(DiskFile(path), [*layout.columns, *(() if layout.variable else wanted)])
+        table = Table(DiskFile(path), layout.columns)
         self._file, self._spool, self._step = table.file, spool, 60 * step_minutes
         self._longest = 60 * longest_stay_minutes(step_minutes)
         self.dropped: Counter[str] = Counter()
-        self._variables = Variables(table, layout, wanted, ignore, self.dropped)
+        self._variables = Variables(table, layout, wanted, known, self.dropped)
+        # A trained model has settled what its inputs are.
+        self._constants = None if wanted else Constants(self._variables)
         self.clock, self.roster = Clock(table, layout), Roster(table.file, layout)
-        if wanted and self.clock.is_unit_assumed:
-            raise InputError(
-                f"{path}: column {layout.time} holds numbers of no known unit. Give --time-unit. {NUMBERED_DATES}."
-            )
         self._counts = np.zeros(0, np.int64)  # of each variable
         self._spans = self._read(table, progress)
         self.dropped["stays with no measurement"] = len(self.roster.ids) - len(self._spans)
-        self._variables.refuse_unknown_ignored()
-        refuse_an_unlikely_reading(self._file, self.clock, self._spans["last"], self._lasting, self._step)
-        self._time_notes = [self.clock.note]
+        self._variables.refuse_unmet_names()
+        if self._constants:
+            self._constants.refuse_unexplained(path, layout, self._spans, self.roster.died)
+        refuse_two_readings(self._file, self.clock, self._spans)
         if self.clock.has_dates:
-            column = layout.day or layout.time
-            self._time_notes += check_dates(
-                self._file, column, self._lasting, self._times_of, self._step, self._longest
-            )
+            gap = longest_gap(layout, self._lasting, self._step)
+            suspects = self._times_of(self._lasting.index[self._lasting > min(gap, self._longest)])
+            refuse_stray_dates(self._file, layout.day or layout.time, suspects, gap, self._longest)
         self._refuse_a_huge_grid()
 
     @property
@@ -79,8 +79,9 @@ class StayTable:
     @property
     def notes(self) -> list[str]:
         unmeasured = [self._variables.names[number] for number in np.flatnonzero(self._counts == 0)]
-        lists = {"Columns not read": self._variables.unread_columns, "Variables with no measurement": unmeasured}
-        return [*self._time_notes, *(f"{what}: {', '.join(names)}." for what, names in lists.items() if names)]
+        unread = list(dict.fromkeys([*self._variables.unread_columns, *self._variables.unknown.values()]))
+        lists = {"Not read": unread, "Variables with no measurement": unmeasured}
+        return [self.clock.note, *(f"{what}: {', '.join(names)}." for what, names in lists.items() if names)]
 
     @property
     def _lasting(self) -> pd.Series:
@@ -95,8 +96,7 @@ class StayTable:
         """In the order of the file, with a column for each of `variables`."""
         ids, place = self.roster.ids, {name: column for column, name in enumerate(variables)}
         column_of = np.array([place.get(name, -1) for name in self._variables.names])
-        sizes = self._spans["count"].to_dict()
-        for group in groups_of_size(sizes, sizes.__getitem__, MEASUREMENTS_AT_ONCE):
+        for group in self._groups():
             found = self._load(group[0], group[-1])
             stays, seconds, values = (found[name].to_numpy() for name in ("stay", "second", "value"))
             columns = column_of[found["variable"]]
@@ -116,9 +116,10 @@ class StayTable:
     def _read(self, table: Table, progress: Progress) -> pd.DataFrame:
         """Fills the spool, and gives each stay's first and last second and its count of measurements."""
         layout, rows, spans = self.clock.layout, 0, []
-        names = list(dict.fromkeys([*layout.columns, *self._variables.columns]))
+        followed = self._constants.text_columns if self._constants else []
+        names = list(dict.fromkeys([*layout.columns, *self._variables.columns, *followed]))
         with pyarrow.parquet.ParquetWriter(self._spool, _SCHEMA) as writer:
-            for cells in table.parts(names, numeric=[layout.time, *self._variables.columns]):
+            for cells in table.parts(names, numeric=[layout.time, layout.value or "", *self._variables.columns]):
                 found = self._measurements(cells).sort_values("stay", kind="stable")
                 # Small sorted groups let a later read skip most of the file.
                 writer.write_table(pyarrow.Table.from_pandas(found, _SCHEMA), row_group_size=2**16)
@@ -127,20 +128,29 @@ class StayTable:
                 spans.append(found.groupby("stay")["second"].agg(first="min", last="max", count="size"))
                 spans = [pd.concat(spans).groupby(level=0).agg({"first": "min", "last": "max", "count": "sum"})]
                 progress("rows read", rows := rows + len(cells[layout.stay]))
+        self._variables.refuse_absent(self._counts)
         if not self._counts.any():
+            self._variables.refuse_text()
             raise InputError(f"No stay in {self._file.path} has a measurement.")
         return spans[0]
 
     def _measurements(self, cells: dict[str, pd.Series]) -> pd.DataFrame:
         layout = self.clock.layout
-        places, variables, values = self._variables.read(cells)
+        long, wide = self._variables.read_long(cells), self._variables.read(cells)
+        places, variables, values = map(np.concatenate, zip(long, wide, strict=True))
         stays, times = self.roster.add(cells), cells[layout.time]
         is_used = np.bincount(places, minlength=len(times)) > 0
         if (wrong := is_used & (stays < 0)).any():
             refuse_cell(self._file, cells[layout.stay], wrong, "cannot name a stay", is_id=True)
-        seconds = np.zeros(len(times))
+        seconds = np.full(len(times), np.nan)
         seconds[is_used] = self.clock.seconds(cells, is_used)
+        if self._constants:
+            self._constants.add(cells, stays, seconds, (places, variables, values))
         kept = np.ones(len(places), bool)
+        if layout.value and len(wide[0]):
+            # A long table repeats an --input column beside each variable of one time.
+            repeated = pd.DataFrame(dict(enumerate([stays[wide[0]], seconds[wide[0]], *wide[1:]]))).duplicated()
+            kept[len(long[0]) :] = ~repeated
         if not self.clock.has_dates:
             if (wrong := seconds > self._longest).any():
                 unit = f", in {layout.time_unit} (see --time-unit)" if layout.time_unit else ""
@@ -149,8 +159,8 @@ class StayTable:
                 )
                 fault += f". {NUMBERED_DATES}" * bool(unit)
                 refuse_cell(self._file, times, wrong, fault)
-            kept = seconds[places] >= 0
-            self.dropped["measurements before admission"] += int((~kept).sum())
+            self.dropped["measurements before admission"] += int((kept & (seconds[places] < 0)).sum())
+            kept &= seconds[places] >= 0
         places = places[kept]
         columns = stays[places], seconds[places].astype(np.int64), variables[kept], values[kept], times.index[places]
         return pd.DataFrame(dict(zip(_SCHEMA.names, columns, strict=True)))
@@ -159,8 +169,17 @@ class StayTable:
         wanted = [("stay", ">=", first_stay), ("stay", "<=", last_stay)]
         return pyarrow.parquet.read_table(self._spool, filters=wanted).to_pandas(ignore_metadata=True)
 
-    def _times_of(self, stay: int) -> pd.Series:
-        return self._load(stay, stay).set_index("row")["second"]
+    def _times_of(self, stays: pd.Index) -> Iterator[pd.Series]:
+        """Each one's seconds, by row."""
+        for group in self._groups():
+            if stays.isin(group).any():
+                found = self._load(group[0], group[-1]).set_index("row")
+                yield from (seconds for _, seconds in found[found["stay"].isin(stays)].groupby("stay")["second"])
+
+    def _groups(self) -> Iterator[list[int]]:
+        """Runs of stays that fit in memory together."""
+        sizes = self._spans["count"].to_dict()
+        return groups_of_size(sizes, sizes.__getitem__, MEASUREMENTS_AT_ONCE)
 
     def _refuse_a_huge_grid(self) -> None:
         cells = self.steps * len(self._variables.names)

@@ -1,0 +1,96 @@
+"""What `predict` writes, what it leaves alone, and what `prepare` then makes of its masks."""
+
+import errno
+from pathlib import Path
+
+import nibabel
+import numpy as np
+import pytest
+
+from medsweep_datasets import InputError
+from medsweep_datasets.errors import OutputError
+from medsweep_datasets.outputs import writing
+from medsweep_datasets.scans.nifti import SYNTHESISED_MARK
+from medsweep_datasets.scans.predict import predict
+from medsweep_datasets.scans.prepare import prepare
+from tests.own_scans import scan, segmenter, write
+
+
+def run(raw, out, job="test", **options):
+    with writing(out, job, **options) as output:
+        return predict(segmenter(), raw, output, lambda what, count: None)
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def labelled_patients(manifest):
+    return sum(counts["with masks"] for counts in manifest.counts.values())
+
+
+def test_a_users_own_masks_are_replaced_only_with_overwrite(tmp_path):
+    raw = write(tmp_path, "case{}.nii.gz", "case{}_mask.nii.gz")
+    (raw / "case000_mask.nii.gz").unlink()
+    before = contents(raw)
+    with pytest.raises(InputError, match="add --overwrite") as refusal:
+        run(raw, raw)
+    assert "\n" not in str(refusal.value)
+    assert contents(raw) == before
+    run(raw, raw, overwrite=True)
+    assert contents(raw)[raw / "case001_mask.nii.gz"] != before[raw / "case001_mask.nii.gz"]
+
+
+def test_only_the_same_job_replaces_its_masks(tmp_path):
+    raw = write(tmp_path / "raw")
+    for _ in range(2):
+        run(raw, tmp_path / "out")
+    np.testing.assert_array_equal(nibabel.load(tmp_path / "out/images/case_004_mask.nii.gz").dataobj, scan(4)[1])
+    with pytest.raises(InputError, match="another job"):
+        run(raw, tmp_path / "out", job="another model")
+
+
+def test_a_full_disk_leaves_the_earlier_masks_whole(tmp_path, monkeypatch):
+    raw, out = write(tmp_path / "raw"), tmp_path / "out"
+    run(raw, out)
+    before = contents(out)
+
+    def write_half(image, path):
+        Path(path).write_bytes(b"half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(nibabel.Nifti1Image, "to_filename", write_half)
+    with pytest.raises(OutputError, match=f"Cannot write to {out}"):
+        run(raw, out)
+    assert contents(out) == before
+
+
+@pytest.mark.parametrize(
+    "layout", [("images/case_{}.nii.gz", "masks/case_{}.nii.gz"), ("imagesTr/case_{}_0000.nii", "labelsTr/case_{}.nii")]
+)
+def test_predicted_masks_are_truth_only_when_accepted_and_never_over_a_true_one(scans_data, tmp_path, layout):
+    raw = write(tmp_path / "raw", *layout)
+    run(raw, raw)
+    manifest = prepare(raw, tmp_path / "shards")
+    assert manifest.digest == scans_data.manifest.digest
+    assert manifest.dropped == {"predicted masks, which --accept-predicted takes": 9}
+    accepted = prepare(raw, tmp_path / "accepted", accept_predicted=True)
+    assert labelled_patients(accepted) == 9
+    assert accepted.dropped == {"predicted masks of scans that have a true one": 6}
+
+
+def test_a_folder_of_nothing_but_predicted_masks_names_the_flag(tmp_path):
+    raw = write(tmp_path / "raw", "case_0{}.nii.gz", labelled=0)
+    run(raw, raw)
+    with pytest.raises(InputError, match="add --accept-predicted"):
+        prepare(raw, tmp_path / "shards")
+    assert labelled_patients(prepare(raw, tmp_path / "shards", accept_predicted=True)) == 9
+
+
+def test_a_synthesised_scan_is_never_data(scans_data, tmp_path):
+    raw = write(tmp_path / "raw")
+    for folder, voxels in zip(("images", "masks"), scan(20), strict=True):
+        image = nibabel.Nifti1Image(voxels, np.eye(4))
+        image.header["descrip"] = SYNTHESISED_MARK
+        image.to_filename(raw / folder / "case_020.nii.gz")
+    assert prepare(raw, tmp_path / "shards", accept_predicted=True).digest == scans_data.manifest.digest
