@@ -38,8 +38,8 @@ def trained(data: Shards, number: int, steps: int) -> IcuTrial:
 def score_both_ways(folder: Path, number: int, steps: int, rows: int) -> dict[str, Any]:
     data = Shards(folder)
     trial = trained(data, number, steps)
-    sides = [concept_sample(data, "validation", trial.windows.window, rows, side, CPU) for side in (False, True)]
-    (codes, factors), held_out = ((side.codes(alone(trial.model.encoder))[0], side.factors) for side in sides)
+    sides = [concept_sample(data, "validation", trial.model.reach[0], rows, side, CPU) for side in (False, True)]
+    (codes, factors), held_out = ((side.codes(alone(trial.model.causal_encoder()))[0], side.factors) for side in sides)
     concepts, start = sides[0].concepts, time.process_time()
     exact = metrics.dci(codes, factors, *held_out, groups=concepts)
     middle = time.process_time()

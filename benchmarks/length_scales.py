@@ -29,7 +29,9 @@ from medsweep_datasets import Shards
 from medsweep_datasets.icu import hirid
 from medsweep_datasets.icu.prepare import prepare
 from medsweep_datasets.icu.simulate import CONCEPTS, simulate
+from medsweep_datasets.icu.stays import load_stays
 from medsweep_models import dgpvae, metrics
+from medsweep_models.dgpvae.model import new_icu_model
 from sweeps.dgpvae_hirid import sweep
 
 STAYS, ROWS = 1000, 2000
@@ -68,19 +70,18 @@ def study(scratch: Path, budget: Budget, seeds: int) -> dict[str, list[dict[str,
             latents = mlflow.pyfunc.load_model(state.registered.model_uri).predict(rows).iloc[:, 2:]
             config = state.trials[state.chosen.model_trial].drawn.config
             results[name].append({**recovery(latents.to_numpy(), truth.to_numpy()), "config": config})
-        results["untrained"].append(recovery(untrained_latents(Shards(shards), rows, seed), truth.to_numpy()))
+        results["untrained"].append(recovery(untrained_latents(Shards(shards), seed), truth.to_numpy()))
         print({name: found[-1] for name, found in results.items()}, flush=True)
     return results
 
 
 @torch.no_grad()
-def untrained_latents(data: Shards, rows: pd.DataFrame, seed: int) -> np.ndarray:
-    assert dgpvae.RECIPE.inference
-    trial = dgpvae.RECIPE.build(dgpvae.Config(latent_dim=len(CONCEPTS)), data, seed, torch.device("cpu"))
-    parts = dgpvae.RECIPE.inference(trial)
-    assert parts.wrapper
-    model = parts.wrapper(lambda windows: parts.network(torch.from_numpy(windows)).numpy(), parts.settings)
-    return model.predict(rows).iloc[:, 2:].to_numpy()
+def untrained_latents(data: Shards, seed: int) -> np.ndarray:
+    """Of the test stays, in the order of their ids."""
+    encoder = new_icu_model(dgpvae.Config(latent_dim=len(CONCEPTS)), data, seed).causal_encoder()
+    stays = load_stays(data, "test")
+    by_id = dict(zip(map(int, stays.ids), torch.from_numpy(stays.values).split(stays.lengths.tolist()), strict=True))
+    return torch.cat([encoder(by_id[stay][None])[0] for stay in sorted(by_id)]).numpy()
 
 
 def main() -> None:

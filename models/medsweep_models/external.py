@@ -1,15 +1,16 @@
-"""Which module scores a registered model on other data. Each has `score`, `objectives` and its `METHOD`."""
+"""Which module scores a registered model on other data. Each has `score`, `objectives` and `method`."""
 
 from importlib import import_module
 from typing import Any
 
 from medsweep_datasets import InputError
+from medsweep_datasets.registered import RegisteredModel
 
-_PACKAGE_OF_WRAPPER = {"LatentTrajectories": "icu", "Segmenter": "sdtnet"}
+_PACKAGE_OF_KIND = {"icu-series": "icu", "scans": "sdtnet"}
 
 
-def scorer_of(wrapper: Any) -> Any:
-    if (package := _PACKAGE_OF_WRAPPER.get(type(wrapper).__name__)) is None:
+def scorer_of(model: RegisteredModel) -> Any:
+    if (package := _PACKAGE_OF_KIND.get(model.kind)) is None:
         raise InputError(
             "Only ICU models and segmenters can be evaluated. Load this one with mlflow.pyfunc.load_model."
         )

@@ -1,12 +1,14 @@
 """The DCI estimate that every rung reports, beside that of an untrained encoder of the same size."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from statistics import fmean
 from typing import Any
 
+from torch import nn
+
 from medsweep_datasets import InputError, Shards
-from medsweep_models.autoencoding.model import Encode, NewModel, alone
+from medsweep_models.autoencoding.model import Encode, alone
 from medsweep_models.autoencoding.sample import Sample
 from medsweep_models.metrics.dci import dci_from_importance
 from medsweep_models.metrics.dci_estimate import estimated_importance
@@ -34,11 +36,13 @@ def estimates(encode: Encode, sample: Sample, latent_dims: Sequence[int]) -> lis
 
 
 def estimates_beside_untrained(
-    encode: Encode, sample: Sample, new_model: NewModel, configs: Sequence[Any], data: Shards
+    encode: Encode, sample: Sample, new_encoder: Callable[[Any, int], nn.Module], configs: Sequence[Any]
 ) -> list[dict[str, float]]:
+    """`new_encoder` makes an untrained one from a configuration and a seed."""
+
     def untrained(config: Any) -> float:
         if (key := encoder_settings(config)) not in sample.untrained:
-            encoders = (new_model(config, data, seed).encoder.to(sample.factors.device) for seed in _UNTRAINED_SEEDS)
+            encoders = (new_encoder(config, seed).to(sample.factors.device) for seed in _UNTRAINED_SEEDS)
             sample.untrained[key] = fmean(estimates(alone(one), sample, [config.latent_dim])[0] for one in encoders)
         return sample.untrained[key]
 

@@ -21,6 +21,15 @@ class Autoencoder(nn.Module):
     reach: tuple[int, int] = (0, 0)  # how many steps the encoder looks back and ahead
     gradient_clip: float | None = None
 
+    def causal_encoder(self) -> nn.Module:
+        """The encoder for whole stays: (N, T, D) -> (N, T, Z), at any T.
+
+        Step t uses only steps t - reach[0] to t, with zeros before the first. A model that looks ahead overrides it.
+        """
+        if self.reach[1]:
+            raise NotImplementedError(f"{type(self).__name__} looks ahead, so it needs a causal_encoder of its own.")
+        return self.encoder
+
     def generate(self, z: Tensor) -> Tensor:
         """The likelihood's mean: (B, T, Z) -> (B, T, ...)."""
         raise NotImplementedError
@@ -31,7 +40,7 @@ class Autoencoder(nn.Module):
 
 
 NewModel = Callable[[Any, Shards, int], Autoencoder]  # from a configuration, the data and a seed
-Encode = Callable[[Tensor], Tensor]  # windows (N, T, ...) -> (models, N, T, Z)
+Encode = Callable[[Tensor], Tensor]  # (N, T, ...) -> (models, N, T, Z)
 
 
 def alone(encoder: nn.Module) -> Encode:

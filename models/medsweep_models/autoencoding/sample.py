@@ -22,7 +22,7 @@ class Places:
     positions: np.ndarray  # (rows,) in the flattened windows
 
 
-def draw_places(lengths: np.ndarray, window: int, rows: int, held_out: bool) -> Places:
+def draw_steps(lengths: np.ndarray, rows: int, held_out: bool) -> np.ndarray:
     """Up to `rows` steps of the first four fifths of the sequences or, if `held_out`, a quarter as many of the rest.
 
     So no patient is on both sides, and fewer rows are the first of more.
@@ -30,7 +30,12 @@ def draw_places(lengths: np.ndarray, window: int, rows: int, held_out: bool) -> 
     ends = np.cumsum(lengths)
     border = ends[len(lengths) * _FITTED_PER_HELD_OUT // (_FITTED_PER_HELD_OUT + 1) - 1]
     first, end, count = (border, ends[-1], rows // _FITTED_PER_HELD_OUT) if held_out else (0, border, rows)
-    steps = first + np.random.default_rng(0).permutation(end - first)[:count]
+    return first + np.random.default_rng(0).permutation(end - first)[:count]
+
+
+def draw_places(lengths: np.ndarray, window: int, rows: int, held_out: bool) -> Places:
+    """Those steps, when each sequence is cut from its start into windows that do not overlap."""
+    steps, ends = draw_steps(lengths, rows, held_out), np.cumsum(lengths)
     sequences = ends.searchsorted(steps, side="right")
     offsets = (steps - (ends - lengths)[sequences]) % window
     starts, one_row, numbers = np.unique(steps - offsets, return_index=True, return_inverse=True)

@@ -1,5 +1,7 @@
 """DGP-VAE for one trial, to hold beside the paper. B windows of T steps, D variables, Z channels."""
 
+from copy import deepcopy
+
 import torch
 from torch import Tensor, nn
 from torch.distributions import MultivariateNormal, kl_divergence
@@ -18,6 +20,21 @@ from medsweep_models.icu.windows import window_of
 def time_padding(conv_width: int) -> tuple[int, int]:
     """How many steps the convolution looks back and ahead."""
     return (conv_width - 1) // 2, conv_width // 2
+
+
+def trained_reach(conv_width: int, window: int) -> tuple[int, int]:
+    """The part of that which training meets. Taps a whole window away see only padding, and stay random."""
+    back, ahead = time_padding(conv_width)
+    return min(back, window - 1), min(ahead, window - 1)
+
+
+def causal_filters(weight: Tensor, window: int) -> Tensor:
+    """The convolution's trained taps, with the present step held in place of later ones: (..., W) -> (..., back + 1).
+
+    Gaps in the data are filled so too, so the encoder meets inputs like those that it trained on.
+    """
+    now, (back, ahead) = time_padding(weight.shape[-1])[0], trained_reach(weight.shape[-1], window)
+    return torch.cat([weight[..., now - back : now], weight[..., now : now + ahead + 1].sum(-1, keepdim=True)], -1)
 
 
 class Encoder(nn.Module):
@@ -56,10 +73,17 @@ class DGPVAE(Autoencoder):
         self.encoder = Encoder(config, variables, front_end)
         self.decoder = DenseDecoder([config.latent_dim, *config.decoder_widths, variables])
         self.example_steps, self.noise_channels = window, config.latent_dim
-        self.reach, self.gradient_clip = self.encoder.padding, config.gradient_clip
+        self.reach, self.gradient_clip = trained_reach(config.conv_width, window), config.gradient_clip
         factor = torch.linalg.cholesky(prior_covariance(config, window))
         self.register_buffer("prior_factor", factor.float(), persistent=False)
         initialise(self, seed, heads=(self.encoder.mean, self.encoder.bands))
+
+    def causal_encoder(self) -> Encoder:
+        """A copy of the encoder as it is now, with zeros for all but its `causal_filters`."""
+        encoder = deepcopy(self.encoder)
+        filters, (back, ahead) = causal_filters(self.encoder.conv.weight.detach(), self.example_steps), encoder.padding
+        encoder.conv.weight = nn.Parameter(F.pad(filters, (back - self.reach[0], ahead)))
+        return encoder
 
     def prior(self) -> MultivariateNormal:
         """p(z_j) = N(0, K_j)"""

@@ -3,42 +3,49 @@
 import re
 
 from medsweep_datasets import Shards
+from medsweep_datasets.icu.preprocessing import Variable
 from medsweep_datasets.icu.stays import grid_of, has_labels
+from medsweep_datasets.icu.unit_check import COHORT_STAYS
 from medsweep_models.icu.concepts import has_concepts
 from medsweep_models.icu.imputation import HIDDEN_SHARE, IMPUTATION_ERROR
-from medsweep_models.icu.mortality import probe_steps
+from medsweep_models.icu.mortality import ENDED_EARLY, probe_steps
 from medsweep_models.icu.trial import IcuTrial
-from medsweep_models.icu.windows import window_of
+from medsweep_models.icu.usual import usual_limits
 
 
 def card(data: Shards, about_outputs: str) -> str:
     grid, about = grid_of(data), data.manifest.settings
-    described = zip(grid.variables, about["concepts"], strict=True)
-    rows = (map(_as_text, (variable.name, variable.unit, concept)) for variable, concept in described)
+    described = zip(grid.variables, about["concepts"], *data.cached(usual_limits).values(), strict=True)
+    rows = (
+        map(_as_text, (variable.name, variable.unit or "as in the training table", _range(variable, *usual), concept))
+        for variable, concept, *usual in described
+    )
     variables = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    step, end = grid.step_minutes, "up to and including" if grid.closed == "right" else "before"
     return f"""\
-`predict` takes a DataFrame of `stay`, `minute` (since admission) and the variables below, in raw units and
-in any order, with NaN where nothing was measured. It drops impossible values, averages the rest over steps
-of {grid.step_minutes} minutes and holds each until the next. It returns `stay`, `minute` (the step's start)
-and `z0`, `z1` and so on.{_own_table(data)}
+`predict` takes a DataFrame of `stay`, `minute` (since admission) and the variables below, in the units below and
+in any order, with NaN where nothing was measured. It drops values outside the range, averages the rest over steps
+of {step} minutes and holds each until the next.{_own_table(data)}
+
+It returns `stay`, `minute` and `z0`, `z1` and so on, with a row for each step from admission to that of the stay's
+last row. **`minute` is the step's start. A row uses what was measured {end} `minute` + {step}**, and nothing
+later, so it is known only then. The last row changes if more is measured within its step. For rows up to a later
+time, add a row of NaN at that time.
 
 {about_outputs}
 
-| Variable | Meaning or unit | Concept ({about["concept_map"]}) |
-|---|---|---|
+It refuses a variable that is mostly outside its range, one that is far from the training data in nearly all of
+{COHORT_STAYS} stays or more, and an empty variable beside a column that it does not know.
+
+| Variable | Meaning or unit | Range | Concept ({about["concept_map"]}) |
+|---|---|---|---|
 {variables}
 """
 
 
 def about_latents(trial: IcuTrial) -> str:
-    data, window, minutes = trial.data, window_of(trial.config, trial.data), grid_of(trial.data).step_minutes
-    back, ahead = (min(steps, window - 1) for steps in trial.model.reach)
-    context = "The encoder sees each step alone, and so never looks ahead."
-    if window > 1:
-        context = f"""\
-**The encoder is not causal.** Within windows of {window} steps from admission, a step's latents use {back}
-steps before it and **{ahead} steps ({ahead * minutes} minutes) after it**. To predict at a given
-time, pass only the rows up to that time."""
+    data, back, minutes = trial.data, trial.model.reach[0], grid_of(trial.data).step_minutes
+    context = f"A step's latents use that step and the {back} before it." if back else "Each step is encoded alone."
     scores = f"""\
 `{IMPUTATION_ERROR}` is the mean absolute error, in standard deviations, of decoding the {HIDDEN_SHARE:.0%} of a
 patient's observations that were hidden from the encoder. Less is better."""
@@ -46,12 +53,19 @@ patient's observations that were hidden from the encoder. Less is better."""
         label = data.manifest.layout.get("columns", {}).get("label", "death")
         scores = f"""\
 `auroc` is that of a logistic regression on each channel's mean, minimum, maximum and last value over a
-stay's first {probe_steps(trial.config, data) * minutes / 60:g} hours (or half of a shorter stay), predicting
-{_as_text(label)}. That probe is not part of this model."""
+stay's first {probe_steps(trial.config, data) * minutes / 60:g} hours, predicting {_as_text(label)}. Stays that are over
+by then are not scored, and `{ENDED_EARLY}` counts them. That probe is not part of this model."""
     if has_concepts(data):
         scores += "\n`dci_estimate` says how nearly each channel keeps to one of the concepts below."
         scores += " Compare it only at one latent size."
     return f"`z0` to `z{trial.config.latent_dim - 1}` are the posterior means. {context}\n\n{scores}"
+
+
+def _range(variable: Variable, usual_low: float | None, usual_high: float | None) -> str:
+    has_low, has_high = variable.low != Variable.low, variable.high != Variable.high
+    ends = [f"from {variable.low:g}"] * has_low + [f"to {variable.high:g}"] * has_high
+    usual = "" if usual_low is None else f"; a cohort must lie from {usual_low:.3g} to {usual_high:.3g}"
+    return " ".join(ends) or f"not declared{usual}"
 
 
 def _own_table(data: Shards) -> str:

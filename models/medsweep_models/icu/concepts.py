@@ -6,7 +6,7 @@ import torch
 from medsweep_datasets import Shards
 from medsweep_datasets.icu.stays import load_stays
 from medsweep_datasets.shards.manifest import Split
-from medsweep_models.autoencoding.sample import Sample, draw_places
+from medsweep_models.autoencoding.sample import Sample, draw_steps
 from medsweep_models.icu.windows import STEPS_AT_ONCE
 
 
@@ -15,14 +15,22 @@ def has_concepts(data: Shards) -> bool:
     return len(set(data.manifest.settings.get("concepts", ()))) > 1
 
 
-def concept_sample(data: Shards, split: Split, window: int, rows: int, held_out: bool, device: torch.device) -> Sample:
+def concept_sample(
+    data: Shards, split: Split, look_back: int, rows: int, held_out: bool, device: torch.device
+) -> Sample:
+    """For a causal encoder that uses `look_back` earlier steps. Each row comes last in a window of those steps."""
     stays, settings = load_stays(data, split), data.manifest.settings
-    places = draw_places(stays.lengths, window, rows, held_out)
+    # A patient's stays lie together, and go to one side unless the split has no other patient.
+    firsts = np.sort(np.unique(stays.ids, return_index=True)[1])
+    steps = draw_steps(np.add.reduceat(stays.lengths, firsts) if len(firsts) > 1 else stays.lengths, rows, held_out)
+    windows = steps[:, None] + np.arange(-look_back, 1)
+    admission = stays.starts[stays.starts.searchsorted(steps, side="right") - 1, None]
+    # Zeros before admission are the convolution's own padding.
+    values = stays.values[np.maximum(windows, admission)] * (windows >= admission)[..., None]
     return Sample(
-        # Zeros past a stay's end are the convolution's own padding.
-        windows=torch.from_numpy(stays.values[places.windows] * places.inside[..., None]).to(device),
-        positions=torch.from_numpy(places.positions).to(device),
-        factors=torch.from_numpy(np.trunc(stays.values[places.steps]).astype(np.int64)).to(device),
+        windows=torch.from_numpy(values).to(device),
+        positions=torch.arange(look_back, windows.size, look_back + 1, device=device),
+        factors=torch.from_numpy(np.trunc(stays.values[steps]).astype(np.int64)).to(device),
         concepts=settings["concepts"],
         caption=f"clinical concept ({settings['concept_map']})",
         steps_at_once=STEPS_AT_ONCE[device.type],

@@ -1,64 +1,135 @@
 """A registered ICU model on stays that it was not swept on."""
 
 from types import SimpleNamespace
-from typing import Any
 
+import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
 from medsweep_datasets import InputError, Shards
+from medsweep_datasets.errors import blaming
+from medsweep_datasets.icu.horizon import cohort_at, require_enough_stays
 from medsweep_datasets.icu.preprocessing import Grid
-from medsweep_datasets.icu.stays import KIND, grid_of, has_labels
-from medsweep_datasets.raw.cells import plain
+from medsweep_datasets.icu.scaling import scaling_of
+from medsweep_datasets.icu.stays import grid_of, has_labels
+from medsweep_datasets.registered import RegisteredModel
 from medsweep_datasets.shards.manifest import Split
+from medsweep_models.autoencoding.model import Encode
 from medsweep_models.icu import recipe
 from medsweep_models.icu.inference import encoding_through
+from medsweep_models.icu.matching import model_columns
 from medsweep_models.icu.objectives import BASELINES, PER_PATIENT
 from medsweep_models.icu.scores import patient_scores
+from medsweep_models.icu.windows import STEPS_AT_ONCE
 from medsweep_models.protocols.recipe import Objective
 from medsweep_models.protocols.trial import Score
-
-METHOD = "The model is frozen. Where there are labels, the probe is fitted on this data set's training split."
 
 _CPU = torch.device("cpu")
 
 
-def objectives(data: Shards) -> list[Objective]:
+def objectives(model: RegisteredModel, data: Shards) -> list[Objective]:
     return [objective for objective in PER_PATIENT if not objective.why_not_on(data)]
 
 
-def score(model: Any, config: dict[str, Any], settings: dict[str, Any], data: Shards, split: Split) -> dict[str, Score]:
-    grid, name = model.grid, data.manifest.name
-    if data.manifest.kind == KIND and _meaning(grid_of(data)) != _meaning(grid):
-        raise InputError(
-            f"{name} has other variables, scales or steps than this model takes: {', '.join(grid.names)}, "
-            f"every {grid.step_minutes} minutes."
-        )
-    scored = SimpleNamespace(window=settings["window"], probe_hours=config.get("probe_hours"))
-    recipe.check(scored, data)
-    if not has_labels(data) and not model.decoder:
+def method(model: RegisteredModel, data: Shards, split: Split) -> str:
+    """What the scores mean, for the user."""
+    taken = model_columns(model, data)
+    absent = [name for column, name in enumerate(_grid(model).names) if column not in taken]
+    sentences = [f"It lacks {', '.join(absent)}, which the model takes as never measured."] * bool(absent)
+    if not has_labels(data):
+        return " ".join([*sentences, "With no labels, the model restores values that are hidden from it."])
+    steps = _horizon(model)
+    sentences.append(
+        f"Outcomes are predicted {_hours(model, steps):g} hours after admission, as in the model's sweep, and "
+        f"{cohort_at(data, split, steps).ended:,} stays that were over by then are not scored."
+    )
+    if scored := _scored_output(model):
+        sentences.append(f"The model's score is that of its own output {scored['column']}.")
+    return " ".join([*sentences, "A probe is fitted anew on this data set's training split, and is not the model's."])
+
+
+def score(model: RegisteredModel, data: Shards, split: Split) -> dict[str, Score]:
+    """By the name of their row, with the model's first."""
+    columns = model_columns(model, data)
+    encode, name = _encoder(model, data, columns), data.manifest.name
+    task = SimpleNamespace(window=1, probe_hours=None)
+    if has_labels(data):
+        steps = _horizon(model)
+        require_enough_stays(data, steps, lambda _: "That is this model's horizon, so it cannot be scored on them.")
+        task.probe_hours = _hours(model, steps)
+    elif not model.can_decode:
         raise InputError(
             f"{name} has no labels, and this model has no decoder to impute with. Prepare it with --label."
         )
-    ours, theirs = (
-        {name: torch.tensor(v) for name, v in of.items()} for of in (settings["scaling"], data.manifest.scaling)
-    )
-    own_mean = (ours["mean"] - theirs["mean"]) / theirs["std"]
-    through = encoding_through(lambda rows: model.predict(rows.set_axis(["stay", "minute", *grid.names], axis=1)), data)
-
-    def encode(windows: Tensor) -> Tensor:
-        """Shards fill what was never measured with their mean, 0. The model would fill it with its own."""
-        return through(torch.where(windows == 0, own_mean, windows))
+    recipe.check(task, data)
 
     def decode(latents: Tensor) -> Tensor:
-        return own_mean + torch.from_numpy(model.decoder(latents[0].numpy()))[None] * ours["std"] / theirs["std"]
+        return torch.from_numpy(_rescaled(model.decode(latents[0].numpy())[..., columns], model, data, columns))[None]
 
-    baselines = {baseline.name: baseline.score(scored, data, 0, _CPU, split) for baseline in BASELINES}
-    return {
-        "model": patient_scores(encode, decode, scored, data, split, _CPU)[0],
-        **{name: found for name, found in baselines.items() if found.metrics},
-    }
+    (found,) = patient_scores(encode, decode, task, data, split, _CPU)
+    if not has_labels(data):
+        rows = {"model": found}
+    elif _scored_output(model):
+        rows = {"model": _own_score(model, encode, data, split), "refitted probe on its outputs": found}
+    else:
+        rows = {"refitted probe on its latents": found}
+    baselines = {baseline.name: baseline.score(task, data, 0, _CPU, split) for baseline in BASELINES}
+    return rows | {name: found for name, found in baselines.items() if found.metrics}
 
 
-def _meaning(grid: Grid) -> object:
-    return [(plain(variable.name), variable.scale) for variable in grid.variables], grid.step_minutes
+def _grid(model: RegisteredModel) -> Grid:
+    return Grid.from_dict(model.settings["grid"])
+
+
+def _hours(model: RegisteredModel, steps: int) -> float:
+    return steps * _grid(model).step_minutes / 60
+
+
+def _scored_output(model: RegisteredModel) -> dict | None:
+    """The `column` and `step` of the model's own prediction of the outcome, if it makes one."""
+    return model.settings["scored_output"]
+
+
+def _horizon(model: RegisteredModel) -> int:
+    if model.settings["probe_steps"] is None:
+        raise InputError(
+            "This model does not record how long after admission it predicts, and the storage lacks its sweep's data. "
+            "Set MEDSWEEP_STORAGE to that sweep's storage."
+        )
+    return model.settings["probe_steps"]
+
+
+def _own_score(model: RegisteredModel, encode: Encode, data: Shards, split: Split) -> Score:
+    scored, steps = _scored_output(model), _horizon(model)
+    assert scored
+    cohort, column = cohort_at(data, split, steps), int(scored["column"].removeprefix("z"))
+    batches = torch.from_numpy(cohort.values).split(max(1, STEPS_AT_ONCE["cpu"] // steps))
+    risk = torch.cat([encode(batch)[0, :, scored["step"], column] for batch in batches])
+    return Score({}, cohort.ids, {"log_odds": risk.double(), "died": torch.from_numpy(cohort.died)})
+
+
+def _encoder(model: RegisteredModel, data: Shards, columns: list[int]) -> Encode:
+    """The model on raw rows, made from the shards' values."""
+    names, is_scaled = _grid(model).names, ~grid_of(data).columns_scaled_by("none")
+
+    def encode(stays: Tensor) -> Tensor:
+        # Shards fill what was not yet measured with their own mean, 0. The model must fill it with its own.
+        unmeasured = (stays == 0).flatten(0, 1).numpy() & is_scaled
+
+        def predict(rows: pd.DataFrame) -> pd.DataFrame:
+            values = np.full((len(rows), len(names)), np.nan)
+            values[:, columns] = np.where(unmeasured, np.nan, rows.iloc[:, 2:])
+            with blaming(data.manifest.name):
+                return model.predict(pd.concat([rows.iloc[:, :2], pd.DataFrame(values, columns=names)], axis=1))
+
+        return encoding_through(predict, data)(stays)
+
+    return encode
+
+
+def _rescaled(values: np.ndarray, model: RegisteredModel, data: Shards, columns: list[int]) -> np.ndarray:
+    """From the model's scaling to the data's."""
+    ours, theirs = model.settings["scaling"], scaling_of(data)
+    unscaled = values * np.array(ours["std"])[columns] + np.array(ours["mean"])[columns]
+    return ((unscaled - theirs["mean"]) / theirs["std"]).astype(np.float32)

@@ -6,6 +6,7 @@ let one typing slip in uncleaned data decide the ranking.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -26,59 +27,70 @@ HIDDEN_SHARE = 0.2
 STEPS_OF_A_STAY = 192
 STEPS_IN_ALL = 2**17
 
+_PADDED_TO = 8  # steps, so that stays of about one length are encoded together
+
 Decode = Callable[[Tensor], Tensor]  # (models, N, T, Z) -> (models, N, T, D)
 
 
 @dataclass(frozen=True)
 class Gaps:
-    """The windows that have a hidden value."""
+    """Stays from their admission, in batches of one padded length."""
 
     patients: list[str]
-    windows: Tensor  # (N, T, D)
-    hidden: Tensor  # (N, T, D): the true value where it was hidden, and NaN elsewhere
-    patient: Tensor  # (N,)
+    filled: list[Tensor]  # each (N, T, D)
+    hidden: list[Tensor]  # each (N, T, D): the true value where it was hidden, and NaN elsewhere
+    patient: Tensor  # of each stay of each batch
 
 
-def gaps(data: Shards, split: Split, window: int, device: torch.device) -> Gaps:
-    return data.cached(_hide, split, window, device)
+def gaps(data: Shards, split: Split, device: torch.device) -> Gaps:
+    return data.cached(_hide, split, device)
 
 
 @torch.no_grad()
 def imputation_scores(encode: Encode, decode: Decode, scored: Gaps) -> list[Score]:
-    at_once, sums = max(1, STEPS_AT_ONCE[scored.windows.device.type] // scored.windows.shape[1]), []
-    for windows, hidden in zip(scored.windows.split(at_once), scored.hidden.split(at_once), strict=True):
-        errors = torch.where(hidden.isnan(), 0, decode(encode(windows)) - hidden)
+    sums, counts = [], []
+    for filled, hidden in zip(scored.filled, scored.hidden, strict=True):
+        errors = torch.where(hidden.isnan(), 0, decode(encode(filled)) - hidden)
         sums.append(errors.abs().sum((2, 3), dtype=torch.float64))
+        counts.append((~hidden.isnan()).sum((1, 2)))
 
-    def by_patient(of_windows: Tensor) -> Tensor:
-        totals = torch.zeros(*of_windows.shape[:-1], len(scored.patients), dtype=torch.float64)
-        return totals.index_add(-1, scored.patient, of_windows.cpu().double())
+    def by_patient(of_stays: Tensor) -> Tensor:
+        totals = torch.zeros(*of_stays.shape[:-1], len(scored.patients), dtype=torch.float64)
+        return totals.index_add(-1, scored.patient, of_stays.cpu().double())
 
-    means = by_patient(torch.cat(sums, dim=1)) / by_patient((~scored.hidden.isnan()).sum((1, 2)))
+    means = by_patient(torch.cat(sums, dim=1)) / by_patient(torch.cat(counts))
     return [Score({IMPUTATION_ERROR: own.mean().item()}, scored.patients, {IMPUTATION_ERROR: own}) for own in means]
 
 
-def _hide(data: Shards, split: Split, window: int, device: torch.device) -> Gaps:
-    """Of the split's first stays, which are a random sample. What is hidden does not depend on the window."""
+def _hide(data: Shards, split: Split, device: torch.device) -> Gaps:
+    """Of the split's first stays, which are a random sample."""
     stays, random, steps = load_stays(data, split), np.random.default_rng(0), 0
     places: dict[str, int] = {}
-    windows, truths, patient = [], [], []
+    by_length = defaultdict(list)
     for id, start, length in zip(stays.ids, stays.starts, stays.lengths, strict=True):
-        values = stays.values[start : start + length]
-        kept = np.where(stays.observed[start : start + length], values, np.nan)
-        rows, columns = np.nonzero(~np.isnan(kept))
-        early = int((rows < rows[0] + STEPS_OF_A_STAY).sum())
-        chosen = random.permutation(early)[: math.ceil(HIDDEN_SHARE * early)]
-        cells, hidden = (rows[chosen], columns[chosen]), np.full_like(values, np.nan)
-        hidden[cells], kept[cells] = values[cells], np.nan
-
-        padding, shape = ((0, -length % window), (0, 0)), (-1, window, values.shape[1])
-        with_gaps = np.unique(cells[0] // window)
-        # Zeros past a stay's end are the convolution's own padding.
-        windows.append(np.pad(scale_and_fill(kept, [0], [1]), padding).reshape(shape)[with_gaps])
-        truths.append(np.pad(hidden, padding, constant_values=np.nan).reshape(shape)[with_gaps])
-        patient += [places.setdefault(id, len(places))] * len(with_gaps)
+        rows = slice(start, start + length)
+        filled, hidden = _hide_in_stay(np.where(stays.observed[rows], stays.values[rows], np.nan), random)
+        by_length[len(filled)].append((filled, hidden, places.setdefault(id, len(places))))
         if (steps := steps + min(length, STEPS_OF_A_STAY)) >= STEPS_IN_ALL:
             break
-    inputs, truth = (torch.from_numpy(np.concatenate(parts)).to(device) for parts in (windows, truths))
-    return Gaps(list(places), inputs, truth, torch.tensor(patient))
+
+    inputs, truths, patient = list[Tensor](), list[Tensor](), list[int]()
+    for length, group in by_length.items():
+        all_filled, all_hidden, owners = zip(*group, strict=True)
+        at_once = max(1, STEPS_AT_ONCE[device.type] // length)
+        inputs += torch.from_numpy(np.stack(all_filled)).to(device).split(at_once)
+        truths += torch.from_numpy(np.stack(all_hidden)).to(device).split(at_once)
+        patient += owners
+    return Gaps(list(places), inputs, truths, torch.tensor(patient))
+
+
+def _hide_in_stay(measured: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """From (steps, D) with NaN where nothing was measured, the model's input and the hidden values, both padded."""
+    first = np.nonzero(~np.isnan(measured))[0][0]
+    kept = measured[: first + STEPS_OF_A_STAY].copy()
+    rows, columns = np.nonzero(~np.isnan(kept))
+    chosen = random.permutation(len(rows))[: math.ceil(HIDDEN_SHARE * len(rows))]
+    cells, hidden = (rows[chosen], columns[chosen]), np.full_like(kept, np.nan)
+    hidden[cells], kept[cells] = kept[cells], np.nan
+    padding = (0, -len(kept) % _PADDED_TO), (0, 0)
+    return np.pad(scale_and_fill(kept, [0], [1]), padding), np.pad(hidden, padding, constant_values=np.nan)

@@ -12,7 +12,6 @@ from medsweep_models.autoencoding import estimates
 from medsweep_models.icu.concepts import has_concepts
 from medsweep_models.icu.imputation import IMPUTATION_ERROR, Decode, gaps, imputation_scores
 from medsweep_models.icu.mortality import STATISTICS, mortality_scores
-from medsweep_models.icu.windows import window_of
 from medsweep_models.protocols.recipe import Baseline, Objective
 from medsweep_models.protocols.trial import Score
 
@@ -39,23 +38,21 @@ OBJECTIVES = (*PER_PATIENT, replace(estimates.OBJECTIVE, unavailable=_without_co
 def raw_inputs(config: Any, data: Shards, seed: int, device: torch.device, split: Split) -> Score:
     if not has_labels(data):
         return Score({})
-    return mortality_scores(lambda windows: windows[None], config, data, split, device)[0]
+    return mortality_scores(lambda stays: stays[None], config, data, split, device)[0]
 
 
 def last_value(config: Any, data: Shards, seed: int, device: torch.device, split: Split) -> Score:
-    return _imputing(lambda filled: filled, config, data, device, split)
+    return _imputing(lambda filled: filled, data, device, split)
 
 
 def training_mean(config: Any, data: Shards, seed: int, device: torch.device, split: Split) -> Score:
-    return _imputing(torch.zeros_like, config, data, device, split)
+    return _imputing(torch.zeros_like, data, device, split)
 
 
-def _imputing(guess: Decode, config: Any, data: Shards, device: torch.device, split: Split) -> Score:
+def _imputing(guess: Decode, data: Shards, device: torch.device, split: Split) -> Score:
     if has_labels(data):
         return Score({})
-    return imputation_scores(lambda windows: windows[None], guess, gaps(data, split, window_of(config, data), device))[
-        0
-    ]
+    return imputation_scores(lambda stays: stays[None], guess, gaps(data, split, device))[0]
 
 
 BASELINES = (

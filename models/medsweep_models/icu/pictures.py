@@ -1,7 +1,6 @@
 import numpy as np
 import torch
 from PIL import Image
-from torch.nn import functional as F
 
 from medsweep_datasets.icu.stays import UNKNOWN_OUTCOME, grid_of, has_labels, load_stays
 from medsweep_models.autoencoding.model import alone
@@ -18,8 +17,8 @@ _MOST_HOURS = 48
 def figures(trial: IcuTrial) -> dict[str, Image.Image]:
     shown = {}
     if has_concepts(trial.data):
-        sample = rung_sample(trial.config, trial.data, "validation", trial.device)
-        shown = estimated_importance_pictures(sample.codes(alone(trial.model.encoder))[0], sample)
+        sample = rung_sample(trial.model.reach[0], trial.data, "validation", trial.device)
+        shown = estimated_importance_pictures(sample.codes(alone(trial.model.causal_encoder()))[0], sample)
     return shown | (trajectories(trial) if trial.data.manifest.settings["is_simulated"] else {})
 
 
@@ -28,13 +27,10 @@ def trajectories(trial: IcuTrial) -> dict[str, Image.Image]:
     stays, window = load_stays(trial.data, "validation"), window_of(trial.config, trial.data)
     hours = grid_of(trial.data).step_minutes / 60
     outcomes = {0: "survived", 1: "died"} if has_labels(trial.data) else {UNKNOWN_OUTCOME: "no label"}
+    encode, most_steps = alone(trial.model.causal_encoder()), max(window, round(_MOST_HOURS / hours))
     latents = {}
     for died, outcome in outcomes.items():
         for stay in np.flatnonzero(stays.died == died)[:_STAYS_OF_AN_OUTCOME]:
-            values = torch.from_numpy(stays.values[stays.starts[stay] :][: stays.lengths[stay]]).to(trial.device)
-            windows = F.pad(values, (0, 0, 0, -len(values) % window)).unflatten(0, (-1, window))
-            means = alone(trial.model.encoder)(windows).flatten(0, 2)[: len(values)]
-            latents[f"stay {stays.ids[stay]}, {outcome}"] = (
-                means[: max(window, round(_MOST_HOURS / hours))].cpu().numpy()
-            )
+            values = torch.from_numpy(stays.values[stays.starts[stay] :][: min(stays.lengths[stay], most_steps)])
+            latents[f"stay {stays.ids[stay]}, {outcome}"] = encode(values[None].to(trial.device))[0, 0].cpu().numpy()
     return {"trajectories": trajectories_picture(latents, hours, "hours since admission")}

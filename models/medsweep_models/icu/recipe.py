@@ -1,11 +1,14 @@
 """Makes a recipe of an autoencoder. Its config needs `latent_dim`, `window`, `probe_hours` and `skip_unobserved`."""
 
+import math
 from dataclasses import fields
 from functools import partial
 from typing import Any
 
 from medsweep_datasets import InputError, Shards
-from medsweep_datasets.icu.stays import KIND, has_labels
+from medsweep_datasets.icu.horizon import require_enough_stays
+from medsweep_datasets.icu.scaling import FEWEST_PATIENTS
+from medsweep_datasets.icu.stays import KIND, grid_of, has_labels
 from medsweep_datasets.shards.manifest import Split
 from medsweep_models.autoencoding import estimates
 from medsweep_models.autoencoding.exact import exact_scores
@@ -29,28 +32,41 @@ def check(config: Any, data: Shards) -> None:
         raise InputError(f"This model trains on ICU time series, and {manifest.name} holds {manifest.kind}.")
     for split, counts in manifest.counts.items():
         if not has_labels(data) and counts["stays"] < 2:
-            raise InputError(f"The {split} split of {manifest.name} has under two stays. Prepare 10 patients or more.")
+            raise InputError(f"The {split} split of {manifest.name} has under two stays. Prepare 14 patients or more.")
         for outcome in ("deaths", "survivors") if has_labels(data) else ():
             if not counts[outcome]:
                 raise InputError(
                     f"The {split} split of {manifest.name} has no {outcome}, so the mortality probe has "
                     "nothing to tell apart. Check the outcomes table, or prepare more stays."
                 )
+    if len(manifest.splits["train"]) < FEWEST_PATIENTS:
+        raise InputError(
+            f"The train split of {manifest.name} has under {FEWEST_PATIENTS} patients, which is too few to scale its "
+            "variables by. Prepare more patients."
+        )
     if window_of(config, data) > (longest := manifest.counts["train"]["longest stay"]):
         raise InputError(f"A window has {window_of(config, data)} steps, and the longest training stay {longest}.")
     if probe_steps(config, data) < 1:
         raise InputError(f"probe_hours={config.probe_hours} is shorter than one step of {manifest.name}.")
-    if config.probe_hours and probe_steps(config, data) > longest:
+    if has_labels(data):
+        require_enough_stays(data, probe_steps(config, data), partial(_predict_earlier, data))
+    elif config.probe_hours and probe_steps(config, data) > longest:
         raise InputError(f"probe_hours={config.probe_hours:g} is longer than any training stay of {manifest.name}.")
 
 
+def _predict_earlier(data: Shards, steps: int) -> str:
+    hours = math.ceil(steps * grid_of(data).step_minutes * 1000 / 60) / 1000  # up, so that the last step stays whole
+    return f"Predict earlier: --set probe_hours={hours:.10g}"
+
+
 def measure(trial: IcuTrial, split: Split, rows: int) -> Findings:
-    data, window, encode = trial.data, window_of(trial.config, trial.data), alone(trial.model.encoder)
+    data, back, encode = trial.data, trial.model.reach[0], alone(trial.model.causal_encoder())
     found = Findings({})
     if has_concepts(data):
-        fitted_on, held_out = (concept_sample(data, split, window, rows, side, trial.device) for side in (False, True))
+        fitted_on, held_out = (concept_sample(data, split, back, rows, side, trial.device) for side in (False, True))
         found = exact_scores(encode, fitted_on, held_out, grouped=True)
-    auroc = series_auroc(lambda windows: encode(windows.to(trial.device)), data, split, window, rows)
+    horizon = probe_steps(trial.config, data)
+    auroc = series_auroc(lambda stays: encode(stays.to(trial.device)), data, split, horizon, rows)
     return Findings({**found.metrics, "series_auroc": auroc}, found.figures)
 
 

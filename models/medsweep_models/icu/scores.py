@@ -1,10 +1,14 @@
-"""What a rung reports, for one model or for a pack's."""
+"""What a rung reports, for one model or for a pack's.
+
+Every score is of a causal encoder, which takes (N, T, D) at any T as N stays from their admission.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import torch
+from torch import nn
 
 from medsweep_datasets import Shards
 from medsweep_datasets.icu.stays import has_labels
@@ -15,12 +19,11 @@ from medsweep_models.autoencoding.sample import Sample
 from medsweep_models.icu.concepts import concept_sample, has_concepts
 from medsweep_models.icu.imputation import Decode, gaps, imputation_scores
 from medsweep_models.icu.mortality import mortality_scores
-from medsweep_models.icu.windows import window_of
 from medsweep_models.protocols.trial import Score
 
 
-def rung_sample(config: Any, data: Shards, split: Split, device: torch.device) -> Sample:
-    return data.cached(concept_sample, split, window_of(config, data), ESTIMATE_ROWS, False, device)
+def rung_sample(look_back: int, data: Shards, split: Split, device: torch.device) -> Sample:
+    return data.cached(concept_sample, split, look_back, ESTIMATE_ROWS, False, device)
 
 
 def patient_scores(
@@ -28,7 +31,7 @@ def patient_scores(
 ) -> list[Score]:
     if has_labels(data):
         return mortality_scores(encode, config, data, split, device)
-    return imputation_scores(encode, decode, gaps(data, split, window_of(config, data), device))
+    return imputation_scores(encode, decode, gaps(data, split, device))
 
 
 def rung_scores(
@@ -40,10 +43,14 @@ def rung_scores(
     split: Split,
     device: torch.device,
 ) -> list[Score]:
-    """The configurations must share their window and their probe."""
+    """The configurations must share their reach and their horizon."""
     scores = patient_scores(encode, decode, configs[0], data, split, device)
     if not has_concepts(data):
         return scores
-    sample = rung_sample(configs[0], data, split, device)
-    estimated = estimates_beside_untrained(encode, sample, new_model, configs, data)
+
+    def new_encoder(config: Any, seed: int) -> nn.Module:
+        return new_model(config, data, seed).causal_encoder()
+
+    sample = rung_sample(new_model(configs[0], data, 0).reach[0], data, split, device)
+    estimated = estimates_beside_untrained(encode, sample, new_encoder, configs)
     return [replace(score, metrics=score.metrics | more) for score, more in zip(scores, estimated, strict=True)]

@@ -20,5 +20,5 @@ class IcuTrial(AutoencoderTrial):
         return values, observed if self.config.skip_unobserved else None
 
     def score(self, split: Split) -> Score:
-        encode, decode = alone(self.model.encoder), self.model.generate
+        encode, decode = alone(self.model.causal_encoder()), self.model.generate
         return rung_scores(encode, decode, self.new_model, [self.config], self.data, split, self.device)[0]

@@ -14,7 +14,7 @@ STEPS_AT_ONCE = {"cpu": 2**12, "cuda": 2**15}
 
 
 def window_of(config: Any, data: Shards) -> int:
-    """How many steps the encoder takes together."""
+    """How many steps a training example has."""
     return config.window or data.manifest.settings["window"]
 
 

@@ -1,5 +1,7 @@
+from typing import Any
+
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from medsweep_datasets import Shards
 from medsweep_datasets.shards.manifest import Split
@@ -25,8 +27,10 @@ class ImageTrial(AutoencoderTrial):
         return self.score_of(alone(self.model.encoder), split)
 
     def score_of(self, encode: Encode, split: Split) -> Score:
-        sample = self.rung_sample(split)
-        return Score(estimates_beside_untrained(encode, sample, self.new_model, [self.config], self.data)[0])
+        def new_encoder(config: Any, seed: int) -> nn.Module:
+            return self.new_model(config, self.data, seed).encoder
+
+        return Score(estimates_beside_untrained(encode, self.rung_sample(split), new_encoder, [self.config])[0])
 
 
 def _rung_sample(data: Shards, split: Split, window: int, device: torch.device) -> Sample:

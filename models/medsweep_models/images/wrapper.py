@@ -9,16 +9,19 @@ FRAMES_AT_ONCE = 64
 
 
 class FrameLatents:
+    kind = "images"
+
     def __init__(self, run_network: Callable[[np.ndarray], np.ndarray], settings: dict[str, Any]) -> None:
         self._encode = run_network
         self._window, self._latent_dim = settings["window"], settings["latent_dim"]
         self._is_binary, self._frame = settings["is_binary"], tuple(settings["frame"])
-        self.colours = self._frame[-1]
 
     def predict(self, frames: np.ndarray) -> np.ndarray:
         """One sequence: (frames, 64, 64, colours) -> (frames, Z)."""
         if frames.dtype != np.uint8 or frames.shape[1:] != self._frame:
             raise ValueError(f"Each frame must be uint8 {self._frame}, not {frames.dtype} {frames.shape[1:]}.")
+        if not self._is_binary and frames.max(initial=0) == 1:
+            raise ValueError("Pixels must run from 0 to 255, and none of these is over 1. Scale them by 255 first.")
         whole = len(frames) - len(frames) % self._window
         windows = frames[:whole].reshape(-1, self._window, *self._frame)
         at_once = max(1, FRAMES_AT_ONCE // self._window)

@@ -1,50 +1,86 @@
-from collections.abc import Callable, Mapping, Sequence
+"""From resampled patients to a score's 95% interval, and to the error of a difference between two scores."""
 
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
 import torch
+from scipy.special import ndtr, stdtrit
 from torch import Tensor
 
+from medsweep_models.metrics.resampling import NoResamples, Resamples, resample
 from medsweep_models.protocols.recipe import Objective
 from medsweep_models.protocols.trial import Score
 
-RESAMPLES = 1000
+
+class Interval(NamedTuple):
+    """Either the two `ends` of a 95% interval, or `why_not`."""
+
+    ends: list[float] | None = None
+    why_not: str | None = None
 
 
-def statistic_of(objective: Objective) -> Callable[[Mapping[str, Tensor]], Tensor]:
-    return objective.statistic or (lambda patients: patients[objective.name].double().nanmean(-1))
+class PairedError(NamedTuple):
+    """The standard `error` that the choice of patients gives a difference, and its `degrees` of freedom.
 
-
-def resampled(objective: Objective, seeds: Sequence[Score], draw: int = 0) -> Tensor | None:
-    """The objective's mean over seeds, on each resample of the patients. None if there is nothing to resample.
-
-    Calls with the same `draw` and number of patients take the same resamples, so their differences are paired.
+    With no `error`, either the score is not made of patients' values, or `why_not` says what the sample lacks.
     """
-    columns = seeds[0].per_patient
-    if not columns or (objective.statistic is None and objective.name not in columns):
-        return None
-    statistic = statistic_of(objective)
-    patients = len(next(iter(columns.values())))
-    resamples = torch.randint(patients, (RESAMPLES, patients), generator=torch.Generator().manual_seed(draw))
-    by_seed = [
-        statistic({name: torch.as_tensor(column).cpu()[resamples] for name, column in score.per_patient.items()})
-        for score in seeds
-    ]
-    return torch.stack(by_seed).double().mean(0)
 
-
-def percentile_interval(resamples: Tensor | None) -> list[float] | None:
-    """95%. A resample on which the objective is undefined, as AUROC is with no deaths, is left out."""
-    if resamples is None or not len(defined := resamples[resamples.isfinite()]):
-        return None
-    return defined.quantile(defined.new_tensor([0.025, 0.975])).tolist()
+    error: float | None = None
+    degrees: float | None = None
+    why_not: str | None = None
 
 
 def patient_interval(objective: Objective, seeds: Sequence[Score]) -> list[float] | None:
-    return percentile_interval(resampled(objective, seeds))
+    """The 95% interval of these models' mean score, over whole patients. None if `why_no_interval` has a reason."""
+    return interval_of(resample(objective, seeds)).ends
 
 
-def paired_error(first: Tensor | None, second: Tensor | None) -> float | None:
-    """The standard error of the difference between two models' scores, each `resampled` on the same patients."""
-    if first is None or second is None:
-        return None
-    differences = (first - second)[(first - second).isfinite()]
-    return differences.std().item() if len(differences) > 1 else None
+def why_no_interval(objective: Objective, seeds: Sequence[Score], unit: str = "patients") -> str | None:
+    """A clause to follow "No interval: ", which holds no id and no single patient's value."""
+    return interval_of(resample(objective, seeds, unit)).why_not
+
+
+def interval_of(resamples: Resamples | NoResamples) -> Interval:
+    """Efron's BCa interval of the mean over seeds, with two changes for small samples.
+
+    Its ends are the resamples' quantiles at Φ(a + (a ± t) / (1 − a (a ± t))), where the acceleration a is the
+    jackknife's. Student's t, widened, stands for the normal 1.96. And a stands for the bias correction, as it does
+    for a mean: ties within resamples inflate the usual estimate for rank statistics.
+    """
+    if isinstance(resamples, NoResamples):
+        return Interval(why_not=resamples.reason)
+    means, influence = resamples.scores.mean(0), resamples.influence
+    a = (influence.pow(3).sum() / influence.square().sum() ** 1.5 / 6).nan_to_num(0, 0, 0).item()
+    t = stdtrit(resamples.degrees, 0.975) * resamples.widening
+    levels = [ndtr(a + z / (1 - a * z)) for z in (a - t, a + t)]
+    low, high = np.quantile(means[means.isfinite()].numpy(), levels, method="weibull").tolist()
+    if math.isclose(low, high):
+        return Interval(why_not="nearly every resample has the same score, so they cannot show its noise")
+    return Interval([low, high])
+
+
+def paired_error(first: Resamples | NoResamples, second: Resamples | NoResamples) -> PairedError:
+    """What patients add to the noise of a difference between two means over seeds, beyond the seeds' own spread.
+
+    Seeds disagree on single patients. That noise is in the spread of their scores too, so it is taken out here.
+    """
+    for side in (first, second):
+        if isinstance(side, NoResamples) and side.per_patient:
+            return PairedError(why_not=side.reason)
+    sides = [side for side in (first, second) if isinstance(side, Resamples)]
+    if not sides:
+        return PairedError()
+    defined = torch.cat([side.scores for side in sides]).isfinite().all(0)
+    scores = [side.scores[:, defined] for side in sides]
+    differences = scores[0].mean(0) - sum(other.mean(0) for other in scores[1:])
+    variance = max(0.0, differences.var().item() - sum(map(_variance_among_seeds, scores)))
+    smaller = min(sides, key=lambda side: side.degrees)
+    return PairedError(math.sqrt(variance) * smaller.widening, smaller.degrees)
+
+
+def _variance_among_seeds(scores: Tensor) -> float:
+    """The part of the variance of the mean over seeds that comes from their disagreeing on single patients."""
+    seeds = len(scores)
+    return (scores - scores.mean(0)).var(1).sum().item() / (seeds * (seeds - 1)) if seeds > 1 else 0.0

@@ -6,9 +6,14 @@ from scipy.spatial import KDTree
 
 
 def hd95(predicted: np.ndarray, truth: np.ndarray, spacing: np.ndarray) -> float:
-    """The 95th percentile of nearest-surface distances in mm, both directions pooled. NaN if a mask is empty."""
-    if not (predicted.any() and truth.any()):
+    """The 95th percentile of nearest-surface distances in mm, both directions pooled.
+
+    If only one mask is empty it is the scan's diagonal, which no distance can exceed. If both are, it is NaN.
+    """
+    if not (predicted.any() or truth.any()):
         return math.nan
+    if not (predicted.any() and truth.any()):
+        return float(np.linalg.norm(np.multiply(truth.shape, spacing)))
     ours, theirs = _surface(predicted) * spacing, _surface(truth) * spacing
     return float(np.percentile(np.concatenate([_nearest(ours, theirs), _nearest(theirs, ours)]), 95))
 

@@ -9,7 +9,9 @@ import torch
 from torch import Tensor
 
 from medsweep_datasets import InputError, Shards
+from medsweep_datasets.icu.stays import KIND
 from medsweep_datasets.shards.manifest import Split
+from medsweep_models.own.outcomes import outcomes_at_horizon
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,8 @@ class Examples:
     patients: list[str]  # each once
     patient_of: Tensor  # each example's place in `patients`, on the CPU
     tensors: tuple[Tensor, ...]  # the inputs, then any targets
+    has_repeated_stays: bool  # whether a patient of the data set may have several outcomes
+    died: Tensor | None  # on the CPU, where each example predicts a stay's outcome from its start
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -38,12 +42,21 @@ def load_examples(
             "`examples` must give patients' ids, inputs and any targets, with one row of each for every example. "
             f"For the {split} split of {data.manifest.name} it gave {', '.join(map(str, lengths))} rows."
         )
-    patients, patient_of = np.unique(np.asarray(ids, str), return_inverse=True)
-    if strangers := len({*patients} - {*data.manifest.splits[split]}):
+    ids = np.asarray(ids, str)
+    if strangers := len({*ids} - {*data.manifest.splits[split]}):
         raise InputError(
             f"`examples` must give the ids of patients first, and {strangers:,} that it gave for the {split} split "
             "are not in that split."
         )
-    tensors = (torch.as_tensor(array, device=device) for array in arrays)
-    in_float32 = tuple(tensor.float() if tensor.is_floating_point() else tensor for tensor in tensors)
-    return Examples(patients.tolist(), torch.from_numpy(patient_of), in_float32)
+    given = (torch.as_tensor(array, device=device) for array in arrays)
+    tensors, died = tuple(tensor.float() if tensor.is_floating_point() else tensor for tensor in given), None
+    if outcomes := outcomes_at_horizon(data, split, ids.tolist(), tensors):
+        going, died = map(torch.from_numpy, outcomes)
+        ids, tensors, died = ids[going.numpy()], tuple(tensor[going] for tensor in tensors), died[going]
+    patients, patient_of = np.unique(ids, return_inverse=True)
+    return Examples(patients.tolist(), torch.from_numpy(patient_of), tensors, _has_repeated_stays(data), died)
+
+
+def _has_repeated_stays(data: Shards) -> bool:
+    counts, splits = data.manifest.counts, data.manifest.splits
+    return data.manifest.kind == KIND and any(counts[split]["stays"] > len(ids) for split, ids in splits.items())

@@ -18,3 +18,4 @@ class Parts:
     loss: Callable[..., Tensor | Mapping[str, Tensor]]
     score: Callable[..., Any]
     objective: Objective
+    raw_units: bool

@@ -37,12 +37,17 @@ def module_recipe(
     loss: `loss(network, config, inputs, *targets)` gives a batch's mean loss, or terms to log with it under "loss".
     score: `score(outputs, *targets)` gives the objective on a whole split, or a dict of metrics. Each is one number,
         or one for every example. The latter are averaged by patient, and are what `objective.statistic` gets.
+        Where ICU patients have several stays, it gets each example's instead.
     raw_units: whether the inputs are windows of ICU shards' values as they are, with an output for each step.
-        The registered model then takes raw rows, and otherwise arrays like the inputs.
+        The registered model then takes raw rows, and otherwise arrays like the inputs. With it, `score` gets what
+        that model gives: at each step, the output when the window's later steps are zero.
+
+    Where each input is the start of an ICU stay and a target is its outcome, stays that are over by the input's end
+    are left out.
     """
     if not is_dataclass(config) or not {"learning_rate", "batch_size"} <= config.__dataclass_fields__.keys():
         raise TypeError(f"{name}'s config must be a dataclass with the fields learning_rate and batch_size.")
-    parts = Parts(network, examples, loss, score, objective)
+    parts = Parts(network, examples, loss, score, objective, raw_units)
     build = partial(ModuleTrial, parts)
     return Recipe(
         name=name,
@@ -53,7 +58,7 @@ def module_recipe(
         check_workers=check_workers,
         packing=packing(parts),
         baselines=(replace(untrained_encoder(build), name="untrained network"),),
-        inference=partial(inference, excerpt(config, network), raw_units),  # read now: a worker may not see the file
+        inference=partial(inference, excerpt(config, network)),  # read now: a worker may not see the file
         rehearse=True,
     )
 

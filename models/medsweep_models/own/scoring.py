@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from medsweep_datasets import InputError
-from medsweep_models.causes import first_line
 from medsweep_models.own.examples import Examples
 from medsweep_models.own.parts import Parts
 from medsweep_models.protocols.trial import Score
@@ -16,11 +15,14 @@ _BATCHES_AT_ONCE = 4  # with no gradients to keep, they fit where one did in tra
 
 @torch.no_grad()
 def score_of(network: Callable[[Tensor], Tensor], parts: Parts, examples: Examples, batch_size: int) -> Score:
-    (inputs, *targets), objective = examples.tensors, parts.objective
-    batches = [network(batch) for batch in inputs.split(_BATCHES_AT_ONCE * batch_size)]
+    batches = [network(batch) for batch in examples.tensors[0].split(_BATCHES_AT_ONCE * batch_size)]
     if not isinstance(batches[0], Tensor):
         raise InputError("The network's `forward` must give one tensor. The loss may call other methods for the rest.")
-    outputs = torch.cat(batches).cpu()
+    return score_outputs(torch.cat(batches).cpu(), parts, examples)
+
+
+def score_outputs(outputs: Tensor, parts: Parts, examples: Examples) -> Score:
+    (inputs, *targets), objective = examples.tensors, parts.objective
     if outputs.isnan().any():  # a rank statistic would hide them
         return Score({objective.name: torch.nan})
 
@@ -33,7 +35,11 @@ def score_of(network: Callable[[Tensor], Tensor], parts: Parts, examples: Exampl
                 f"`score` gave {name} the shape {tuple(value.shape)}. It must be one number, or one for each of the "
                 f"{len(inputs):,} examples."
             )
-    per_patient = {name: _patients_means(value, examples) for name, value in values.items() if value.ndim}
+    patients, per_patient = examples.patients, {name: value.double() for name, value in values.items() if value.ndim}
+    if objective.statistic and examples.has_repeated_stays:  # in a mean, a fatal stay would score the earlier ones
+        patients = [patients[place] for place in examples.patient_of.tolist()]
+    else:
+        per_patient = {name: _patients_means(value, examples) for name, value in per_patient.items()}
     metrics = {name: value.item() for name, value in values.items() if not value.ndim}
     if objective.statistic:
         metrics[objective.name] = _statistic(objective.statistic, per_patient)
@@ -41,7 +47,7 @@ def score_of(network: Callable[[Tensor], Tensor], parts: Parts, examples: Exampl
         metrics |= {name: column.nanmean().item() for name, column in per_patient.items()}
     if objective.name not in metrics:
         raise InputError(f"`score` gave {', '.join(metrics)}, and not the objective {objective.name}.")
-    return Score(metrics, examples.patients if per_patient else (), per_patient)
+    return Score(metrics, patients if per_patient else (), per_patient)
 
 
 def _statistic(statistic: Callable[[Mapping[str, Tensor]], Tensor], per_patient: Mapping[str, Tensor]) -> float:
@@ -52,8 +58,8 @@ def _statistic(statistic: Callable[[Mapping[str, Tensor]], Tensor], per_patient:
     )
     try:
         found = statistic({name: column.expand(2, -1).contiguous() for name, column in per_patient.items()})
-    except Exception as error:  # the user's code
-        raise InputError(f"{contract} It raised {first_line(error)}") from None
+    except Exception as error:  # the user's code, whose message may quote a patient's score
+        raise InputError(f"{contract} It raised {type(error).__name__}.") from error
     if not isinstance(found, Tensor) or found.shape != (2,):
         raise InputError(f"{contract} For a metric of another library, let `score` give it as one number.")
     return found[0].item()
@@ -61,4 +67,4 @@ def _statistic(statistic: Callable[[Mapping[str, Tensor]], Tensor], per_patient:
 
 def _patients_means(values: Tensor, examples: Examples) -> Tensor:
     means = torch.zeros(len(examples.patients), dtype=torch.float64)
-    return means.scatter_reduce_(0, examples.patient_of, values.double(), "mean", include_self=False)
+    return means.scatter_reduce_(0, examples.patient_of, values, "mean", include_self=False)

@@ -8,9 +8,11 @@ import torch
 from torch import Tensor, nn
 
 from medsweep_datasets import InputError, Shards
+from medsweep_datasets.icu.stays import grid_of
 from medsweep_datasets.shards.manifest import Split
 from medsweep_models.adam_state import adam_state, load_adam_state
 from medsweep_models.autoencoding.draws import example_keys
+from medsweep_models.own.causal import Network, causal
 from medsweep_models.own.examples import Examples, load_examples
 from medsweep_models.own.noise import KeyedNoise, seeded
 from medsweep_models.own.parts import Parts
@@ -67,7 +69,14 @@ class ModuleTrial:
 
     def score(self, split: Split) -> Score:
         with seeded(self.device, self.seed):
-            return score_of(self.model.network.eval(), self.parts, self.examples(split), self.config.batch_size)
+            return score_of(self.served_network(), self.parts, self.examples(split), self.config.batch_size)
+
+    def served_network(self) -> Network:
+        """What the registered model makes of a batch of inputs."""
+        network = self.model.network.eval()
+        if not self.parts.raw_units:
+            return network
+        return causal(network, self.examples("train").tensors[0], len(grid_of(self.data).variables))
 
     def state(self) -> State:
         tensors = {name: tensor.detach().clone() for name, tensor in self.tensors().items()}

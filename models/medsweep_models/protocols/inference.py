@@ -18,7 +18,8 @@ class Inference:
     weights: what to store for those who want the `nn.Module`. By default, the network's.
     wrapper: a class built as `wrapper(run_network, settings, **run_extra_networks)`, whose `predict` takes raw
         input. Its file, and the files of ours that it imports names from, are embedded, and must not import torch.
-        Without one, `predict` takes and gives the network's arrays.
+        Without one, `predict` takes and gives the network's arrays. Ours have a class attribute `kind`, which tells
+        commands what they take.
     input_example: a made-up DataFrame, array or dict of arrays for the wrapper.
     card: Markdown on what goes in and what comes out.
     source: Python whose `new_network()` builds the network for `weights`. It is stored only if ONNX fails.

@@ -17,8 +17,9 @@ from medsweep_models.protocols.trial import Score, Trial
 class Objective:
     """A metric that may rank trials. It must contain no swept weight, so it is never a loss.
 
-    statistic: the metric from `Score.per_patient`, for bootstrap intervals. Its tensors have patients on
-        the last axis and resamples on the first. By default, the mean of the entry with this name.
+    statistic: the metric from `Score.per_patient`, for bootstrap intervals. It is given tensors of
+        (resamples, entries), of any size, and gives one of (resamples,). By default, the mean of the column with
+        this name. A column that it reads and that holds only yes and no, or 1 and 0, counts as an outcome.
     compared_at: settings that move the score by themselves. They cannot be swept while it ranks.
     check: raises InputError if a configuration has no such score on the data.
     unavailable: says why a data set has no such score at all, as one without labels has no AUROC. Else None.
@@ -60,7 +61,8 @@ class Recipe:
     check: raises InputError if a configuration cannot train on the data. It reads only the manifest.
     check_workers: raises InputError if its batch cannot be shared by so many devices. A recipe that has one
         uses `Replicas`. Without it, every device of `--workers` repeats the same work.
-    paper: the published settings, which are confirmed beside the finalists and may win.
+    paper: the published settings, which are confirmed beside the finalists. They may win, unless they
+        differ from a setting that the sweep fixed.
     task: the fields that change the problem. They cannot be swept, and join the registered model's name.
     inference: without it, a sweep keeps the winner's weights and registers nothing.
     cycle: the field that holds the steps in a cycle of the learning rate. It defaults to the sweep's first rung,

@@ -11,7 +11,10 @@ State = dict[str, Tensor]
 
 @dataclass(frozen=True)
 class Score:
-    """`metrics` go to MLflow. `per_patient` has a value for each of `patients`, and stays in storage."""
+    """`metrics` go to MLflow. `per_patient` stays in storage, and has a value for each entry of `patients`.
+
+    A patient with several stays or scans may have an entry for each. Intervals resample them together.
+    """
 
     metrics: dict[str, float]
     patients: Sequence[str] = ()

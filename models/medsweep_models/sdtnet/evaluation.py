@@ -1,7 +1,7 @@
 """Scores for each patient, on the scan's original grid, so that the model's input size is not the yardstick."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +21,8 @@ from medsweep_models.sdtnet.model import SDTNet, UNet
 from medsweep_models.sdtnet.patients import has_heartbeats, stacks_by_patient
 
 Row = dict[str, float]
+
+MISSED_EF_ERROR = 100.0  # in points: the whole range of an ejection fraction
 
 _SLICES_AT_ONCE = 32
 
@@ -49,14 +51,22 @@ def evaluate(model: UNet, data: Shards, split: Split, device: torch.device) -> S
 
 def score_predictions(predict: Callable[[Any], Any], data: Shards, split: Split) -> Score:
     """A registered model's Dice."""
-    rows = []
+    return score_outcomes(predicted_outcomes(predict, data, split), data, split)
+
+
+def predicted_outcomes(predict: Callable[[Any], Any], data: Shards, split: Split) -> Iterator[list[Outcome]]:
+    """For each patient, a registered model's mask of every labelled volume."""
     for stacks in stacks_by_patient(data, split):
-        outcomes = [
+        yield [
             Outcome(predict({"image": image, "spacing": stack.spacing})["mask"], truth, stack.spacing)
             for stack in stacks
             for image, truth in zip(stack.original_images, stack.original_masks, strict=True)
         ]
-        rows.append(_dice_scores(outcomes, foreground_of(data)))
+
+
+def score_outcomes(patients: Iterable[Sequence[Outcome]], data: Shards, split: Split) -> Score:
+    """The Dice of each of the split's patients, in its order."""
+    rows = [_dice_scores(outcomes, foreground_of(data)) for outcomes in patients]
     return _over_patients(rows, data.manifest.splits[split])
 
 
@@ -67,7 +77,7 @@ def mean_dice(outcomes: Sequence[Outcome], labels: Iterable[int]) -> float:
 
 def _over_patients(rows: Sequence[Row], patients: Sequence[str]) -> Score:
     columns = {name: torch.tensor([row[name] for row in rows], dtype=torch.float64) for name in rows[0]}
-    # Undefined distances are counted, and never scored.
+    # NaN stands only where the truth has nothing to measure. A miss has a value, so it stays in the mean.
     metrics = {name: (c.sum() if name == "hd95_undefined" else c.nanmean()).item() for name, c in columns.items()}
     return Score(metrics, patients, columns)
 
@@ -99,16 +109,17 @@ def _dice_scores(outcomes: Sequence[Outcome], foreground: dict[int, str]) -> Row
 def _distances(outcomes: Sequence[Outcome], foreground: dict[int, str]) -> Row:
     row, undefined = {}, 0
     for label, name in foreground.items():
-        distances = [hd95(mask == label, truth == label, spacing) for mask, truth, spacing in outcomes]
-        row[f"hd95_{name}_mm"] = _defined_mean(distances)
-        undefined += sum(map(math.isnan, distances))
+        pairs = [(mask == label, truth == label, spacing) for mask, truth, spacing in outcomes]
+        row[f"hd95_{name}_mm"] = _defined_mean(hd95(*pair) for pair in pairs)
+        undefined += sum(bool(found.any() != true.any()) for found, true, _ in pairs)
     return {**row, "hd95_undefined": undefined}
 
 
 def _index_errors(ed_and_es: Sequence[Outcome]) -> Row:
     masks, truths, (spacing, _) = zip(*ed_and_es, strict=True)
     found, true = (clinical_indices(*(volumes_of(mask, spacing) for mask in pair)) for pair in (masks, truths))
-    return {f"{name}_error": abs(found[name] - true[name]) for name in true}
+    missed = {name for name in true if math.isnan(found[name]) and not math.isnan(true[name])}
+    return {f"{name}_error": MISSED_EF_ERROR if name in missed else abs(found[name] - true[name]) for name in true}
 
 
 def _volume_errors(outcomes: Sequence[Outcome], foreground: dict[int, str]) -> Row:

@@ -1,26 +1,73 @@
 """A registered segmenter on patients that it was not swept on."""
 
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+import numpy as np
 
 from medsweep_datasets import InputError, Shards
-from medsweep_datasets.scans.stacks import classes_of
+from medsweep_datasets.registered import RegisteredModel
+from medsweep_datasets.scans.stacks import labelled_classes
 from medsweep_datasets.shards.manifest import Split
 from medsweep_models.protocols.recipe import Objective
 from medsweep_models.protocols.trial import Score
-from medsweep_models.sdtnet.evaluation import foreground_of, score_predictions
+from medsweep_models.sdtnet.classes import Classes, has_name, listed, match_classes
+from medsweep_models.sdtnet.evaluation import Outcome, foreground_of, predicted_outcomes, score_outcomes
 from medsweep_models.sdtnet.patients import require_scans
 
-METHOD = "Volume Dice on each scan's own grid. Classes are matched by their labels' numbers."
+
+def method(model: RegisteredModel, data: Shards, split: Split) -> str:
+    return "Volume Dice on each scan's own grid. Classes are matched by name where both have one, or else by number."
 
 
-def objectives(data: Shards) -> list[Objective]:
+def objectives(model: RegisteredModel, data: Shards) -> list[Objective]:
     return [Objective(name, "max") for name in ("dice", *(f"dice_{name}" for name in foreground_of(data).values()))]
 
 
-def score(model: Any, config: dict[str, Any], settings: dict[str, Any], data: Shards, split: Split) -> dict[str, Score]:
+def score(model: RegisteredModel, data: Shards, split: Split) -> dict[str, Score]:
+    """Over the data's classes. One that only the model has counts as background."""
     require_scans(data)
-    if not (labels := classes_of(data).keys()) <= model.classes.keys():
-        raise InputError(f"{data.manifest.name} has the labels {[*labels]}, and this model knows {[*model.classes]}.")
+    _require_the_models_channel(model, data)
+    known = {label: name for label, name in labelled_classes(model.settings).items() if label}
+    wanted = foreground_of(data)
+    matches = match_classes(known, wanted)
     if not data.manifest.splits[split]:
         raise InputError(f"The {split} split of {data.manifest.name} is empty.")
-    return {"model": score_predictions(model.predict, data, split)}
+    translation = np.zeros(max(known) + 1, np.uint16)
+    translation[list(matches.values())] = list(matches)
+    # For each class that was matched by number, how many of its true voxels got each of the model's labels.
+    covering: dict[int, Counter[int]] = defaultdict(Counter)
+    unnamed = [label for label, name in wanted.items() if not has_name(name) and has_name(known[label])]
+
+    def translated() -> Iterator[list[Outcome]]:
+        for outcomes in predicted_outcomes(model.predict, data, split):
+            for mask, truth, _ in outcomes:
+                for label in unnamed:
+                    covering[label].update(dict(enumerate(np.bincount(mask[truth == label]).tolist())))
+            yield [outcome._replace(mask=translation[outcome.mask]) for outcome in outcomes]
+
+    found = score_outcomes(translated(), data, split)
+    _refuse_another_order(covering, known)
+    return {"model": found}
+
+
+def _require_the_models_channel(model: RegisteredModel, data: Shards) -> None:
+    """Scans with as many channels as the model's are taken to order them alike, as `medsweep predict` takes them."""
+    trained, given = model.settings, data.manifest.settings
+    if given.get("channels") == trained["channels"] and given["channel"] != trained["channel"]:
+        raise InputError(
+            f"{data.manifest.name} holds channel {given['channel']}, and this model takes another. "
+            f"Prepare it again with --channel {trained['channel']}."
+        )
+
+
+def _refuse_another_order(covering: dict[int, Counter[int]], known: Classes) -> None:
+    """Masks whose classes have no names may number them otherwise, and would score 0 however good the model is."""
+    for label, voxels in covering.items():
+        for other, count in voxels.items():
+            if other not in (0, label) and count > voxels.total() / 2:
+                raise InputError(
+                    f"The data's classes have no names, and most of its label {label} is what this model calls "
+                    f"{listed({other: known[other]})}. Name them in a dataset.json, as the model does "
+                    f"({', '.join(known.values())}), and prepare the data again."
+                )

@@ -1,21 +1,26 @@
 """What the three segmenters hand to the registry."""
 
+import math
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from medsweep_datasets import Shards
 from medsweep_datasets.cardiac.patients import GROUPS
-from medsweep_datasets.scans.preprocessing import SIZE
+from medsweep_datasets.scans.preprocessing import PIXEL_MM_RANGE, SIZE
 from medsweep_datasets.scans.stacks import classes_of, view_of
 from medsweep_models.protocols.inference import Inference
 from medsweep_models.sdtnet.config import Config
 from medsweep_models.sdtnet.evaluation import score_predictions
 from medsweep_models.sdtnet.model import SDTNet, UNet
-from medsweep_models.sdtnet.patients import has_heartbeats, labelled_patients
+from medsweep_models.sdtnet.patients import has_heartbeats, labelled_patients, stacks_by_patient
 from medsweep_models.sdtnet.trial import SegmentationTrial
 from medsweep_models.sdtnet.wrapper import Segmenter
+
+PIXEL_MARGIN = 3  # times finer or coarser than any scan that was swept. Centimetres for millimetres are 10.
 
 
 class _Segmentation(nn.Module):
@@ -40,6 +45,7 @@ class _Synthesis(nn.Module):
 
 def inference(trial: SegmentationTrial) -> Inference:
     model, about, slices = trial.model, trial.data.manifest.settings, torch.zeros(2, 1, SIZE, SIZE)
+    low, high = trial.data.cached(_pixel_range_mm)
     synthesis = {}
     if isinstance(model, SDTNet):
         synthesis["synthesis"] = _Synthesis(model), (slices, torch.zeros(2, 2 + len(GROUPS)))
@@ -55,18 +61,28 @@ def inference(trial: SegmentationTrial) -> Inference:
             "classes": about["classes"],
             "channel": about.get("channel", 0),
             "channels": about.get("channels", 1),
+            "pixel_range_mm": [low, high],
             "groups": GROUPS,
             "needs_pathology": isinstance(model, SDTNet) and model.config.condition_on_pathology,
         },
         input_example={
             "image": np.random.default_rng(0).integers(300, size=(12, 10, 2)).astype(np.float32),
-            "spacing": np.array([1.5, 1.5, 10], np.float32),
+            "spacing": np.array([*[math.sqrt(low * high)] * 2, 10], np.float32),
         },
         card=_card(trial),
     )
 
 
+def _pixel_range_mm(data: Shards) -> tuple[float, float]:
+    """The pixel sizes that a registered model takes."""
+    patients = chain(stacks_by_patient(data, "train"), stacks_by_patient(data, "validation"))
+    sizes = [float(pixel) for stacks in patients for stack in stacks for pixel in stack.spacing[:2]]
+    low, high = PIXEL_MM_RANGE
+    return max(low, float(f"{min(sizes) / PIXEL_MARGIN:.2g}")), min(high, float(f"{max(sizes) * PIXEL_MARGIN:.2g}"))
+
+
 def _card(trial: SegmentationTrial) -> str:
+    low, high = trial.data.cached(_pixel_range_mm)
     data, counts = trial.data, trial.data.manifest.counts["train"]
     labels = ", ".join(f"{label} `{name}`" for label, name in classes_of(data).items())
     training = f"It trained on {counts['patients']} patients, of whom "
@@ -81,6 +97,7 @@ def _card(trial: SegmentationTrial) -> str:
     return f"""\
 `predict` takes a dict of two float32 arrays: `image`, one {volume} (X, Y, slices) in the scanner's
 units, and `spacing`, its three voxel sizes in mm. It returns `mask` on that grid: {labels}.
+It refuses pixels that do not measure {low:g} to {high:g} mm.
 
 The model sees the central {SIZE * view_of(data).pixel_mm:.0f} mm of each slice, and labels all else background.
 Intensities are scaled over the whole volume, so pass all of its slices at once. It was not trained on mirrored images.

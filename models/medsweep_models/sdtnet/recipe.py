@@ -22,7 +22,10 @@ def check(config: UNetConfig, data: Shards) -> None:
     manifest = data.manifest
     for split, patients in manifest.splits.items():
         if not patients:
-            raise InputError(f"The {split} split of {manifest.name} is empty. A fold needs 3 patients of one group.")
+            raise InputError(
+                f"The {split} split of {manifest.name} is empty. A sweep needs 3 patients with masks who are not in a "
+                "given test set, and in ACDC they must be of one group."
+            )
 
 
 def check_workers(config: UNetConfig, workers: int) -> None:

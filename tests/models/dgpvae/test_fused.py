@@ -14,7 +14,8 @@ DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 ODD = Config(latent_dim=3, length_scales=(9.0, 2.0), window=5, conv_width=4, batch_size=7, conv_channels=9)
 ODD = replace(ODD, encoder_widths=(20, 6), decoder_widths=(70,), precision="float32")
 needs_cuda = pytest.mark.skipif(DEVICE.type != "cuda", reason="needs CUDA")
-pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # the interpreter's NumPy meets a NaN
+# The interpreter's NumPy warns when it meets a NaN.
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
 
 
 def stack_of(configs, data, dtype=torch.float32):

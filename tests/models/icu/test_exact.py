@@ -3,17 +3,21 @@
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from sklearn.metrics import roc_auc_score
 from sklearn.svm import SVC
 
+from medsweep_datasets import Shards
 from medsweep_datasets.icu import hirid, physionet2012
 from medsweep_datasets.icu.stays import load_stays
 from medsweep_models import dgpvae, metrics
 from medsweep_models.autoencoding.model import alone
-from medsweep_models.autoencoding.sample import draw_places
+from medsweep_models.autoencoding.sample import draw_steps
+from medsweep_models.icu.concepts import concept_sample
 from medsweep_models.icu.series_probe import series_auroc
+from tests.own_table import prepared
 
 CPU = torch.device("cpu")
 
@@ -25,29 +29,30 @@ def trial(icu_data):
 
 @torch.no_grad()
 def latents_by_stay(trial, stays):
-    each = torch.from_numpy(stays.values).split(stays.lengths.tolist())
-    return [torch.cat([trial.model.encoder(window[None])[0] for window in stay.split(25)]).numpy() for stay in each]
+    each, encoder = torch.from_numpy(stays.values).split(stays.lengths.tolist()), trial.model.causal_encoder()
+    return [encoder(stay[None])[0].numpy() for stay in each]
 
 
-def test_the_papers_probe_is_fitted_on_other_patients(trial, icu_data):
+def test_the_papers_probe_gets_one_series_from_each_stay_that_outlasts_the_horizon(trial, icu_data):
     def series(split):
         stays = load_stays(icu_data, split)
         pairs = zip(latents_by_stay(trial, stays), stays.died, strict=True)
-        cut = [(z[end - 100 : end].ravel(), died) for z, died in pairs for end in range(100, len(z) + 1, 100)]
-        return map(np.array, zip(*(pair for pair in cut if pair[1] >= 0), strict=True))
+        cut = [(z[50:150].ravel(), died) for z, died in pairs if len(z) > 150 and died >= 0]
+        return map(np.array, zip(*cut, strict=True))
 
     (fitted_on, fitted_died), (scored, died) = series("train"), series("validation")
     mean, sd = fitted_on.mean(0), fitted_on.std(0)
     risk = SVC(kernel="linear").fit((fitted_on - mean) / sd, fitted_died).decision_function((scored - mean) / sd)
-    found = series_auroc(alone(trial.model.encoder), icu_data, "validation", 25, fitted_series=10_000)
-    assert found == pytest.approx(roc_auc_score(died, risk), abs=0.005)
-    assert math.isnan(series_auroc(alone(trial.model.encoder), icu_data, "validation", 25, fitted_series=1))
+    encode = alone(trial.model.causal_encoder())
+    assert series_auroc(encode, icu_data, "validation", 150, 10_000) == pytest.approx(roc_auc_score(died, risk))
+    assert math.isnan(series_auroc(encode, icu_data, "validation", 150, fitted_stays=1))
 
 
+@pytest.mark.slow
 def test_exact_scores_group_the_truncated_inputs_by_the_papers_concepts(trial, icu_data):
     stays, groups = load_stays(icu_data, "validation"), [0, 0, 0, 0, 0, 1, 2, 1, 5, 5, 4, 3, 6, 7, 7, 7, 7, 8]
     latents = np.concatenate(latents_by_stay(trial, stays))
-    steps = (draw_places(stays.lengths, 1, 60, side).steps for side in (False, True))
+    steps = (draw_steps(stays.lengths, 60, side) for side in (False, True))
     train, test = ((latents[rows], stays.values[rows].astype(int)) for rows in steps)
     trees = metrics.dci(*train, *test, groups=groups)
     expected = {name: getattr(trees, name) for name in ("disentanglement", "completeness", "informativeness")}
@@ -57,7 +62,8 @@ def test_exact_scores_group_the_truncated_inputs_by_the_papers_concepts(trial, i
     }
 
     found = dgpvae.RECIPE.exact.measure(trial, "validation", 60).metrics
-    assert 0 < found.pop("series_auroc") < 1
+    encode = alone(trial.model.causal_encoder())
+    assert found.pop("series_auroc") == series_auroc(encode, icu_data, "validation", 288, 60)
     assert found == pytest.approx(expected, abs=1e-4)
 
 
@@ -79,3 +85,14 @@ def test_a_real_patients_trajectory_is_only_ever_an_example(trial, icu_data, mon
     assert set(dgpvae.RECIPE.figures(trial)) == {"importance", "trajectories"}
     monkeypatch.setitem(icu_data.manifest.settings, "is_simulated", False)
     assert (set(dgpvae.RECIPE.figures(trial)), set(dgpvae.RECIPE.examples(trial))) == ({"importance"}, {"trajectories"})
+
+
+def test_no_patient_has_rows_on_both_sides_of_the_exact_scores(tmp_path):
+    """Three patients of four stays each, so that four fifths of the stays end within a patient."""
+    stay = np.arange(80).repeat(3)
+    table = pd.DataFrame({"stay": stay, "patient": stay // 4, "hours": np.tile(range(3), 80)})
+    table[["a", "b"]] = np.random.default_rng(0).random((240, 2))
+    prepared(tmp_path, table, stay="stay", time="hours", patient="patient")
+    data = Shards(tmp_path / "shards")
+    fitted_on, held_out = (concept_sample(data, "validation", 0, 1000, side, CPU) for side in (False, True))
+    assert (len(fitted_on.factors), len(held_out.factors)) == (2 * 4 * 3, 4 * 3)

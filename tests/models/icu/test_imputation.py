@@ -29,9 +29,9 @@ def unlabelled(tmp_path_factory):
 
 
 def test_the_baselines_match_pandas_and_see_no_hidden_value(unlabelled):
-    stays, whole_stays = load_stays(unlabelled, "validation"), gaps(unlabelled, "validation", 30, CPU)
+    stays, (truths,) = load_stays(unlabelled, "validation"), gaps(unlabelled, "validation", CPU).hidden
     errors = []
-    for patient, start, length, truth in zip(stays.ids, stays.starts, stays.lengths, whole_stays.hidden, strict=True):
+    for patient, start, length, truth in zip(stays.ids, stays.starts, stays.lengths, truths, strict=True):
         rows = slice(start, start + length)
         values, hidden = pd.DataFrame(stays.values[rows]).where(stays.observed[rows]), ~truth[:length].isnan().numpy()
         assert hidden.sum() == np.ceil(stays.observed[rows].sum() / 5)
@@ -40,7 +40,7 @@ def test_the_baselines_match_pandas_and_see_no_hidden_value(unlabelled):
         errors.append(pd.DataFrame({"patient": patient, "held": abs(held - true), "mean": abs(true)}))
     expected = pd.concat(errors).groupby("patient").mean().mean(skipna=False)
     for baseline, column in ((last_value, "held"), (training_mean, "mean")):
-        found = baseline(replace(SMALL, window=7), unlabelled, 0, CPU, "validation")
+        found = baseline(SMALL, unlabelled, 0, CPU, "validation")
         assert found.metrics["imputation_error"] == pytest.approx(expected[column], rel=1e-5)
         assert found.patients == unlabelled.manifest.splits["validation"]
 
@@ -72,6 +72,11 @@ def test_the_data_decides_the_objective(unlabelled, icu_data):
     assert make_plan(sweep, icu_data, budget).objective.name == "auroc"
     with pytest.raises(InputError, match=r"table has no auroc: it has no labels\. It has imputation_error, dci_est"):
         make_plan(sweep, unlabelled, budget, objective="auroc")
+
+
+def test_too_few_patients_to_scale_by_are_refused_since_every_error_would_be_nothing(tmp_path):
+    with pytest.raises(InputError, match="under 10 patients"):
+        dgpvae.RECIPE.check(SMALL, shards_of(tmp_path, long_rows(13)))
 
 
 def test_one_variable_has_no_concepts_to_score(tmp_path):

@@ -12,6 +12,7 @@ from sklearn.preprocessing import StandardScaler
 from medsweep_datasets import Shards
 from medsweep_datasets.icu import hirid
 from medsweep_datasets.icu.prepare import prepare
+from medsweep_datasets.shards.manifest import SPLITS
 from medsweep_models.dgpvae import RECIPE, Config
 from medsweep_models.icu.objectives import raw_inputs
 
@@ -21,21 +22,19 @@ DAY = 24 * 3600
 
 def test_the_raw_baseline_matches_pandas_and_scikit_learn(hirid_raw, icu_data):
     rows = pd.read_parquet(hirid_raw / "imputed_stage/parquet").astype(float)
-    seconds = rows.groupby("patientid")["reldatetime"].transform("max") + 300
-    assert (seconds < DAY).any()
-    rows = rows[rows["reldatetime"] < (seconds / 2).where(seconds < DAY, DAY)]
+    last = rows.groupby("patientid")["reldatetime"].max()
+    rows = rows[rows["reldatetime"] < DAY]
     features = rows.groupby("patientid")[hirid.GRID.names].agg(["mean", "min", "max", "last"])
     died = pd.read_csv(hirid_raw / "general_table.csv", index_col="patientid")["discharge_status"].dropna() == "dead"
-    train, validation = (
-        [int(stay) for stay in icu_data.manifest.splits[split] if int(stay) in died]
-        for split in ("train", "validation")
-    )
+    labelled = [[int(stay) for stay in icu_data.manifest.splits[split] if int(stay) in died] for split in SPLITS[:2]]
+    train, validation = ([stay for stay in stays if last[stay] >= DAY] for stays in labelled)
     probe = make_pipeline(StandardScaler(), LogisticRegression(tol=1e-10, solver="newton-cholesky"))
     expected = probe.fit(features.loc[train].to_numpy(), died[train]).decision_function(features.loc[validation].values)
 
     score = raw_inputs(Config(), icu_data, 0, CPU, "validation")
     np.testing.assert_allclose(score.per_patient["log_odds"], expected, atol=1e-3)
     assert score.metrics["auroc"] == pytest.approx(roc_auc_score(died[validation], expected))
+    assert score.metrics["stays_ended_early"] == len(labelled[1]) - len(validation) > 0
 
 
 @pytest.mark.parametrize(("changed_from", "same"), [(DAY, True), (DAY - 300, False)])

@@ -29,3 +29,5 @@ def test_a_colour_baseline_exports_and_takes_bytes(tmp_path):
     assert parts.rescore(model.predict).metrics == pytest.approx(trial.score("validation").metrics, abs=1e-4)
     with pytest.raises(ValueError, match="must be uint8"):
         model.predict(frames / 255)
+    with pytest.raises(ValueError, match="must run from 0 to 255"):
+        model.predict((frames / 255).round().astype(np.uint8))

@@ -27,7 +27,9 @@ def test_hd95_matches_every_pair_of_surface_voxels(seed):
 
 def test_an_empty_mask_earns_nothing():
     empty, full = np.zeros((2, 2, 2), bool), np.ones((2, 2, 2), bool)
-    assert math.isnan(hd95(empty, full, SPACING))
+    diagonal = math.hypot(3.125, 2.5, 20)
+    assert [hd95(empty, full, SPACING), hd95(full, empty, SPACING)] == pytest.approx([diagonal] * 2)
+    assert math.isnan(hd95(empty, empty, SPACING))
     assert math.isnan(volume_dice(empty, empty))
     assert volume_dice(empty, full) == 0
 

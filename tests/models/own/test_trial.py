@@ -1,3 +1,6 @@
+import re
+import traceback
+
 import numpy as np
 import pytest
 import torch
@@ -5,6 +8,7 @@ from scipy import stats
 from sklearn.metrics import r2_score
 from torch import nn
 
+from medsweep.failures import for_log
 from medsweep_datasets import InputError
 from medsweep_models import Objective
 from medsweep_models.own.noise import KeyedNoise
@@ -76,7 +80,6 @@ def test_a_network_that_gives_nan_has_no_score(icu_data):
         ({"loss": lambda network, config, rows, target: network(rows)}, "a tensor of one number"),
         ({"score": lambda predicted, target: predicted[:, None] - target}, "one for each of the"),
         ({"score": lambda predicted, target: {"mae": 1.0}}, "gave mae, and not the objective error"),
-        ({"objective": Objective("e", "min", lambda patients: patients["x"])}, r"keys \['e'\].* KeyError: 'x'"),
         ({"objective": Objective("e", "min", lambda patients: patients["e"].mean())}, "a tensor of .resamples,."),
         ({"raw_units": True}, r"must take \(N, steps, 18\).* takes \(N, 17\) and gives \(N\)"),
     ],
@@ -86,6 +89,15 @@ def test_mistakes_are_named(icu_data, mistake, message):
     with pytest.raises(InputError, match=message):
         trial = recipe.build(Config(), icu_data, 0, CPU)
         trial.step(), trial.score("validation"), recipe.inference(trial)
+
+
+def test_the_text_of_a_statistics_error_is_stored_and_kept_out_of_the_log(icu_data):
+    recipe = recipe_with(objective=Objective("e", "min", lambda patients: patients["x"]))
+    with pytest.raises(InputError) as raised:
+        recipe.build(Config(), icu_data, 0, CPU).score("validation")
+    stored = "".join(traceback.format_exception(raised.value))
+    assert "KeyError: 'x'" in stored
+    assert re.fullmatch(r"The statistic .* keys \['e'\].* It raised KeyError\.", for_log(stored, "name"))
 
 
 def test_a_direction_is_max_or_min():

@@ -19,6 +19,8 @@ from medsweep_models.sdtnet.trial import SegmentationTrial
 from medsweep_models.sdtnet.tuning import with_compiled_trunk
 from medsweep_models.sdtnet.updates import Updates
 
+pytestmark = pytest.mark.slow
+
 CPU = torch.device("cpu")
 SMALL = Config(base_width=4, transformer_width=2, batch_size=8, precision="float32")
 UNET = UNetConfig(base_width=2, batch_size=2, precision="float32")

@@ -18,6 +18,11 @@ def patches(x: Tensor, conv_width: int) -> Tensor:
     return padded.unfold(2, x.shape[2], 1).transpose(-1, -2).flatten(3).flatten(1, 2)
 
 
+def causal_patches(stays: Tensor, width: int) -> Tensor:
+    """Each step and the `width` - 1 before it, with zeros before admission: (N, T, D) -> (W·D, N·T)."""
+    return F.pad(stays, (0, 0, width - 1, 0)).unfold(1, width, 1).mT.flatten(2).flatten(0, 1).T
+
+
 def encoder_layers(weights: Weights, heads: tuple[str, ...]) -> list[Layer]:
     """The convolution has no activation, so it folds into the first dense layer: one product fewer a row."""
     conv_weight, conv_bias = _layer(weights, "encoder.conv")

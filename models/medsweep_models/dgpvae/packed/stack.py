@@ -9,8 +9,8 @@ from torch import Tensor
 
 from medsweep_models.adam_state import ADAM_MOMENTS
 from medsweep_models.dgpvae.config import Config
-from medsweep_models.dgpvae.model import DGPVAE
-from medsweep_models.dgpvae.packed import networks, recurrence, spectral
+from medsweep_models.dgpvae.model import DGPVAE, causal_filters
+from medsweep_models.dgpvae.packed import networks, recurrence
 from medsweep_models.dgpvae.packed.operations import PLAIN, Operations
 from medsweep_models.dgpvae.prior import prior_covariance
 from medsweep_models.icu.windows import TrainingWindows
@@ -82,15 +82,15 @@ class Stack:
         return torch.cat([terms.detach(), norms[None]])
 
     def encoder(self, slots: list[int], latents: int) -> Callable[[Tensor], Tensor]:
-        """Posterior means in float32, for windows that all slots share: (N, T, D) -> (slots, N, T, Z)."""
+        """The causal encoder in float32, for stays that all slots share: (N, T, D) -> (slots, N, T, Z)."""
         weights = self._named(self._rows["weights"][slots])
         (filters, offsets), *body, (weight, bias) = networks.encoder_layers(weights, ("mean",))
-        convolve = spectral.convolution(filters.unflatten(2, (-1, self._shared.conv_width)), self._windows.window)
-        layers = [*body, (weight[:, :latents], bias[:, :latents])]
+        taps = causal_filters(filters.unflatten(2, (-1, self._shared.conv_width)), self._windows.window)
+        layers = [(taps.mT.flatten(2), offsets), *body, (weight[:, :latents], bias[:, :latents])]
 
-        def encode(windows: Tensor) -> Tensor:
-            means = networks.run(layers, convolve(windows).add_(offsets).relu_())
-            return means.unflatten(2, (-1, len(windows))).permute(0, 3, 2, 1)
+        def encode(stays: Tensor) -> Tensor:
+            recent = networks.causal_patches(stays, taps.shape[-1]).expand(len(slots), -1, -1)
+            return networks.run(layers, recent).mT.unflatten(1, stays.shape[:2])
 
         return encode
 
