@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from medsweep import Budget, Sweep, When
 from medsweep_datasets import Shards
-from medsweep_datasets.icu.stays import load_stays
+from medsweep_datasets.icu.horizon import cohort_at
 from medsweep_datasets.shards.manifest import Split
 from medsweep_models import Objective
 from medsweep_models.metrics.auroc import auroc
@@ -42,10 +42,8 @@ class RiskNetwork(nn.Module):
 
 
 def examples(data: Shards, split: Split) -> tuple[np.ndarray, ...]:
-    stays, steps = load_stays(data, split), data.manifest.settings["window"]
-    known = (stays.died >= 0) & (stays.lengths >= steps)
-    windows = stays.values[stays.starts[known, None] + np.arange(steps)]
-    return np.array(stays.ids)[known], windows, stays.died[known] == 1
+    stays = cohort_at(data, split, steps=data.manifest.settings["window"])  # those that are still going by then
+    return np.array(stays.ids), stays.values, stays.died
 
 
 def loss(network: nn.Module, config: Config, windows: Tensor, died: Tensor) -> Tensor:
@@ -56,7 +54,7 @@ def score(log_odds: Tensor, died: Tensor) -> dict[str, Tensor]:
     return {"log_odds": log_odds[:, -1, 0], "died": died}
 
 
-AUROC = Objective("auroc", "max", lambda patients: auroc(patients["log_odds"], patients["died"] > 0))
+AUROC = Objective("auroc", "max", lambda stays: auroc(stays["log_odds"], stays["died"] > 0))
 RECIPE = module_recipe("risk", Config, RiskNetwork, examples, loss, score, AUROC, raw_units=True)
 
 sweep = Sweep(

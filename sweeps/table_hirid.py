@@ -28,7 +28,9 @@ comparison = Comparison(
         "The paper's code splits series at random, trains on its test series too, and scales by all the data. "
         "We split by patient and fit everything on the training patients, so its figures are no target for ours.",
         "Its Ada-GVAE uses a variance where a standard deviation belongs. Ours does not.",
-        "auroc and dci_estimate are our own measures. series_auroc is the paper's probe.",
+        "The paper's latents look ahead within a window. Those that we score use only the past.",
+        "auroc and dci_estimate are our own measures. series_auroc is the paper's SVM, on one series of each stay: "
+        "the last before the prediction time.",
     ],
 )
 

@@ -19,6 +19,9 @@ from medsweep_datasets.scans.prepare import prepare as prepare_scans
 from tests import own_scans, servers
 from tests.drivers import drivers
 
+RAY_FIXTURES = {"shared_ray", "start_driver"}
+SLOW_FIXTURES = {"s3_server", "redis_server", "server_uri", "real_data"}
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 torch.set_num_threads(1)  # as in a worker
@@ -34,6 +37,25 @@ def _away_from_the_users_sweeps(tmp_path_factory):
                 patch.delenv(name)
         patch.setenv("MEDSWEEP_HOME", str(tmp_path_factory.mktemp("home")))
         yield
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "journeys" in item.path.parts or RAY_FIXTURES & set(item.fixturenames):
+            item.add_marker("ray")
+        if SLOW_FIXTURES & set(item.fixturenames):
+            item.add_marker("slow")
+
+
+@pytest.fixture(scope="session")
+def empty_database(tmp_path_factory):
+    """To copy: MLflow takes seconds to make one."""
+    from mlflow import MlflowClient
+
+    path = tmp_path_factory.mktemp("database") / "mlflow.db"
+    MlflowClient(f"sqlite:///{path}").search_experiments()
+    return path
 
 
 @pytest.fixture(scope="session")

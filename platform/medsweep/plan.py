@@ -1,3 +1,4 @@
+import re
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -27,6 +28,7 @@ class Plan:
     search: "str | Searcher" = "random"
     seed: int = 0
     name: str | None = None
+    given_model_name: str | None = None
     device: DeviceChoice = "auto"
     pack: int | None = None
     workers: int | None = None  # devices for each trial, under Ray Train
@@ -37,8 +39,15 @@ class Plan:
     resume_anyway: bool = False
     log_examples: bool = False
 
+    def __post_init__(self) -> None:
+        name = self.given_model_name
+        if name is not None and not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}", name):
+            raise InputError(f"--model-name takes up to 100 letters, digits, dots, - and _, not {name!r}.")
+
     @property
     def model_name(self) -> str:
+        if self.given_model_name:
+            return self.given_model_name
         task = [
             f"{name}-{value:g}" if isinstance(value, float) else f"{name}-{value}"
             for name, value in self.space.fixed.items()

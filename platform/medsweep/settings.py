@@ -38,8 +38,17 @@ def own_database() -> Path:
     return home() / "mlflow.db"
 
 
+def own_artifacts() -> Path:
+    return home() / "mlflow-artifacts"
+
+
 def tracking_uri() -> str:
     return chosen_tracker() or f"sqlite:///{own_database()}"
+
+
+def has_server() -> bool:
+    """Without one, each MLflow client opens the tracker's database itself."""
+    return tracking_uri().startswith(("http", "databricks"))
 
 
 def ray_address() -> str | None:

@@ -30,6 +30,7 @@ def make(out):
                 "--out=shards/stays",
                 "--name=made-up",
                 "--label=Died",
+                "--patient=Patient",
                 *COLUMNS,
             ],
             ["medsweep", "prepare", "scans", "scans", "--out=shards/scans", "--name=made-up", "--field-mm=100"],
@@ -40,7 +41,7 @@ def make(out):
         (work / "expected/status.json").write_text(json.dumps(home.status("kept"), indent=1))
         copy(work / "new.csv", work / "expected")
         for folder in (work / "shards", home.path / "storage", work / "expected"):
-            copytree(folder, out / folder.name, ignore=ignore_patterns("*.copy.safetensors", "*.lock"))
+            copytree(folder, out / folder.name, ignore=ignore_patterns("*.copy.safetensors", "*.lock", ".gitignore"))
 
 
 if __name__ == "__main__":

@@ -16,6 +16,8 @@ from tests.ray_cluster import ray_cluster
 from tests.records import Home, wait_for
 from tests.test_layout import ROOT
 
+pytestmark = pytest.mark.slow
+
 OVERLAYS = sorted(folder.name for folder in (ROOT / "infra/overlays").iterdir())
 SCRIPTS = sorted(script.stem for script in (ROOT / "sweeps").glob("*.py") if "Comparison" not in script.read_text())
 
@@ -119,6 +121,14 @@ def test_what_no_schema_checks(overlay):
             assert all("valueFrom" in entry for entry in container.get("env", []) if "PASSWORD" in entry["name"])
 
 
+def test_mlflows_pod_migrates_the_database_that_its_server_opens():
+    (pod,) = (pod["spec"] for pod in pod_templates("gpu") if pod["metadata"]["labels"]["medsweep/role"] == "mlflow")
+    ((migration,), (server,)) = pod["initContainers"], pod["containers"]
+    *command, database = migration["command"]
+    assert command == ["mlflow", "db", "upgrade"] and f"--backend-store-uri={database}" in server["command"]
+    assert migration["image"] == server["image"] and migration["env"][0] in server["env"]
+
+
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     """As the long-lived one is, with its GCS in Redis."""
@@ -131,7 +141,11 @@ def cluster(tmp_path_factory):
             yield cluster
 
 
-@pytest.mark.parametrize("script", SCRIPTS)
+# The jobs differ only in their script, and tests/platform/test_scripts.py runs each of those without Ray.
+@pytest.mark.ray
+@pytest.mark.parametrize(
+    "script", [pytest.param(name, marks=[pytest.mark.drill] * (name != "dgpvae_hirid")) for name in SCRIPTS]
+)
 def test_a_jobs_entry_point_and_runtime_environment_run(cluster, script, acdc_folder, sprites_folder, tmp_path):
     jobs = [
         job["spec"] for overlay in OVERLAYS for job in of_kind(overlay, "RayJob") if script in job["spec"]["entrypoint"]

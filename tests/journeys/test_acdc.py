@@ -7,15 +7,16 @@ import subprocess
 from pathlib import Path
 from types import SimpleNamespace
 
-import mlflow
 import nibabel
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
 
+from medsweep.registry.loading import load_model
 from medsweep_datasets import InputError, Shards
 from medsweep_datasets.cardiac.predict import predict
+from medsweep_datasets.outputs import writing
 from medsweep_models.sdtnet.evaluation import Outcome, mean_dice
 from tests.journeys.tree import copy_tree
 from tests.records import Home, unroutable_packets
@@ -42,8 +43,13 @@ def journey(tmp_path_factory, acdc_raw):
     output = run(*sweep)
     assert unroutable_packets() == packets
     folder = Path(home.client.get_model_version(MODEL, 1).source.removeprefix("file://"))
-    wrapper = mlflow.pyfunc.load_model(folder).unwrap_python_model().wrapper
+    model = load_model(folder, ["acdc"])
     return SimpleNamespace(**locals(), status=home.status("s"), data=Shards(clone / "data/acdc"))
+
+
+def predicted(model, raw, out, **options):
+    with writing(out, "a test") as output:
+        predict(model, raw, output, print, **options)
 
 
 def test_the_sweep_runs_under_ray_train_in_whole_cycles_and_logs_every_term(journey):
@@ -96,8 +102,8 @@ def test_masks_are_the_same_at_any_batch_size(journey, acdc_raw, monkeypatch):
     scan = {"image": cine.reshape(*cine.shape[:2], -1), "spacing": np.array([1.6, 1.6, 10])}
     masks = []
     for batch_size in (1, 5, 64):
-        monkeypatch.setitem(type(journey.wrapper).predict.__globals__, "SLICES_AT_ONCE", batch_size)
-        masks.append(journey.wrapper.predict(scan)["mask"])
+        monkeypatch.setitem(type(journey.model.wrapper).predict.__globals__, "SLICES_AT_ONCE", batch_size)
+        masks.append(journey.model.predict(scan)["mask"])
     assert masks[0].any()
     assert all(np.array_equal(mask, masks[0]) for mask in masks)
 
@@ -113,7 +119,8 @@ def test_predict_writes_masks_indices_and_syntheses_for_a_folder(journey, tmp_pa
     assert cine.header.get_zooms() == nibabel.load(raw / "patient001/patient001_4d.nii.gz").header.get_zooms()
     edv, esv, wall = (millilitres * (masks[..., frame] == label).sum() for frame, label in ((0, 3), (3, 3), (0, 2)))
     found = indices.iloc[0][["lv_edv_ml", "lv_esv_ml", "myo_mass_g"]]
-    assert found.tolist() == pytest.approx([edv, esv, 1.05 * wall], abs=0.01)
+    expected = [value or np.nan for value in (edv, esv, 1.05 * wall)]  # a class that was not found has no number
+    assert found.tolist() == pytest.approx(expected, abs=0.01, nan_ok=True)
     (synthesis,), (gif,) = (list(tmp_path.glob(f"patient001/*_synthesis.{kind}")) for kind in ("nii.gz", "gif"))
     assert nibabel.load(synthesis).shape == (*cine.shape[:3], 10)
     with Image.open(gif) as picture:
@@ -123,18 +130,18 @@ def test_predict_writes_masks_indices_and_syntheses_for_a_folder(journey, tmp_pa
 def test_synthesis_from_one_file_asks_for_the_pathology_that_the_model_needs(journey, acdc_raw, tmp_path):
     lone = shutil.copy(next(acdc_raw.rglob("*_frame01.nii.gz")), tmp_path / "scan.nii.gz")
     with pytest.raises(InputError, match="needs a pathology that is one of NOR"):
-        predict(journey.wrapper, lone, tmp_path / "out", print, synthesise=True)
-    predict(journey.wrapper, lone, tmp_path / "out", print, synthesise=True, pathology="hcm")
+        predicted(journey.model, lone, tmp_path / "out", synthesise=True)
+    predicted(journey.model, lone, tmp_path / "out", synthesise=True, pathology="hcm")
     assert (tmp_path / "out/scan_synthesis.gif").exists()
     assert pd.read_csv(tmp_path / "out/indices.csv")["lv_ef_pct"].isna().all()
 
 
 def test_a_real_oblique_cine_keeps_its_grid_and_header(journey, real_data, tmp_path):
     path = real_data("sunnybrook") / "SCD0000301_4d.nii"
-    predict(journey.wrapper, path, tmp_path, print)
+    predicted(journey.model, path, tmp_path)
     cine, mask = nibabel.load(path), nibabel.load(tmp_path / "SCD0000301_4d_mask.nii.gz")
     assert np.abs(nibabel.affines.obliquity(cine.affine)).max() > 0.1
     assert (mask.shape, mask.header.get_zooms()) == (cine.shape, cine.header.get_zooms())
     np.testing.assert_array_equal([mask.get_sform(), mask.get_qform()], [cine.get_sform(), cine.get_qform()])
     frame = {"image": cine.get_fdata()[..., 7], "spacing": np.array(cine.header.get_zooms()[:3])}
-    np.testing.assert_array_equal(mask.dataobj[..., 7], journey.wrapper.predict(frame)["mask"])
+    np.testing.assert_array_equal(mask.dataobj[..., 7], journey.model.predict(frame)["mask"])

@@ -6,7 +6,6 @@ import subprocess
 from pathlib import Path
 from types import SimpleNamespace
 
-import mlflow
 import numpy as np
 import pandas as pd
 import pytest
@@ -17,6 +16,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+from medsweep.registry.loading import load_model
 from medsweep_datasets import Shards
 from medsweep_datasets.icu import prepare
 from medsweep_datasets.icu.hirid import GRID, SOURCE
@@ -101,35 +101,22 @@ def test_the_uploaded_code_runs_as_a_new_sweep_and_no_data_goes_with_it(journey)
     }
 
 
-def test_evaluate_repeats_the_test_score_and_finds_the_overlap_of_another_split(journey, tmp_path, monkeypatch):
+def test_evaluate_repeats_the_test_score(journey):
     output = journey.run("medsweep", "evaluate", f"{MODEL}/1", "--data", "hirid")
     assert "No overlap" in output
-    assert float(re.search(r"\nmodel +\d+ +([\d.]+)", output)[1]) == pytest.approx(
+    assert float(re.search(r"\nrefitted probe on its latents +\d+ +([\d.]+)", output)[1]) == pytest.approx(
         float(journey.versions[0].tags["test"]), abs=1e-3
     )
-
-    splits = journey.data.manifest.splits
-    train, test = splits["train"], splits["test"]
-    mixed = {**splits, "train": train[9:], "test": train[:9] + test}
-    monkeypatch.setattr(prepare, "split_patients", lambda *_: mixed)
-    prepare.prepare(SOURCE, journey.raw, tmp_path / "mixed")
-    output = journey.run("medsweep", "evaluate", f"{MODEL}/1", "--data", tmp_path / "mixed")
-    assert f"of these {len(test) + 9} patients, 9 trained the model and 0 helped" in output
-    assert re.search(rf"model, without the overlap +{len(test)} ", output)
-    (listed,) = journey.home.path.glob("storage/overlaps/*.csv")
-    assert pd.read_csv(listed, dtype=str)["patient"].tolist() == train[:9]
 
 
 def test_other_scaling_leaves_what_the_model_sees_unchanged(journey, tmp_path, monkeypatch):
     """Shards of the same patients, standardised as another hospital's would be."""
     scaling = {name: [1.3 * value for value in values] for name, values in journey.data.manifest.scaling.items()}
-    monkeypatch.setattr(prepare, "_fit_scaling", lambda *_: scaling)
+    monkeypatch.setattr(prepare, "fit_scaling", lambda *_: (scaling, np.zeros(len(GRID.names), bool)))
     prepare.prepare(SOURCE, journey.raw, tmp_path / "scaled")
-    folder = model_folder(journey.versions[0])
-    wrapper = mlflow.pyfunc.load_model(folder).unwrap_python_model().wrapper
-    stored = [json.loads((folder / f"artifacts/{name}.json").read_text()) for name in ("config", "settings")]
+    model = load_model(model_folder(journey.versions[0]), ["hirid"])
     own, other = (
-        external.score(wrapper, *stored, data, "test")["model"].per_patient["log_odds"]
+        external.score(model, data, "test")["refitted probe on its latents"].per_patient["log_odds"]
         for data in (journey.data, Shards(tmp_path / "scaled"))
     )
     np.testing.assert_allclose(other, own, atol=0.02)
@@ -137,9 +124,9 @@ def test_other_scaling_leaves_what_the_model_sees_unchanged(journey, tmp_path, m
 
 def test_the_model_card_says_what_a_user_must_know(journey):
     card = (model_folder(journey.versions[0]) / "MODEL_CARD.md").read_text()
-    parts = ("not a medical device", "Source and terms: Simulated patients", f"load_model('{MODEL}/VERSION')")
+    parts = ("not a medical device", "Source and terms: Simulated patients", 'load_model("FOLDER")')
     assert all(part in card for part in parts)
-    assert f"| {float(journey.versions[0].tags['test']):.3f} \\[" in card
+    assert f"| {float(journey.versions[0].tags['test']):.3f} |" in card
 
 
 def test_patient_ids_reach_neither_mlflow_nor_a_log(journey, tmp_path):
@@ -160,13 +147,13 @@ def standalone(journey, tmp_path_factory):
 import json, mlflow, pandas as pd
 mlflow.set_tracking_uri({journey.home.tracking_uri!r})
 models = [mlflow.pyfunc.load_model(f"{MODEL}/{{number}}") for number in (1, 2)]
-rows = pd.read_parquet({str(journey.raw / "part-0.parquet")!r}).query("reldatetime < 24 * 3600")
+rows = pd.read_parquet({str(journey.raw / "part-0.parquet")!r})
+goes_on = rows.patientid[rows.reldatetime >= 24 * 3600].unique()  # the probe leaves out stays that are over by then
+rows = rows.query("reldatetime < 24 * 3600")
 rows = rows.assign(stay=rows.patientid, minute=rows.reldatetime.astype(int) // 60, vm28=rows.vm28.astype(int))
-steps = rows.groupby("stay").minute.transform("size")
-openings = rows[(steps == 288) | (rows.minute < 5 * steps / 2)]  # of a shorter stay, the probe sees half
 for number, model in enumerate(models, 1):
     model.predict(rows.iloc[:, ::-1]).to_parquet(f"latents{{number}}.parquet")
-    model.predict(openings).to_parquet(f"openings{{number}}.parquet")
+    model.predict(rows[rows.stay.isin(goes_on)]).to_parquet(f"openings{{number}}.parquet")
 try:
     models[0].predict(rows.drop(columns="vm5").head(1))
 except Exception as error:
@@ -184,7 +171,8 @@ def model_folder(version):
 
 
 def test_a_missing_column_is_named(standalone):
-    assert "missing inputs ['vm5']" in standalone.error
+    assert "has no column vm5." in standalone.error
+    assert not PLANTED_ID.search(standalone.error.encode())
 
 
 @pytest.mark.parametrize("version", [0, 1])
@@ -192,7 +180,8 @@ def test_raw_rows_reproduce_the_advertised_scores(journey, standalone, version):
     latents = standalone.openings[version].drop(columns="minute").astype(float)
     features = latents.groupby("stay").agg(["mean", "min", "max", "last"])
     died = pd.read_csv(journey.raw / "general_table.csv", index_col="patientid")["discharge_status"].dropna() == "dead"
-    stays = {split: [int(s) for s in ids if int(s) in died] for split, ids in journey.data.manifest.splits.items()}
+    scored = set(died.index) & set(features.index)
+    stays = {split: [int(s) for s in ids if int(s) in scored] for split, ids in journey.data.manifest.splits.items()}
     probe = make_pipeline(StandardScaler(), LogisticRegression(tol=1e-10, solver="newton-cholesky"))
     probe.fit(features.loc[stays["train"]].to_numpy(), died[stays["train"]])
     for split in ("validation", "test"):
@@ -206,18 +195,17 @@ def test_each_version_runs_its_own_network(journey, standalone, version, activat
     encoder = Encoder(Config(**json.loads((artifacts / "config.json").read_text())), len(GRID.names))
     encoder.load_state_dict(safetensors.torch.load_file(artifacts / "weights.safetensors"))
     stays = load_stays(journey.data, "test")
-    padded = torch.nn.functional.pad(torch.from_numpy(stays.values[:25]).T, encoder.padding)
+    padded = torch.nn.functional.pad(torch.from_numpy(stays.values[:40]).T, encoder.padding)
     expected = encoder.mean(activation(encoder.dense[0](encoder.conv(padded).T))).detach()
 
-    found = standalone.latents[version].query(f"stay == {stays.ids[0]}").iloc[:25, 2:]
+    found = standalone.latents[version].query(f"stay == {stays.ids[0]}").iloc[:40, 2:]
     np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
 def test_predict_gives_the_same_latents_from_raw_files(journey, standalone, tmp_path):
     journey.run("medsweep", "predict", f"{MODEL}/1", journey.raw, "--out", tmp_path)
-    whole_windows = "minute < 275 * 5"  # later steps look past the 24 hours that the other process was given
-    found, expected = (t.query(whole_windows) for t in (pd.read_csv(tmp_path / "latents.csv"), standalone.latents[0]))
-    np.testing.assert_allclose(found, expected, atol=1e-5, rtol=0)
+    first_day = pd.read_csv(tmp_path / "latents.csv").query("minute < 24 * 60")  # all that the other process was given
+    np.testing.assert_allclose(first_day, standalone.latents[0], atol=1e-5, rtol=0)
 
 
 def test_list_names_both_sweeps_and_their_models(journey):

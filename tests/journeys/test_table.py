@@ -39,7 +39,7 @@ def test_long_and_wide_give_the_same_shards_and_a_sweep_without_labels_gives_a_u
     run(*prepare, "wide.parquet", "--out", "wide", *WIDE, *label, "--step", "1h")
     assert Shards(tmp_path / "long").manifest.digest == Shards(tmp_path / "wide").manifest.digest
 
-    run(*prepare, "long.csv", "--out", "unlabelled", *LONG)
+    run(*prepare, "long.csv", "--out", "unlabelled", *LONG, "--ignore", "In-hospital_death")
     output = run("python", ROOT / "sweeps/dgpvae_hirid.py", "--data", "unlabelled", *SWEEP)
     assert all(row in output for row in ("untrained encoder", "last value held", "training mean"))
     status = home.status("own")
@@ -55,7 +55,7 @@ def test_long_and_wide_give_the_same_shards_and_a_sweep_without_labels_gives_a_u
     )
     assert "auroc" in run("medsweep", "evaluate", MODEL, "--data", "wide")
 
-    run("medsweep", "predict", MODEL, "long.csv", "--out", "from-long")
+    run("medsweep", "predict", "own", "long.csv", "--out", "from-long")
     run("medsweep", "predict", MODEL, "wide.parquet", "--out", "from-wide", "--time", "hours")
     long, wide = (pd.read_csv(tmp_path / f"from-{form}/latents.csv") for form in ("long", "wide"))
     pd.testing.assert_frame_equal(long, wide)

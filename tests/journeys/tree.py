@@ -3,7 +3,7 @@ from functools import partial
 
 from tests.test_layout import ROOT
 
-TREE = "platform models datasets sweeps infra dvc.yaml params.yaml .dvcignore .gitignore .rayignore"
+TREE = "platform models datasets sweeps infra dvc.yaml params.yaml .dvcignore .gitignore .rayignore .dockerignore"
 TREE += " pyproject.toml README.md LICENSE"
 
 

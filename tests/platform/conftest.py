@@ -1,3 +1,4 @@
+import shutil
 import sys
 from dataclasses import dataclass
 
@@ -8,6 +9,7 @@ from medsweep.workers import cluster
 from tests import tiny
 from tests.records import Home
 from tests.test_layout import ROOT
+from tests.without_ray import drive_without_ray
 
 
 @pytest.fixture(scope="session")
@@ -21,9 +23,18 @@ def shared_ray():
 
 
 @pytest.fixture
-def home(tmp_path, monkeypatch):
+def new_home(tmp_path, monkeypatch):
+    """A MEDSWEEP_HOME that does not exist yet."""
     monkeypatch.setenv("MEDSWEEP_HOME", str(tmp_path / "home"))
     return Home(tmp_path / "home")
+
+
+@pytest.fixture
+def home(new_home, empty_database):
+    """One with an empty MLflow database."""
+    new_home.path.mkdir(mode=0o700)
+    shutil.copy(empty_database, new_home.path)
+    return new_home
 
 
 @dataclass
@@ -46,7 +57,16 @@ def command(home, monkeypatch, capsys):
 
 
 @pytest.fixture
-def run_sweep(command, shared_ray, hirid_folder):
+def backend(request, monkeypatch):
+    """Sweeps run on Ray in a test that is marked `ray`, and in this process in any other."""
+    if request.node.get_closest_marker("ray"):
+        request.getfixturevalue("shared_ray")
+    else:
+        drive_without_ray(monkeypatch)
+
+
+@pytest.fixture
+def run_sweep(command, backend, hirid_folder):
     def run(*flags, sweep=tiny.UNREGISTERED_SWEEP, data=hirid_folder, status=0):
         finished = command(sweep.main, "tiny.py", "--data", data, *flags)
         assert finished.status == status, finished.output

@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 WORKER = "medsweep.workers.actor, medsweep.stages.evaluate, medsweep.stages.export, medsweep.stages.draw"
 
 

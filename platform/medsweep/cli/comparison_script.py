@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Literal, NoReturn, TypeVar
 
 from typer import Option
 
-from medsweep import settings
 from medsweep.cli.exits import new_app, run_and_exit
 from medsweep.display.console import say_table
 from medsweep_datasets import InputError
@@ -41,6 +40,9 @@ def run_comparison_script(comparison: "Comparison") -> NoReturn:
         device: Annotated[Literal["auto", "cpu", "cuda"], Option(help="auto takes CUDA if it is there.")] = "auto",
         max_devices: Annotated[int | None, Option(help="The most GPUs, or CPU cores, to take.", min=1)] = None,
         out: Annotated[Path | None, Option(help="The folder for the tables.", show_default="in MEDSWEEP_HOME")] = None,
+        overwrite: Annotated[
+            bool, Option("--overwrite", help="Replace files in --out that this comparison did not write.")
+        ] = False,
         retry_failed: Annotated[bool, Option("--retry-failed", help="Run failed seeds again.")] = False,
         dry_run: Annotated[bool, Option("--dry-run", help="Check and list the cells, and train nothing.")] = False,
     ) -> None:
@@ -48,6 +50,7 @@ def run_comparison_script(comparison: "Comparison") -> NoReturn:
         from medsweep.comparison.record import record_tables
         from medsweep.comparison.run import run_comparison
         from medsweep.pages.tables import text_rows
+        from medsweep.storage.home import private_home
 
         (preset,) = _chosen("preset", comparison.seeds, [preset])
         conditions = _chosen("condition", comparison.conditions, condition)
@@ -65,8 +68,8 @@ def run_comparison_script(comparison: "Comparison") -> NoReturn:
             for table in record_tables(cells):
                 say_table(text_rows(table))
         else:
-            folder = out or settings.home() / "comparisons" / f"{script}-{preset}"
-            run_comparison(asked, cells, f"{script}, {preset}", folder)
+            folder = out or private_home() / "comparisons" / f"{script}-{preset}"
+            run_comparison(asked, cells, f"{script}, {preset}", folder, overwrite)
 
     run_and_exit(app)
 

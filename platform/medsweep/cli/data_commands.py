@@ -7,9 +7,12 @@ from typer import Argument, Option
 
 from medsweep.cli import reader_options as flags
 from medsweep.cli.readers import READERS, Reader
+from medsweep.data.dvc_folders import close_dvc_folders
 from medsweep.display.console import say, say_table
 from medsweep.display.counter import counting
 from medsweep_datasets.errors import InputError
+from medsweep_datasets.outputs import writing_folder
+from medsweep_datasets.shards.destination import preparing
 
 _SIMULATED = {name: reader for name, reader in READERS.items() if reader.demo_size and reader.how_to_get}
 
@@ -20,7 +23,7 @@ def prepare(
     raw: Annotated[Path | None, Argument(help="A folder or archive with the files, at any depth, or a table.")] = None,
     name: Annotated[str | None, Option(help="For your own data: its name, which joins the model's.")] = None,
     stage: flags.Stage = None,
-    fold: Annotated[str | None, Option(help="For acdc: 0 (the default), 1, 2 or authors.")] = None,
+    fold: Annotated[str | None, Option(help="For acdc: 0 (the default), 1, 2, authors or official.")] = None,
     series: Annotated[int | None, Option(help="For images: training series. By default, the paper's.", min=1)] = None,
     stay: flags.Stay = None,
     time: flags.Time = None,
@@ -29,14 +32,27 @@ def prepare(
     value: flags.Value = None,
     time_unit: flags.TimeUnit = None,
     dates: flags.Dates = None,
+    max_gap: flags.MaxGap = None,
     label: Annotated[str | None, flags.for_tables("Each stay's outcome: 1, 0 or empty.")] = None,
     patient: Annotated[str | None, flags.for_tables("Each stay's patient, whose stays then share a split.")] = None,
-    ignore: Annotated[list[str] | None, flags.for_tables("A variable to leave out. May be repeated.", "NAME")] = None,
+    ignore: flags.Ignore = None,
+    inputs: Annotated[
+        list[str] | None,
+        flags.for_tables(
+            "A column that is constant in a stay and known at admission, such as age. May be repeated.",
+            "NAME",
+            "--input",
+        ),
+    ] = None,
     step: Annotated[str | None, flags.for_tables("The grid's step, such as 5m or 1d. By default, 1h.", "1h")] = None,
     concepts: Annotated[Path | None, flags.for_tables("A table of each variable and its concept.", "FILE")] = None,
     patients: Annotated[Path | None, flags.for_scans("A table of each scan and its patient.", "FILE")] = None,
     channel: Annotated[int | None, flags.for_scans("Which of several channels to use. By default, 0.", "N")] = None,
     field_mm: Annotated[float | None, flags.for_scans("The width of the square that a model sees.", "MM")] = None,
+    accept_predicted: Annotated[
+        bool, flags.for_scans("Take masks that `medsweep predict` wrote as the truth.", None, "--accept-predicted")
+    ] = False,
+    overwrite: flags.Overwrite = False,
     # DVC quotes a path for the shell only when it passes it as an option.
     raw_from_dvc: Annotated[Path | None, Option("--raw", hidden=True)] = None,
 ) -> None:
@@ -52,14 +68,16 @@ def prepare(
     if not raw.exists():
         raise InputError(f"{raw} does not exist. {reader.how_to_get}")
     columns = {"stay": stay, "time": time, "day": day, "variable": variable, "value": value}
-    columns |= {"time_unit": time_unit, "dates": dates}
+    columns |= {"time_unit": time_unit, "dates": dates, "max_gap": max_gap}
     table = {**columns, "label": label, "patient": patient, "ignore": ignore, "step": step, "concepts": concepts}
-    scans = {"patients": patients, "channel": channel, "field_mm": field_mm}
-    with counting() as progress:
+    table |= {"inputs": inputs}
+    scans = {"patients": patients, "channel": channel, "field_mm": field_mm, "accept_predicted": accept_predicted}
+    with preparing(out, overwrite, source=reader.name), counting() as progress:
         manifest = reader.prepare(
             raw, out, progress, name=name, stage=stage, fold=fold, series=series, **table, **scans
         )
 
+    close_dvc_folders(out)
     say(f"Prepared {manifest.name}, digest {manifest.digest[:8]}")
     for note in manifest.notes:
         say(note)
@@ -74,12 +92,13 @@ def simulate(
     out: Annotated[Path, Option(help="A new folder for the files.")],
     patients: Annotated[int | None, Option("--patients", "--stays", help="By default, the demo's.", min=1)] = None,
     seed: Annotated[int, Option(min=0)] = 0,
+    overwrite: flags.Overwrite = False,
 ) -> None:
     """Make up patients, in the publisher's file layout."""
     reader = _one_of(_SIMULATED, data_set)
     patients = patients or reader.demo_size
-    with counting() as progress:
-        reader.simulate(out, patients, seed, progress)
+    with writing_folder(out, f"the simulation of {reader.name}", overwrite) as folder, counting() as progress:
+        reader.simulate(folder, patients, seed, progress)
     say(f"Simulated {patients:,} patients. Prepare them with:")
     say(f"  medsweep prepare {data_set} {shlex.quote(str(out))} --out data/{data_set}-simulated")
 

@@ -6,16 +6,16 @@ import re
 import sys
 from pathlib import Path
 
-from filelock import FileLock
-
 import medsweep_datasets
 from medsweep import settings
 from medsweep.cli.readers import READERS
-from medsweep.data.dvc_outputs import OUTPUTS, dvc_output, workspace_output
+from medsweep.data.dvc_folders import OUTPUTS, close_dvc_folders
+from medsweep.data.dvc_outputs import dvc_output, workspace_output
 from medsweep.data.remote import shards_in
 from medsweep.display.console import say
 from medsweep.display.counter import counting
 from medsweep.errors import StorageError
+from medsweep.storage.home import private_cache, private_lock
 from medsweep.storage.layout import open_folder, storage_root
 from medsweep_datasets import InputError, Shards
 from medsweep_datasets.shards.manifest import MANIFEST_FILE
@@ -54,6 +54,8 @@ def dvc_repositories(with_history: bool = False) -> list[str]:
 
 def _from_dvc(name: str, revision: str | None) -> Shards | None:
     repositories = dvc_repositories(with_history=revision is not None)
+    for repository in repositories:
+        close_dvc_folders(Path(repository, OUTPUTS, name))
     for repository in [] if revision else repositories:
         if folder := workspace_output(repository, name):
             here = Shards(folder)
@@ -88,9 +90,9 @@ def _demo(name: str) -> Shards:
     reader = READERS.get(name.partition("@")[0])
     if reader is None or not reader.demo_size:
         raise InputError(f"--data demo simulates the script's own data set, and {name} has no simulator.")
-    out = settings.cache() / f"demo-{_preparation_hash()}" / reader.name
-    with FileLock(out.with_suffix(".lock")):
-        if not out.exists():
+    out = private_cache() / f"demo-{_preparation_hash()}" / reader.name
+    with private_lock(out.with_suffix(".lock")):
+        if not (out / MANIFEST_FILE).exists():
             say(f"Simulating {reader.name} data")
             with counting() as progress:
                 reader.prepare_demo(out, progress)

@@ -8,15 +8,19 @@ from medsweep.cli.readers import READERS
 from medsweep.display.console import say
 from medsweep.display.counter import counting
 from medsweep_datasets.errors import InputError
+from medsweep_datasets.outputs import writing
 
 if TYPE_CHECKING:
     from medsweep.registry.loading import LoadedModel
 
-ModelUri = Annotated[str, Argument(help="Such as models:/dgpvae-hirid@champion.")]
+Model = Annotated[
+    str,
+    Argument(metavar="MODEL", help="A sweep's name, a model's folder, or a URI such as models:/dgpvae-hirid@champion."),
+]
 
 
 def predict(
-    model_uri: ModelUri,
+    given: Model,
     raw: Annotated[
         Path, Argument(metavar="INPUT", help="The publisher's files, one table of ICU stays, or NIfTI images.")
     ],
@@ -33,39 +37,47 @@ def predict(
     value: flags.Value = None,
     time_unit: flags.TimeUnit = None,
     dates: flags.Dates = None,
+    max_gap: flags.MaxGap = None,
+    ignore: flags.Ignore = None,
+    overwrite: flags.Overwrite = False,
 ) -> None:
     """Run a registered model on raw files. A table is taken to be laid out as its training table was."""
     if not raw.exists():
         raise InputError(f"{raw} does not exist.")
-    model = _load(model_uri)
-    if model.takes_arrays:
+    model = _load(given)
+    if model.kind == "arrays":
         raise InputError(
-            f"{model_uri} takes arrays, and no files. Load it with mlflow.pyfunc.load_model. "
+            f"{given} takes arrays, and no files. Load it with mlflow.pyfunc.load_model. "
             "A module_recipe on ICU data gives a model that reads files if it has raw_units=True."
         )
-    columns = {"stay": stay, "time": time, "day": day, "variable": variable, "value": value}
-    columns |= {"time_unit": time_unit, "dates": dates}
-    with counting() as progress:
+    columns: dict[str, object] = {"stay": stay, "time": time, "day": day, "variable": variable, "value": value}
+    columns |= {"time_unit": time_unit, "dates": dates, "max_gap": max_gap, "ignore": ignore}
+    job = f"predict with the model {model.id} on {raw.resolve()}"
+    with writing(out, job, overwrite) as output, counting() as progress:
         lines = READERS[model.source].predict(
-            model.wrapper, raw, out, progress, stage=stage, synthesise=synthesise, pathology=pathology, **columns
+            model, raw, output, progress, stage=stage, synthesise=synthesise, pathology=pathology, **columns
         )
     say("\n".join(lines))
 
 
 def evaluate(
-    model_uri: ModelUri,
+    given: Model,
     data: Annotated[str, Option(help="A DVC output (NAME or NAME@GIT_REV), or a folder or URI of shards.")],
     split: Annotated[Literal["test", "validation"], Option(help="Which of its patients to score.")] = "test",
 ) -> None:
-    """Score a registered model on another data set, and name any overlap with what it was trained on."""
+    """Score a registered model on another data set, without any patient who trained or chose it."""
     from medsweep.cli.data_option import open_data
     from medsweep.registry.evaluation import evaluate_model
 
-    model = _load(model_uri)
+    model = _load(given)
     evaluate_model(model, open_data(data, model.source), split)
 
 
-def _load(model_uri: str) -> "LoadedModel":
-    from medsweep.registry.loading import load_registered
+def _load(given: str) -> "LoadedModel":
+    from medsweep.registry.loading import load_model
+    from medsweep.registry.resolve import resolve_model
 
-    return load_registered(model_uri, READERS)
+    resolved = resolve_model(given)
+    model = load_model(resolved.folder, READERS)
+    say(f"Using {resolved.description}")
+    return model

@@ -9,13 +9,17 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from medsweep_datasets.errors import InputError
+from medsweep_datasets.outputs import Output
+from medsweep_datasets.registered import RegisteredModel
 
 if TYPE_CHECKING:
     from medsweep_datasets.shards.manifest import Manifest
 
 Progress = Callable[[str, int], None]
 
-_COLUMNS = ("stay", "time", "day", "variable", "value", "time_unit", "dates")  # of a table of time series
+_FLAG_OF = {"inputs": "input"}
+# The flags that say how to read a table of time series.
+_COLUMNS = ("stay", "time", "day", "variable", "value", "time_unit", "dates", "max_gap", "ignore")
 
 
 @dataclass(frozen=True)
@@ -32,8 +36,10 @@ class Reader:
     def prepare(self, raw: Path, out: Path, progress: Progress, **options: Any) -> "Manifest":
         return self._function("prepare", raw, options)(raw, out, progress)
 
-    def predict(self, model: Any, raw: Path, out: Path, progress: Progress, **options: Any) -> list[str]:
-        return self._function("predict", raw, options)(model, raw, out, progress)
+    def predict(
+        self, model: RegisteredModel, raw: Path, output: Output, progress: Progress, **options: Any
+    ) -> list[str]:
+        return self._function("predict", raw, options)(model, raw, output, progress)
 
     def simulate(self, out: Path, size: int, seed: int, progress: Progress) -> None:
         self._module("simulate").simulate(out, size, seed, progress)
@@ -47,7 +53,8 @@ class Reader:
     def _function(self, name: str, raw: Path, options: dict[str, Any]) -> Callable[..., Any]:
         given = {option: value for option, value in options.items() if value}
         if foreign := sorted(given.keys() - self.options):
-            raise InputError(f"--{foreign[0].replace('_', '-')} does not apply to {self.name}.")
+            flag = _FLAG_OF.get(foreign[0], foreign[0].replace("_", "-"))
+            raise InputError(f"--{flag} does not apply to {self.name}.")
         source = [self._source(raw, given.pop("stage", None))] if self.shares_package else []
         return partial(getattr(self._module(name), name), *source, **given)
 
@@ -90,7 +97,7 @@ READERS = {
             "icu.table",
             "sweeps/dgpvae_hirid.py",
             "Name one CSV, TSV or Parquet file, and its columns with --stay and --time.",
-            options=(*_COLUMNS, "label", "patient", "ignore", "step", "concepts", "name"),
+            options=(*_COLUMNS, "label", "patient", "inputs", "step", "concepts", "name"),
             is_published=False,
         ),
         Reader(
@@ -100,14 +107,14 @@ READERS = {
             "ACDC is free for research: download it from "
             "https://www.creatis.insa-lyon.fr/Challenge/acdc/databases.html into one folder.",
             demo_size=20,
-            options=("fold", "synthesise", "pathology"),
+            options=("fold", "synthesise", "pathology", "accept_predicted"),
         ),
         Reader(
             "scans",
             "scans",
             "sweeps/sdnet_acdc.py",
             "Name a folder of NIfTI images with masks for some of them, or one in nnU-Net's layout.",
-            options=("name", "patients", "channel", "field_mm"),
+            options=("name", "patients", "channel", "field_mm", "accept_predicted"),
             is_published=False,
         ),
         _images("sprites", "", demo_size=1000),

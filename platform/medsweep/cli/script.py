@@ -47,6 +47,10 @@ def run_script(sweeps: Sequence["Sweep"]) -> NoReturn:
         search: Annotated[Literal["random", "tpe"] | None, _option("What", "How to draw configurations.")] = None,
         seed: Annotated[int, _option("What", "Seeds the draws and the trials.", min=0, max=2**31 - 1)] = 0,
         name: Annotated[str | None, _option("What", "By default, the script's name and a hash of the sweep.")] = None,
+        model_name: Annotated[
+            str | None,
+            _option("What", "To register the winner under. By default, the model's and the data's.", metavar="NAME"),
+        ] = None,
         preset: Annotated[
             str | None, _option("Budget", f"One of: {', '.join(first.presets)}.", show_default=default_preset(first))
         ] = None,
@@ -106,6 +110,7 @@ def run_script(sweeps: Sequence["Sweep"]) -> NoReturn:
             search=search or sweep.search,
             seed=seed,
             name=name,
+            given_model_name=model_name,
             device=device,
             pack=pack,
             workers=None if pack else workers or sweep.workers,

@@ -1,8 +1,7 @@
 import json
-import os
-import sys
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated
@@ -14,8 +13,9 @@ from medsweep import settings
 from medsweep.display.console import say, say_table
 from medsweep.display.live import LiveView
 from medsweep.display.results import leaders_table, tally
-from medsweep.display.summary import print_outcome
+from medsweep.display.summary import print_outcome, registration
 from medsweep.errors import SweepError
+from medsweep.failures import withheld_errors
 from medsweep.journal import status as journals
 from medsweep.journal.state import SweepState
 from medsweep.stages.clean import clean as clean_sweep
@@ -43,7 +43,7 @@ def list_sweeps() -> None:
                 journals.liveness(state)[0],
                 str(len(state.search_trials)),
                 "" if score is None else f"{state.objective} {score:.3f}",
-                state.registered.model_uri if state.registered else "",
+                state.registered.model_uri if state.registered and not state.registered.is_deleted else "",
                 f"{datetime.fromtimestamp(state.created.time):%Y-%m-%d %H:%M:%S}",
             ]
         )
@@ -59,6 +59,7 @@ def status(
     name: SweepName,
     as_json: Annotated[bool, Option("--json", help="Every trial, for programs.")] = False,
     watch: Annotated[bool, Option("--watch", help="Follow it for as long as it runs.")] = False,
+    errors: Annotated[bool, Option("--errors", help="Each error's whole text, which may quote patients.")] = False,
 ) -> None:
     """Show a sweep's state, leaders and results."""
     states = journals.follow(name)
@@ -67,6 +68,9 @@ def status(
         _watch(states, silent=as_json)
     if as_json:
         print(json.dumps(journals.status(state), indent=1))
+        return
+    if errors:
+        _print_errors(state)
         return
     liveness, progress = journals.liveness(state)
     say(f"{name} is {liveness}: {tally(state.search_trials)}")
@@ -80,6 +84,19 @@ def status(
         say(state.ended.error)
     if liveness == "interrupted" and state.started:
         say(f"Resume it with:\n  {state.started.command}")
+
+
+def _print_errors(state: SweepState) -> None:
+    owners: dict[str, list[str]] = {}
+    for trial in state.trials.values():
+        if trial.error:
+            owners.setdefault(trial.error, []).append(trial.id)
+    of_the_sweep = [*withheld_errors(sweep_folder(state.created.name)), state.ended.error if state.ended else None]
+    owners |= {error: ["The sweep"] for error in of_the_sweep if error}
+    for error, names in owners.items():
+        say(f"{', '.join(names)}:\n{error.strip()}\n")
+    if not owners:
+        say(f"{state.created.name} has no errors.")
 
 
 def _watch(states: Iterator[SweepState], silent: bool) -> None:
@@ -97,6 +114,7 @@ def _watch(states: Iterator[SweepState], silent: bool) -> None:
 def report(
     name: SweepName,
     out: Annotated[Path | None, Option(help="The folder to write to.", show_default="NAME-report")] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace files that this report did not write.")] = False,
 ) -> None:
     """Write a sweep's report as one HTML file, with its tables and figures for a paper. It may still be running."""
     state, out = journals.read_state(name), out or Path(f"{name}-report")
@@ -105,19 +123,24 @@ def report(
     from medsweep.report.build import report_page
     from medsweep.tracking.report import attach_report
 
-    files = write_page(report_page(state), out)
+    files = write_page(report_page(state), out, overwrite)
     say(f"Wrote {files[0]}, with tables/ and figures/ beside it.")
     say(attach_report(state, out, files))
 
 
-def sync(name: SweepName) -> None:
+def sync(
+    name: Annotated[str | None, Argument(help="As `medsweep list` shows it.")] = None,
+    every: Annotated[bool, Option("--all", help="Every sweep, keeping the numbers of their model versions.")] = False,
+) -> None:
     """Copy a sweep's runs and model to MLflow: after an outage, or to another MLFLOW_TRACKING_URI."""
-    from medsweep.stages.sync import sync
+    if every == (name is not None):
+        raise InputError("Give either a sweep's name or --all.")
+    from medsweep.stages.sync import sync, sync_all
 
-    state = sync(name).state
-    say(f"{settings.tracking_uri()} has {name} and its {len(state.trials)} trials.")
-    if state.registered:
-        say(f"Registered {state.registered.model_uri}. {state.registered.champion}")
+    for state in sync_all() if name is None else [sync(name)]:
+        say(f"{settings.tracking_uri()} has {state.created.name} and its {len(state.trials)} trials.")
+        if state.registered:
+            say(registration(state))
 
 
 def clean(name: SweepName) -> None:
@@ -129,18 +152,11 @@ def clean(name: SweepName) -> None:
 
 
 def ui(port: Annotated[int, Option(min=1, max=65535)] = 5000) -> None:
-    """Serve MLflow's pages for your sweeps, to this machine only."""
-    uri = settings.tracking_uri()
-    if uri.startswith("http"):
-        say(f"Your MLflow server has its own pages: {uri}")
+    """Serve MLflow's pages for your sweeps, to you alone."""
+    if settings.has_server():
+        say(f"Your MLflow server has its own pages: {settings.tracking_uri()}")
         return
-    settings.home().mkdir(parents=True, exist_ok=True)
-    say(f"Open http://127.0.0.1:{port} in a browser. Ctrl-C stops it.")
-    command = [sys.executable, "-m", "mlflow", "server", "--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
-    environment = {
-        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # processes for features that sweeps do not use
-        **os.environ,
-        "MLFLOW_BACKEND_STORE_URI": uri,
-        "MLFLOW_ARTIFACTS_DESTINATION": str(settings.home() / "mlflow-artifacts"),
-    }
-    os.execve(sys.executable, command, environment)
+    from medsweep.tracking.ui import serve
+
+    with suppress(KeyboardInterrupt):
+        serve(port)

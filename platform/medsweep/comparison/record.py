@@ -8,7 +8,7 @@ from medsweep.identity.sweep_identity import identify
 from medsweep.pages import blocks
 from medsweep.pages.blocks import Table
 from medsweep.search.configs import config_values
-from medsweep.storage.layout import count_test_openings
+from medsweep.storage.openings import count_test_openings
 
 
 def record_tables(cells: Sequence[Cell]) -> list[Table]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import ExitStack
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -18,7 +19,7 @@ from medsweep.errors import NoWinner, SweepError
 from medsweep.identity.sweep_identity import identify
 from medsweep.journal.state import SweepState
 from medsweep.pages.blocks import Block, Code, Finding, Page, Table
-from medsweep.pages.files import write_page
+from medsweep.pages.files import check_page_folder, write_page
 from medsweep.pages.tables import text_rows
 from medsweep.stages.run import command_line, drive
 from medsweep.workers import cluster
@@ -29,19 +30,21 @@ if TYPE_CHECKING:
 Outcome = tuple[Cell, SweepState | None]  # None if a seed diverged or failed
 
 
-def run_comparison(comparison: "Comparison", cells: Sequence[Cell], title: str, out: Path) -> None:
-    out.mkdir(parents=True, exist_ok=True)  # a bad path must not come to light only after the training
-    owns_connection = cluster.connect()  # once, for all the cells
-    try:
+def run_comparison(
+    comparison: "Comparison", cells: Sequence[Cell], title: str, out: Path, overwrite: bool = False
+) -> None:
+    check_page_folder(title, out, overwrite)  # a bad path must not come to light only after the training
+    with ExitStack() as on_exit:
+        for data in {id(cell.plan.data): cell.plan.data for cell in cells}.values():
+            on_exit.enter_context(data.held())  # or `prepare` could replace a later cell's shards
+        if cluster.connect():  # once, for all the cells
+            on_exit.callback(ray.shutdown)
         outcomes = [(cell, _train(cell, f"[{number}/{len(cells)}]")) for number, cell in enumerate(cells, 1)]
-    finally:
-        if owns_connection:
-            ray.shutdown()
     record = record_tables(cells)
     page = Page(title, "Every score is from a test split.", _sections(comparison, outcomes, record))
     for heading, blocks in page.sections.items():
         _print(heading, [block for block in blocks if block not in record])
-    say(f"\nWrote {write_page(page, out)[0]}, with tables/ beside it.")
+    say(f"\nWrote {write_page(page, out, overwrite)[0]}, with tables/ beside it.")
     if failed := sum(state is None for _, state in outcomes):
         raise SweepError(f"{failed} of {len(cells)} cells had a seed that diverged or failed, and are left out.")
 

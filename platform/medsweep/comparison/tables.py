@@ -1,19 +1,14 @@
 """A comparison's scores and paired tests, for one measure."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from statistics import fmean
 
 from medsweep.comparison.results import Result
 from medsweep.pages.blocks import Cell, Table
-from medsweep.significance import holm, spread, wilcoxon
-from medsweep_models.metrics.bootstrap import percentile_interval
+from medsweep.significance import NOT_SHOWN, SHOWN, corrected, spread, verdict, welch
+from medsweep_models.metrics.bootstrap import Interval, interval_of, paired_error
 
 Results = Mapping[tuple[str, str], Result]  # by condition and method
-
-_PAIRING = {
-    "patients": "Patients are paired on their mean over seeds, so p does not cover the luck of seeds.",
-    "runs": "Runs are paired by fold and seed, so p does not cover the choice of patients. It takes six to reach 0.05.",
-}
 
 
 def scores_table(
@@ -25,8 +20,9 @@ def scores_table(
 ) -> Table | None:
     rows: list[dict[str, Cell]] = []
     for (condition, method), result in results.items():
-        values, untrained = (list(result.by_run(key).values()) for key in (measure, f"{measure}_untrained"))
-        low, high = (values and percentile_interval(result.resamples(measure))) or (None, None)
+        values, untrained = result.by_run(measure), result.by_run(f"{measure}_untrained")
+        interval = interval_of(result.resamples(measure)) if values else Interval()
+        low, high = interval.ends or (None, None)
         rows.append(
             {
                 "condition": condition,
@@ -39,53 +35,56 @@ def scores_table(
                 "untrained": fmean(untrained) if untrained else None,
                 "published": published.get(method, {}).get(condition),
                 "tuning": tuning[condition, method],
+                "why no interval": interval.why_not,
             }
         )
+    if not any(row["runs"] for row in rows):
+        return None
     caption = f"Test {measure}: mean and standard deviation over runs, which are folds × seeds."
-    return _table(name, caption, rows) if any(row["runs"] for row in rows) else None
+    if any(row["low"] is not None for row in rows):
+        caption += f" The interval is at 95%, from a bootstrap over {_units(results)}, for these runs' mean."
+    return _table(name, caption, rows)
 
 
 def tests_table(name: str, measure: str, results: Results, reference: str) -> Table | None:
     """The reference method against each other one, under each condition."""
-    rows: list[dict[str, Cell]] = []
-    p_values = []
+    pairs, differences, counts_patients = [], [], False
     for (condition, method), theirs in results.items():
         ours = results.get((condition, reference))
-        if method == reference or not (ours and ours.by_run(measure) and theirs.by_run(measure)):
-            continue
-        unit, first, second = "patients", ours.by_patient(measure), theirs.by_patient(measure)
-        if not first.keys() & second.keys():
-            unit, first, second = "runs", ours.by_run(measure), theirs.by_run(measure)
-        differences = [first[key] - second[key] for key in first if key in second]
-        p_values.append(wilcoxon(differences))
-        low, high = _paired_interval(measure, ours, theirs) or (None, None)
-        rows.append(
-            {
-                "condition": condition,
-                "method": reference,
-                "minus": method,
-                "difference": fmean(ours.by_run(measure).values()) - fmean(theirs.by_run(measure).values()),
-                "low": low,
-                "high": high,
-                "pairs": len(differences),
-                "of": unit,
-                "p": p_values[-1],
-            }
-        )
-    rows = [{**row, "p (Holm)": p} for row, p in zip(rows, holm(p_values), strict=True)]
-    caption = [f"Two-sided paired Wilcoxon tests of {measure}, with Holm's correction over this table."]
-    caption += [note for unit, note in _PAIRING.items() if any(row["of"] == unit for row in rows)]
-    return _table(name, " ".join(caption), rows) if rows else None
+        if method != reference and ours and ours.by_run(measure) and theirs.by_run(measure):
+            patients = paired_error(ours.resamples(measure), theirs.resamples(measure))
+            counts_patients |= patients.error is not None or patients.why_not is not None
+            pairs.append((condition, method, len(ours.by_seed(measure))))
+            differences.append(welch(ours.by_seed(measure), theirs.by_seed(measure), *patients))
+    rows: list[dict[str, Cell]] = [
+        {
+            "condition": condition,
+            "method": reference,
+            "minus": method,
+            "difference": found.mean,
+            "low": found.low,
+            "high": found.high,
+            "seeds": seeds,
+            "p": found.p,
+            "p (Holm)": p,
+            "a difference is": NOT_SHOWN if verdict(found.mean, p) == NOT_SHOWN else SHOWN,
+            "why no p": found.why_no_p,
+        }
+        for (condition, method, seeds), found, p in zip(pairs, differences, corrected(differences), strict=True)
+    ]
+    noise = f"seeds and over paired {_units(results)}" if counts_patients else "seeds alone, on this test split"
+    caption = (
+        f"Two-sided Welch tests of {measure}, with Holm's correction over this table. p and the 95% interval count "
+        f"the noise over {noise}."
+    )
+    return _table(name, caption, rows, always=("p", "p (Holm)")) if rows else None
 
 
-def _paired_interval(measure: str, ours: Result, theirs: Result) -> list[float] | None:
-    first, second = ours.resamples(measure), theirs.resamples(measure)
-    same_patients = all(a[0].patients == b[0].patients for a, b in zip(ours.folds, theirs.folds, strict=True))
-    return percentile_interval(first - second) if first is not None and second is not None and same_patients else None
+def _units(results: Results) -> str:
+    return " or ".join(dict.fromkeys(result.unit for result in results.values()))
 
 
-def _table(name: str, caption: str, rows: list[dict[str, Cell]]) -> Table:
+def _table(name: str, caption: str, rows: list[dict[str, Cell]], always: Collection[str] = ()) -> Table:
     """Without the columns that no row has."""
-    header = [column for column in rows[0] if any(row[column] is not None for row in rows)]
-    caption += " The interval is at 95%, from a bootstrap over patients." * ("low" in header)
+    header = [column for column in rows[0] if column in always or any(row[column] is not None for row in rows)]
     return Table(name, caption, header, [[row[column] for column in header] for row in rows])

@@ -6,23 +6,23 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from filelock import FileLock
-
 from medsweep import settings
+from medsweep.storage.home import private_cache, private_lock
+from medsweep_datasets.outputs import private_file
 
 
 def cached(sha256: str, download: Callable[[], bytes]) -> bytes:
     """What `download` gives is kept only if it has that hash, and there is room."""
-    folder = settings.cache() / "shards"
+    folder = private_cache() / "shards"
     path = folder / f"{sha256}.shard"
-    with FileLock(path.with_suffix(".lock")):  # the system frees it if its holder is killed
+    with private_lock(path.with_suffix(".lock")):  # the system frees it if its holder is killed
         with suppress(FileNotFoundError):
             if _has_hash(content := path.read_bytes(), sha256):
                 os.utime(path)
                 return content
         content = download()
         if _has_hash(content, sha256) and len(content) <= settings.cache_bytes():
-            with FileLock(folder / "room.lock"):
+            with private_lock(folder / "room.lock"):
                 _keep(content, path)
         return content
 
@@ -38,6 +38,6 @@ def _keep(content: bytes, path: Path) -> None:
         if (total := total + file.stat().st_size) > settings.cache_bytes():
             file.unlink()
     try:
-        path.write_bytes(content)  # a half-written file fails its hash
+        private_file(path).write_bytes(content)  # a half-written file fails its hash
     except OSError:  # a full disk costs another download, and not the sweep
         path.unlink(missing_ok=True)

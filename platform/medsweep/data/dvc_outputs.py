@@ -5,11 +5,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from medsweep.data.dvc_folders import OUTPUTS
 from medsweep.data.remote import Places, RemoteShards
 from medsweep_datasets import InputError
 from medsweep_datasets.shards.manifest import MANIFEST_FILE
 
-OUTPUTS = "data"
 PUSH_ADVICE = "Run `dvc push` where the data was prepared, and commit dvc.lock."
 _STAND_IN_REMOTE = "auto-generated-upstream"  # DVC's name for the local cache, in a repository with no remote
 

@@ -42,6 +42,10 @@ class RemoteShards(Shards):
     def _path(self, shard: ShardFile) -> str:
         return str(self._places[shard.name].file)
 
+    def _local_manifest(self) -> Path | None:
+        places = self._places[MANIFEST_FILE]
+        return Path(places.local) if places.local and places.is_here else None
+
     def _is_near(self, shard: ShardFile) -> bool:
         return self._places[shard.name].is_here
 

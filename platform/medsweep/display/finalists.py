@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from medsweep.display.results import mean_and_spread, named_settings, setting, untrained_note
+from medsweep.journal.contenders import settings_broken_by_paper
 from medsweep.journal.exact import exact_results
+from medsweep.journal.facts import PAPER
 from medsweep.journal.state import SweepState
 
 
@@ -38,4 +40,6 @@ def _cells(metrics: dict[str, list[float]], names: Sequence[str]) -> list[str]:
 
 
 def _label(state: SweepState, candidate: str) -> str:
-    return f"{candidate} (winner)" if state.chosen and state.chosen.candidate == candidate else candidate
+    if state.chosen and state.chosen.candidate == candidate:
+        return f"{candidate} (winner)"
+    return f"{candidate} (baseline)" if candidate == PAPER and settings_broken_by_paper(state) else candidate

@@ -1,17 +1,50 @@
 """A sweep's state as rows of text."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean, stdev
 from typing import Any
 
-from medsweep.journal.state import MODEL_ROW, SweepState, TrialRecord
+from medsweep.journal.contenders import settings_broken_by_paper
+from medsweep.journal.facts import PAPER
+from medsweep.journal.state import MODEL_ROW, PAPER_ROW, WINNER_ROW, SweepState, TrialRecord
 
 
 def title_of(state: SweepState) -> str:
+    """What stands above the results table: a line that explains its cells, and one for each note on them."""
+    rows = [(split, row) for split, evaluated in state.results.items() for row in evaluated.rows.values()]
     title = f"{state.objective} on {state.created.data_name}: mean ± sd (seeds)"
-    has_intervals = any(row["interval"] for evaluated in state.results.values() for row in evaluated.rows.values())
-    return title + " [95% bootstrap interval over patients]" * has_intervals
+    if any(row["interval"] for _, row in rows):
+        title += f" [95% bootstrap interval over {resampled_unit(state)}]"
+    missing = dict.fromkeys((split, reason) for split, row in rows if (reason := row.get("why_no_interval")))
+    reasons = [f"Where {split} has no interval: {reason}." for split, reason in missing]
+    return "\n".join([title, *reasons, *result_notes(state)])
+
+
+def result_notes(state: SweepState) -> list[str]:
+    """What a reader of the results must know, wherever they are shown."""
+    notes = []
+    if state.has_outdated_scores:
+        notes.append(
+            "These scores follow the rules of release 0.1.0, which could flatter ICU scores and gave intervals that "
+            "were too narrow. Run the sweep's command again, with "
+            f"--name {state.created.name} --resume-anyway."
+        )
+    for split, evaluated in state.results.items():
+        if ended := evaluated.rows[WINNER_ROW]["metrics"].get("stays_ended_early"):
+            notes.append(f"Not scored on {split}, being over by the prediction time: {ended:,.0f} of its stays.")
+    if broken := ", ".join(settings_broken_by_paper(state)):
+        has_won = state.chosen and state.chosen.candidate == PAPER  # in a journal of release 0.1.0
+        outcome = "won" if has_won else "is a baseline and cannot win"
+        notes.append(f"The {PAPER_ROW} {outcome}: it does not keep what this sweep fixed for {broken}.")
+    return notes
+
+
+def resampled_unit(state: SweepState) -> str:
+    """What was resampled: patients, or stays where the data does not say whose they are."""
+    rows = (row for evaluated in state.results.values() for row in evaluated.rows.values())
+    return next(rows, {}).get("unit", "patients")
 
 
 def results_table(state: SweepState) -> list[list[str]]:
@@ -73,9 +106,11 @@ def untrained_note(trial: TrialRecord) -> str:
 
 
 def mean_and_spread(values: Sequence[float]) -> str:
+    if not math.isfinite(sum(values)):
+        return "undefined"
     return f"{fmean(values):.3f}" + (f" ± {stdev(values):.3f} ({len(values)})" if len(values) > 1 else "")
 
 
 def _score(result: dict[str, Any]) -> str:
-    interval = result["interval"]
-    return mean_and_spread(result["values"]) + (f" [{interval[0]:.3f}, {interval[1]:.3f}]" if interval else "")
+    interval = " [{:.3f}, {:.3f}]".format(*result["interval"]) if result["interval"] else ""
+    return mean_and_spread(result["values"]) + interval

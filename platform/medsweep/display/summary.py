@@ -7,9 +7,12 @@ from medsweep import settings
 from medsweep.display.console import say, say_table
 from medsweep.display.finalists import exact_tables, finalists_table
 from medsweep.display.results import named_settings, other_metrics_table, results_table, tally, title_of
+from medsweep.failures import for_log
 from medsweep.journal.facts import PAPER
 from medsweep.journal.state import SweepState
 from medsweep.storage.folder import Folder
+from medsweep.storage.layout import model_folder
+from medsweep_datasets.shards.units import unit_of
 
 if TYPE_CHECKING:
     from medsweep.plan import Plan
@@ -17,7 +20,7 @@ if TYPE_CHECKING:
 
 def print_heading(plan: "Plan", state: SweepState, sweep: Folder, is_new: bool) -> None:
     budget, manifest = plan.budget, plan.data.manifest
-    unit = manifest.settings.get("unit", "patients")
+    unit = unit_of(manifest)
     sizes = " / ".join(f"{len(ids):,}" for ids in manifest.splits.values())
     confirmation = f"the best {budget.finalists} again on {budget.seeds} seeds" if budget.seeds else "no confirmation"
     say(f"Sweep {state.created.name}" + ("" if is_new else f", resumed with {tally(state.trials.values())}"))
@@ -51,17 +54,13 @@ def print_outcome(state: SweepState, sweep: Folder) -> None:
     assert state.chosen
     trial = state.trials[state.chosen.model_trial]
     winner = "the paper's configuration" if state.chosen.candidate == PAPER else state.chosen.candidate
-    # The paper's configuration has its own values even for settings that the sweep fixed.
-    shown = state.created.identity["space"] if state.chosen.candidate == PAPER else state.created.swept
-    values = named_settings({name: trial.settings[name] for name in shown if name in trial.settings})
+    values = named_settings({name: trial.settings[name] for name in state.created.swept if name in trial.settings})
     say(f"\nSearch: {tally(state.search_trials)}")
     if state.out_of_time:
         say("--time-limit ended the search early. With a longer one, or none, the same command draws the rest.")
     if broken := [trial for trial in state.trials.values() if trial.state in ("diverged", "failed")]:
-        say(f"{broken[0].id} {broken[0].state}: {(broken[0].error or '').strip().splitlines()[-1]}")
+        say(f"{broken[0].id} {broken[0].state}: {for_log(broken[0].error, state.created.name, last_line_only=True)}")
     say(f"Winner: {winner}  {values}")
-    if state.chosen.candidate == PAPER and len(shown) > len(state.created.swept):
-        say("Its published settings take precedence over --set. With --confirm 0, only the search's trials can win.")
     print_tables(state)
     say()
 
@@ -69,15 +68,27 @@ def print_outcome(state: SweepState, sweep: Folder) -> None:
         say("This winner has not seen the test split. Run the sweep without --no-test to test and register it.")
         return
     say(f"Openings of this test split, by all sweeps in this storage: {state.results['test'].openings}.")
-    if state.exported and not state.registered:
-        say(f"The model is in {sweep}/models/{trial.id}. To register it, run `medsweep sync {state.created.name}`.")
-        return
-    if not state.registered:
+    if not state.exported:
         say(f"No model is registered. The winner's weights are in {sweep}/checkpoints/{trial.id}.")
         return
-    say(f"Registered {state.registered.model_uri}. {state.registered.champion}")
-    say(f"`medsweep report {state.created.name}` writes the report, and `medsweep ui` shows the trials.")
-    say("Load the model with:")
-    tracker = settings.tracking_uri()
-    load = f"mlflow.pyfunc.load_model({state.registered.model_uri!r})"
-    say(f"  import mlflow; mlflow.set_tracking_uri({tracker!r}); model = {load}")
+    name = state.created.name
+    say(registration(state) if state.registered else f"To register the model, run `medsweep sync {name}`.")
+    say(f"`medsweep report {name}` writes the report, and `medsweep ui` shows the trials.")
+    say(f"Run the model with `medsweep predict {name} INPUT --out FOLDER`, or load it with:")
+    say(f"  {load_line(state, sweep)}")
+
+
+def registration(state: SweepState) -> str:
+    assert state.registered
+    if state.registered.is_deleted:
+        return f"{state.registered.model_uri} was deleted from MLflow, and stays deleted."
+    return f"Registered {state.registered.model_uri}. {state.registered.champion}"
+
+
+def load_line(state: SweepState, sweep: Folder) -> str:
+    """Python that loads the model anywhere. It opens no tracker's database, which a newer MLflow would migrate."""
+    assert state.exported
+    if settings.has_server() and state.registered and not state.registered.is_deleted:
+        load = f"mlflow.pyfunc.load_model({state.registered.model_uri!r})"
+        return f"import mlflow; mlflow.set_tracking_uri({settings.tracking_uri()!r}); model = {load}"
+    return f"import mlflow; model = mlflow.pyfunc.load_model({str(model_folder(sweep, state.exported.trial))!r})"

@@ -36,7 +36,7 @@ def check_services(probe: Folder | None, dvc_remote: str | None) -> list[Finding
         *([finding("storage", lambda: _storage(probe), STORAGE_ADVICE)] if probe else []),
         finding("cache", _cache, "Set MEDSWEEP_CACHE to a writable folder on this machine."),
         finding("DVC remote", lambda: _dvc_remote(dvc_remote), remote_advice),
-        finding("MLflow", _mlflow, TRACKER_ADVICE),
+        finding("MLflow", _mlflow, "" if settings.tracking_uri().startswith("sqlite") else TRACKER_ADVICE),
         finding("Redis", _redis, f"Start it, or unset the variable. {REDIS_ADVICE}"),
     ]
 
@@ -78,9 +78,9 @@ def _dvc_remote(url: str | None) -> str:
 
 
 def _mlflow() -> str:
-    from medsweep.tracking.tracker import has_server, open_client
+    from medsweep.tracking.tracker import open_client
 
-    if not has_server() and not os.environ.get("MLFLOW_TRACKING_URI") and not (settings.home() / "mlflow.db").exists():
+    if not settings.chosen_tracker() and not settings.own_database().exists():
         return "no server is set, so a driver here would start a SQLite file"
     open_client().search_experiments(max_results=1)
     return f"{redacted(settings.tracking_uri())} answers"

@@ -19,8 +19,27 @@ _NOT_MODEL_CODE = ("medsweep", "medsweep_datasets", "medsweep_models.protocols")
 
 
 def source_hash(recipe: Recipe) -> str:
+    """The hash of its model's files and, after a "+", that of any other files which only its scoring uses."""
     parts = [recipe.config, recipe.build, recipe.check, recipe.inference, recipe.packing and recipe.packing.build]
     parts += [baseline.score for baseline in recipe.baselines]
+    scoring = [recipe.exact and recipe.exact.measure, *(objective.statistic for objective in recipe.objectives)]
+    model = _texts(parts)
+    others = {module: text for module, text in _texts(scoring).items() if module not in model}
+    return f"{_hash(model)}+{_hash(others)}" if others else _hash(model)
+
+
+def is_same_source(recorded: str, current: str) -> bool:
+    """Scoring code that a sweep has no record of, such as exact scores that are added to it, changes nothing."""
+    return recorded in (current, current.partition("+")[0])
+
+
+def _hash(texts: dict[str, str]) -> str:
+    # Names and paths stay out: the same code is the same sweep in an uploaded copy of the tree.
+    return hashlib.sha256("\0".join(sorted(texts.values())).encode()).hexdigest()
+
+
+def _texts(parts: list[Any]) -> dict[str, str]:
+    """By module: the files that define these parts, and those that they import."""
     roots = {module for part in parts for module in _modules_of(part)}
     own_packages = {"medsweep_models", *(root.partition(".")[0] for root in roots)}
 
@@ -35,8 +54,7 @@ def source_hash(recipe: Recipe) -> str:
             found = set(_imports(texts[module], package)) - seen
             seen |= found
             waiting += found
-    # Names and paths stay out: the same code is the same sweep in an uploaded copy of the tree.
-    return hashlib.sha256("\0".join(sorted(texts.values())).encode()).hexdigest()
+    return texts
 
 
 def _modules_of(part: Any) -> Iterator[str]:

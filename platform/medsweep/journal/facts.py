@@ -1,10 +1,10 @@
-"""What the journal records. These names and fields are a stored format."""
+"""What the journal records. Their fields are stored, so a new one needs a default. `schema.py` has their op codes."""
 
 import time
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
-FORMAT_VERSION = 1
+SCORING_RULES = 2  # raised when scores or intervals stop being comparable with earlier ones
 
 TrialState = Literal["running", "pruned", "completed", "diverged", "failed"]
 
@@ -15,14 +15,6 @@ GIVEN = "given"  # the one candidate of a sweep that draws no trial
 @dataclass(frozen=True)
 class Fact:
     time: float = field(default_factory=time.time, kw_only=True)
-
-    def to_json(self) -> dict[str, Any]:
-        return {"fact": type(self).__name__, **asdict(self)}
-
-    @staticmethod
-    def from_json(fields: dict[str, Any]) -> "Fact":
-        kind = {kind.__name__: kind for kind in Fact.__subclasses__()}[fields["fact"]]
-        return kind(**{name: value for name, value in fields.items() if name != "fact"})
 
 
 @dataclass(frozen=True)
@@ -36,6 +28,8 @@ class Created(Fact):
     data_name: str
     model_name: str
     compared_at: dict[str, Any] = field(default_factory=dict)  # the settings at which its scores compare with others'
+    scoring_rules: int = SCORING_RULES
+    predecessor: str | None = None  # a sweep of earlier scoring rules, whose trials this one inherits
 
 
 @dataclass(frozen=True)
@@ -48,6 +42,12 @@ class Started(Fact):
     provenance: dict[str, str]
     accepted_source: str | None = None  # by --resume-anyway
     exact_rows: int = 0
+    scoring_rules: int = SCORING_RULES
+
+
+@dataclass(frozen=True)
+class Inherited(Fact):
+    """Every trial of the predecessor is in this journal."""
 
 
 @dataclass(frozen=True)
@@ -85,6 +85,13 @@ class OutOfTime(Fact):
 @dataclass(frozen=True)
 class Retried(Fact):
     """A failed trial runs again, from its last checkpoint."""
+
+    trial: str
+
+
+@dataclass(frozen=True)
+class WeightsLost(Fact):
+    """A completed trial trains again from its start, because its weights are needed and gone."""
 
     trial: str
 
@@ -143,6 +150,9 @@ class Registered(Fact):
     model_uri: str
     run_id: str  # tells one tracker's registration from another's
     champion: str  # what happened to the alias, and why
+    trial: str | None = None  # None for the chosen model's trial
+    tracker: str | None = None  # its URI, redacted
+    is_deleted: bool = False  # by a user
 
 
 @dataclass(frozen=True)

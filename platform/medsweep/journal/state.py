@@ -1,9 +1,10 @@
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from medsweep.journal import facts
-from medsweep.journal.facts import Drawn, Fact, Reported, TrialState
+from medsweep.journal.conclusion import Conclusion
+from medsweep.journal.facts import SCORING_RULES, Drawn, Fact, Reported, TrialState
 from medsweep.search.conditions import applies
 
 WINNER_ROW = "winner"
@@ -27,6 +28,8 @@ class TrialRecord:
     untrained_score: float | None = None  # where the recipe reports one
     measurements: list[facts.Measured] = field(default_factory=list)
     is_pictured: bool = False
+    is_retraining: bool = False  # it had completed, and lost its weights
+    is_exported: bool = False
 
     @property
     def id(self) -> str:
@@ -37,7 +40,11 @@ class TrialRecord:
 
 
 class SweepState:
-    """What follows from a journal's facts, the first of which is `Created`."""
+    """What follows from a journal's facts, the first of which is `Created`.
+
+    While a new winner is being scored and exported, `chosen`, `results`, `exported` and `registered` are still the
+    earlier winner's. Only the driver, which sets `shows_latest`, sees the unfinished ones.
+    """
 
     def __init__(self, history: Iterable[Fact]) -> None:
         created, *rest = history
@@ -50,12 +57,13 @@ class SweepState:
         self.out_of_time: facts.OutOfTime | None = None
         self.trials: dict[str, TrialRecord] = {}
         self.parent_run_id: str | None = None
-        self.chosen: facts.Chosen | None = None
-        self.results: dict[str, facts.Evaluated] = {}
-        self.evaluated_seeds: dict[str, list[str]] = {}  # the winner's, in each split's results
+        self.scoring_rules = created.scoring_rules  # of its trials' scores
+        self.has_inherited = False
         self.exact_rows = 0  # of the exact scores that were last asked for and exist
-        self.exported: facts.Exported | None = None
-        self.registered: facts.Registered | None = None
+        self.registrations: dict[str, list[facts.Registered]] = {}  # of each trial that has won, oldest first
+        self.shows_latest = False
+        self.latest = self._whole = Conclusion()
+        self._conclusions: dict[str, Conclusion] = {}  # by the model's trial
         for fact in rest:
             self.apply(fact)
 
@@ -64,9 +72,15 @@ class SweepState:
         match fact:
             case facts.Started():
                 self.started, self.ended = fact, None
+                if fact.scoring_rules != self.scoring_rules:  # its code is the same, so only its tables change
+                    self.scoring_rules = fact.scoring_rules
+                    for conclusion in self._conclusions.values():
+                        conclusion.expire_results()
                 if any(m.rows == fact.exact_rows for trial in self.trials.values() for m in trial.measurements):
                     self.exact_rows = fact.exact_rows
                 self.accepted_sources += [fact.accepted_source] if fact.accepted_source else []
+            case facts.Inherited():
+                self.has_inherited = True
             case Drawn():
                 space = {} if fact.candidate == facts.PAPER else self.created.identity["space"]
                 settings = {name: value for name, value in fact.config.items() if applies(name, space, fact.config)}
@@ -79,29 +93,59 @@ class SweepState:
             case facts.Retried():
                 trial = self.trials[fact.trial]
                 trial.state, trial.step, trial.error = "running", trial.checkpoint, None
+            case facts.WeightsLost():
+                self._retrain(self.trials[fact.trial])
             case facts.Tracked(trial=None):
                 self.parent_run_id = fact.run_id
             case facts.Tracked(trial=str(name)):
                 self.trials[name].run_id = fact.run_id
             case facts.Chosen():
-                self.results.pop("validation", None)
-                if self.chosen is None or self.chosen.model_trial != fact.model_trial:
-                    self.results, self.exported, self.registered = {}, None, None
-                self.chosen = fact
+                self.latest = self._conclusions.get(fact.model_trial, Conclusion()).with_seeds(fact)
+                self._conclusions[fact.model_trial] = self.latest
             case facts.Evaluated():
-                self.results[fact.split] = fact
-                self.evaluated_seeds[fact.split] = self.chosen.trials if self.chosen else []
+                self.latest.results[fact.split] = fact
+                self.latest.evaluated_seeds[fact.split] = self.latest.chosen.trials if self.latest.chosen else []
+                self.latest.scoring_rules[fact.split] = self.scoring_rules
             case facts.Measured():
                 self.trials[fact.trial].measurements.append(fact)
                 self.exact_rows = fact.rows
             case facts.Pictured():
                 self.trials[fact.trial].is_pictured = True
             case facts.Exported():
-                self.exported = fact
+                self.latest.exported, self.trials[fact.trial].is_exported = fact, True
             case facts.Registered():
-                self.registered = fact
+                self._apply_registration(fact)
             case facts.Ended():
                 self.ended = fact
+                self._whole = self.latest if fact.state == "finished" else self._whole
+        if self.latest is not self._whole and self.latest.can_replace(self._whole):
+            self._whole = self.latest
+
+    @property
+    def chosen(self) -> facts.Chosen | None:
+        return self._shown.chosen
+
+    @property
+    def results(self) -> dict[str, facts.Evaluated]:
+        return self._shown.results
+
+    @property
+    def evaluated_seeds(self) -> dict[str, list[str]]:
+        return self._shown.evaluated_seeds
+
+    @property
+    def exported(self) -> facts.Exported | None:
+        return self._shown.exported
+
+    @property
+    def registered(self) -> facts.Registered | None:
+        return self._shown.registered
+
+    @property
+    def has_outdated_scores(self) -> bool:
+        """Whether any score or interval on show was made by the rules of an earlier release."""
+        rules = [self.scoring_rules, *(self._shown.scoring_rules[split] for split in self.results)]
+        return min(rules) < SCORING_RULES
 
     @property
     def search_trials(self) -> list[TrialRecord]:
@@ -139,7 +183,29 @@ class SweepState:
         """The score that the registered model advertises: its own."""
         return self.results[split].rows[MODEL_ROW]["values"][0] if split in self.results else None
 
+    @property
+    def _shown(self) -> Conclusion:
+        return self.latest if self.shows_latest else self._whole
+
+    def _apply_registration(self, registered: facts.Registered) -> None:
+        assert self.latest.chosen
+        trial = registered.trial or self.latest.chosen.model_trial
+        self.registrations.setdefault(trial, []).append(registered)
+        for conclusion in (self._conclusions[trial], self._whole):
+            if conclusion.chosen and conclusion.chosen.model_trial == trial:
+                conclusion.registered = registered
+
+    def _retrain(self, trial: TrialRecord) -> None:
+        trial.state, trial.step, trial.checkpoint, trial.is_retraining = "running", 0, 0, True
+        if not trial.is_exported:  # a GPU need not give the same weights twice
+            for conclusion in self._conclusions.values():
+                conclusion.expire_results()
+
     def _apply_report(self, trial: TrialRecord, report: Reported) -> None:
+        if trial.is_retraining:  # its curves are on record, and an exported model keeps the score of its own weights
+            has_new_score = report.state == "completed" and not trial.is_exported
+            report = replace(report, losses={}, metrics=report.metrics if has_new_score else {})
+            trial.is_retraining = report.state in ("running", "failed")
         trial.reports.append(report)
         trial.state, trial.step, trial.error = report.state, report.step, report.error
         if report.state != "failed":

@@ -30,6 +30,7 @@ class Journal:
         self._segments = segment_count(sweep)
         self.earlier_facts = read_facts(sweep, self._segments)
         self.state = SweepState(self.earlier_facts)
+        self.history = list(self.earlier_facts)  # and those appended since
         self.followers: list[Follower] = []
         self._unstored: list[Fact] = []
         self._appended = self._stored = 0
@@ -44,6 +45,7 @@ class Journal:
         with self._changed:
             self.raise_if_broken()
             self.state.apply(fact)
+            self.history.append(fact)
             self._unstored.append(fact)
             self._appended += 1
             self._changed.notify_all()

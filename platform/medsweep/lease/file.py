@@ -1,10 +1,13 @@
 import json
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, Timeout
 
 from medsweep.lease.base import Lease, Progress
+from medsweep.storage.home import private_lock
+from medsweep_datasets.outputs import private_file
 
 # `holder` takes the lock for an instant, and must not turn a driver away.
 _PATIENCE_SECONDS = 1
@@ -14,7 +17,11 @@ class FileLease(Lease):
     """Seen only where its folder is. The system frees it when its holder dies."""
 
     def __init__(self, folder: Path) -> None:
-        self._lock, self._progress = FileLock(folder / "driver.lock"), folder / "progress.json"
+        self._progress = folder / "progress.json"
+
+    @cached_property
+    def _lock(self) -> BaseFileLock:
+        return private_lock(self._progress.with_name("driver.lock"))
 
     def acquire(self) -> bool:
         try:
@@ -26,7 +33,7 @@ class FileLease(Lease):
 
     def renew(self, progress: Progress) -> None:
         with suppress(OSError):
-            staged = self._progress.with_suffix(".new")
+            staged = private_file(self._progress.with_suffix(".new"))
             staged.write_text(json.dumps(progress), encoding="utf-8")
             staged.replace(self._progress)
 

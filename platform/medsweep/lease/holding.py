@@ -10,6 +10,7 @@ from medsweep.lease.base import Lease, Progress
 from medsweep.lease.file import FileLease
 from medsweep.storage.disk import DiskFolder
 from medsweep.storage.folder import Folder
+from medsweep.storage.home import private_cache
 
 _RENEW_SECONDS = 1
 
@@ -21,7 +22,7 @@ def lease_of(sweep: Folder) -> Lease:
         return RedisLease(url, str(sweep))
     if isinstance(sweep, DiskFolder):
         return FileLease(Path(sweep.location))
-    return FileLease(settings.cache() / "leases" / hashlib.sha256(str(sweep).encode()).hexdigest())
+    return FileLease(private_cache() / "leases" / hashlib.sha256(str(sweep).encode()).hexdigest())
 
 
 @contextmanager
@@ -39,6 +40,8 @@ def holding_lease(sweep: Folder) -> Iterator[Progress]:
     thread = threading.Thread(target=renew, name="lease", daemon=True)
     thread.start()
     try:
+        if isinstance(sweep, DiskFolder):
+            sweep.remove_leftovers()
         yield progress
     finally:
         released.set()

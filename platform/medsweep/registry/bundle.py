@@ -8,19 +8,19 @@ import ast
 import importlib
 import inspect
 from types import ModuleType
+from typing import Any
 
 from medsweep.registry import standalone
 
 _OUR_PACKAGES = ("medsweep", "medsweep_models", "medsweep_datasets")
 
 
-def model_source(wrapper: type) -> str:
+def model_source(wrapper: type, input_form: dict[str, Any]) -> str:
     embedded: dict[str, str] = {}
     for module in (importlib.import_module(wrapper.__module__), standalone):
         _embed(module, embedded)
-    return "\n\n".join(
-        [*embedded.values(), f"import mlflow\n\nmlflow.models.set_model(StandaloneModel({wrapper.__name__}))\n"]
-    )
+    model = f"StandaloneModel({wrapper.__name__}, {input_form!r})"
+    return "\n\n".join([*embedded.values(), f"import mlflow\n\nmlflow.models.set_model({model})\n"])
 
 
 def _embed(module: ModuleType, embedded: dict[str, str]) -> None:

@@ -3,20 +3,17 @@
 import json
 import tempfile
 import warnings
-from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import mlflow.pyfunc
-import pandas as pd
-from mlflow.pyfunc import PyFuncModel
 
 from medsweep.errors import SweepError
 from medsweep.registry.bundle import model_source
 from medsweep.registry.card import CARD_FILE
 from medsweep.registry.networks import Networks, write_networks
-from medsweep.registry.signature import signature
+from medsweep.registry.signature import input_form_of, signature
 from medsweep.registry.standalone import FORMAT_VERSION, ArraysInArraysOut, load_wrapper
 from medsweep.storage.layout import model_folder
 from medsweep.tracking.tracker import quiet_mlflow
@@ -38,18 +35,18 @@ def export_model(bench: Workbench, trial: Assignment, advertised: float) -> tupl
         manifest = bench.data.manifest
         metadata = {
             "format_version": FORMAT_VERSION,
+            "kind": getattr(inference.wrapper, "kind", "arrays"),
+            "sweep": bench.sweep.name,
             "source": manifest.settings.get("source"),
             "data": manifest.digest,
+            "data_name": manifest.name,
         }
         networks = write_networks(inference, Path(scratch))
         _save(inference, networks, trial.config, metadata, folder)
         (folder / CARD_FILE).write_text(f"\n## Input and output\n\n{inference.card}", encoding="utf-8")
 
         loaded = mlflow.pyfunc.load_model(str(folder))
-        try:
-            reproduced = float(inference.rescore(partial(_predict, loaded)).metrics[bench.objective.name])
-        except mlflow.exceptions.MlflowException:  # its text quotes the patients' rows
-            raise SweepError("The exported model's signature refuses the input that `rescore` gives it.") from None
+        reproduced = float(inference.rescore(loaded.predict).metrics[bench.objective.name])
         if not abs(reproduced - advertised) <= SCORE_TOLERANCE * max(1, abs(advertised)):
             raise SweepError(
                 f"The exported model scores {reproduced:.5f} where the trial scored {advertised:.5f}, "
@@ -61,15 +58,6 @@ def export_model(bench: Workbench, trial: Assignment, advertised: float) -> tupl
     return reproduced, networks.needs
 
 
-def _predict(loaded: PyFuncModel, given: Any) -> Any:
-    """MLflow checks a table cell by cell, for far longer than the model takes, so it sees only the first row."""
-    schema = loaded.metadata.get_input_schema()
-    if not isinstance(given, pd.DataFrame) or schema.is_tensor_spec():
-        return loaded.predict(given)
-    mlflow.models.validate_schema(given.head(1), schema)
-    return loaded.unwrap_python_model().wrapper.predict(given[schema.input_names()])
-
-
 def _save(
     inference: Inference, networks: Networks, config: dict[str, Any], metadata: dict[str, Any], folder: Path
 ) -> None:
@@ -78,17 +66,18 @@ def _save(
     artifacts["config"].write_text(json.dumps(config, indent=1), encoding="utf-8")
     artifacts["settings"].write_text(json.dumps(inference.settings, indent=1), encoding="utf-8")
     wrapper = inference.wrapper or ArraysInArraysOut
-    (parts / "model.py").write_text(model_source(wrapper), encoding="utf-8")
-
     example = inference.network_input.cpu().numpy() if inference.input_example is None else inference.input_example
+    form = input_form_of(example, () if inference.wrapper else inference.dynamic_axes)
+    (parts / "model.py").write_text(model_source(wrapper, form), encoding="utf-8")
+
     paths = {name: str(path) for name, path in artifacts.items()}
     output = load_wrapper(wrapper, paths).predict(example)
     mlflow.pyfunc.save_model(
         str(folder),
         python_model=str(parts / "model.py"),
         artifacts=paths,
-        signature=signature(example, output, () if inference.wrapper else inference.dynamic_axes),
+        signature=signature(output),
         input_example=example,
         pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in networks.packages],  # less "+cpu"
-        metadata=metadata,
+        metadata={**metadata, "input": form},
     )

@@ -1,26 +1,29 @@
+"""What a registered model declares of its input and output."""
+
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from mlflow.models import ModelSignature, infer_signature
-from mlflow.types.schema import AnyType, ColSpec, Schema, TensorSpec
+from mlflow.types.schema import Schema, TensorSpec
 
 
-def signature(example: Any, output: Any, free_axes: tuple[int, ...]) -> ModelSignature:
-    """Input columns take any type: a `double` column would refuse the int64 that pandas makes of whole numbers."""
+def signature(output: Any) -> ModelSignature:
+    """It has no inputs: MLflow would check them, and its refusals quote the patients' data, also when serving."""
+    if isinstance(output, Mapping):
+        specs = [TensorSpec(array.dtype, [-1] * array.ndim, name) for name, array in output.items()]
+        return ModelSignature(outputs=Schema([*specs]))
+    return ModelSignature(outputs=infer_signature(output).inputs)
+
+
+def input_form_of(example: Any, free_axes: tuple[int, ...]) -> dict[str, Any]:
+    """What `in_input_form` checks in MLflow's place. A size of -1 is any."""
     if isinstance(example, pd.DataFrame):
-        inputs = Schema([ColSpec(AnyType(), name) for name in example.columns])
-    elif isinstance(example, np.ndarray):
+        return {"columns": example.columns.tolist()}
+    if isinstance(example, np.ndarray):
         shape = [-1 if axis in (0, *free_axes) else size for axis, size in enumerate(example.shape)]
-        inputs = Schema([TensorSpec(example.dtype, shape)])
-    else:
-        inputs = _schema(example)
-    return ModelSignature(inputs, _schema(output))
-
-
-def _schema(example: Any) -> Schema:
-    """Named arrays take any size: the wrapper checks them, with a message that quotes no patient's data."""
+        return {"array": {"dtype": example.dtype.name, "shape": shape}}
     if isinstance(example, Mapping):
-        return Schema([TensorSpec(array.dtype, [-1] * array.ndim, name) for name, array in example.items()])
-    return infer_signature(example).inputs
+        return {"arrays": {name: {"dtype": one.dtype.name, "shape": [-1] * one.ndim} for name, one in example.items()}}
+    return {}

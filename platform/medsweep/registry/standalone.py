@@ -1,4 +1,4 @@
-"""The part of a registered model that MLflow calls. Models embed this file, so it imports nothing of ours."""
+"""The part of a registered model that MLflow calls. Models embed this file, and what it imports of ours."""
 
 import json
 import os
@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 from mlflow.pyfunc import PythonModel, PythonModelContext
 
-FORMAT_VERSION = 1
+from medsweep.registry.input_form import in_input_form
+
+FORMAT_VERSION = 2
 
 
 def _onnx_runner(path: str) -> Callable[..., np.ndarray]:
@@ -50,12 +52,12 @@ class ArraysInArraysOut:
 
 
 class StandaloneModel(PythonModel):
-    def __init__(self, wrapper_type: type) -> None:
-        self._wrapper_type = wrapper_type
+    def __init__(self, wrapper_type: type, input_form: dict[str, Any]) -> None:
+        self._wrapper_type, self._input_form = wrapper_type, input_form
 
     def load_context(self, context: PythonModelContext) -> None:
         self.wrapper = load_wrapper(self._wrapper_type, context.artifacts)
 
     # MLflow warns of a missing annotation and reads a schema from most. From this one it reads none.
     def predict(self, context: PythonModelContext, model_input: np.ndarray, params: dict | None = None) -> Any:
-        return self.wrapper.predict(model_input)
+        return self.wrapper.predict(in_input_form(model_input, self._input_form))

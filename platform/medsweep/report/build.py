@@ -20,7 +20,7 @@ def report_page(state: SweepState) -> Page:
             f"{datetime.fromtimestamp(state.updated, UTC):%Y-%m-%d %H:%M} UTC."
         ),
         sections={
-            "What won, and is its lead real?": winner.section(state),
+            "What won, and is its lead shown?": winner.section(state),
             "Which parameters mattered?": [
                 *importance.section(state, parameters, effects),
                 *parameter_charts.charts(state, parameters, ranked),

@@ -24,7 +24,7 @@ def section(state: SweepState) -> list[Block]:
         {r.step: r.metrics[state.objective] for r in t.reports if state.objective in r.metrics} for t in leaders
     ]
     scores = pd.DataFrame(by_trial, columns=rungs, dtype=float)
-    pruned = [trial for trial in leaders if trial.state == "pruned"]
+    pruned = [trial for trial in state.search_trials if trial.state == "pruned"]
     saved, whole = sum(rungs[-1] - trial.step for trial in pruned), rungs[-1] * len(state.search_trials)
     saving = (
         f"{len(pruned):,} of {len(state.search_trials):,} trials were stopped early, which saved {saved:,} of "

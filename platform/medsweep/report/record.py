@@ -4,8 +4,9 @@ from medsweep.display.results import whole_setting
 from medsweep.journal.state import SweepState
 from medsweep.pages.blocks import Block, Cell, Code, Picture, Table
 from medsweep.storage.figures import FIGURES
-from medsweep.storage.layout import count_test_openings, sweep_folder
+from medsweep.storage.layout import sweep_folder
 from medsweep.storage.manifests import load_manifest
+from medsweep.storage.openings import count_test_openings
 
 
 def recipe_figures(state: SweepState) -> list[Block]:

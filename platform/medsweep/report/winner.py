@@ -1,16 +1,27 @@
 """The results table, and whether the winner leads its baselines and the runner-up by more than noise."""
 
 import math
+from dataclasses import dataclass
 from statistics import fmean
 
-from medsweep.display.results import untrained_note, whole_setting
+from medsweep.display.results import resampled_unit, result_notes, untrained_note, whole_setting
+from medsweep.journal.contenders import contenders
 from medsweep.journal.facts import PAPER
 from medsweep.journal.state import MODEL_ROW, PAPER_ROW, WINNER_ROW, SweepState
 from medsweep.pages.blocks import Block, Cell, Code, Finding, Table
 from medsweep.pages.tables import cell_text
-from medsweep.significance import ALPHA, Difference, holm, spread, welch
+from medsweep.significance import BEHIND, SHOWN, Difference, corrected, spread, verdict, welch
 
-_REAL, _NOISE, _BEHIND, _UNKNOWN = "real", "not real", "behind", "unknown"
+
+@dataclass(frozen=True)
+class _Lead:
+    over: str
+    found: Difference
+    p: float | None  # corrected
+
+    @property
+    def verdict(self) -> str:
+        return verdict(self.found.mean, self.p)
 
 
 def section(state: SweepState) -> list[Block]:
@@ -23,6 +34,9 @@ def section(state: SweepState) -> list[Block]:
     blocks: list[Block] = [
         Finding(f"{name} won, with a {split} {state.objective} of {cell_text(fmean(result['values']))}{interval}.")
     ]
+    if reason := result.get("why_no_interval"):
+        blocks.append(Finding(f"That score has no interval: {reason}."))
+    blocks += map(Finding, result_notes(state))
     leads = _leads(state, split)
     blocks += [Finding(sentence) for sentence in (*_verdicts(leads), *_against_the_runner_up(state))]
     if not leads:
@@ -32,18 +46,14 @@ def section(state: SweepState) -> list[Block]:
         )
         blocks.append(Finding(f"No baseline was run, so nothing here says that it is better than one. {advice}"))
     if split == "validation":
-        blocks.append("The test split has not been opened. These patients chose the winner, so they flatter it.")
+        blocks.append("The test split has not been opened. Validation chose the winner, and so flatters it.")
     if len(result["values"]) < 2:
         blocks.append("The winner has one seed, so its noise over seeds is unknown. Run again with --confirm 3.")
     if swept := [key for key in state.created.swept if key in config]:
         blocks.append(Code("\n".join(f"--set {key}={whole_setting(config[key])}" for key in swept)))
     blocks.append(_results_table(state))
     if leads:
-        caption = (
-            f"The winner's lead on the {split} split, where more is better. The 95% interval joins the noise over "
-            "seeds and over paired patients. p is corrected for these comparisons, and for the choice among finalists."
-        )
-        blocks.append(Table("leads", caption, ["over", "lead", "low", "high", "p", "verdict"], leads))
+        blocks.append(_leads_table(state, split, leads))
     return blocks
 
 
@@ -58,64 +68,80 @@ def _leader_so_far(state: SweepState) -> str:
 
 
 def _results_table(state: SweepState) -> Table:
-    rows = [
-        [name, split, fmean(row["values"]), spread(row["values"]), len(row["values"]), *(row["interval"] or [None] * 2)]
-        for split in ("test", "validation")
-        if split in state.results
-        for name, row in state.results[split].rows.items()
+    rows: list[list[Cell]] = []
+    for split in (split for split in ("test", "validation") if split in state.results):
+        for name, row in state.results[split].rows.items():
+            values, ends = row["values"], row["interval"] or [None, None]
+            rows.append([name, split, fmean(values), spread(values), len(values), *ends, row.get("why_no_interval")])
+    caption = (
+        f"Mean and standard deviation over seeds, and the mean's 95% bootstrap interval over {resampled_unit(state)}."
+    )
+    header = ["model", "split", state.objective, "sd", "seeds", "low", "high", "why no interval"]
+    return _with_reasons("results", caption, header, rows)
+
+
+def _leads_table(state: SweepState, split: str, leads: list[_Lead]) -> Table:
+    counts_patients = any(row["paired_error"] is not None for row in state.results[split].rows.values())
+    noise = f"seeds and over paired {resampled_unit(state)}" if counts_patients else "seeds alone"
+    caption = f"The winner's lead on the {split} split, where more is better."
+    if any(lead.p is not None for lead in leads):
+        caption += (
+            f" The 95% interval counts the noise over {noise}. p is corrected for these comparisons, and for the "
+            "choice among finalists."
+        )
+    rows: list[list[Cell]] = [
+        [lead.over, lead.found.mean, lead.found.low, lead.found.high, lead.p, lead.verdict, lead.found.why_no_p]
+        for lead in leads
     ]
-    caption = "Mean and standard deviation over seeds, and the mean's 95% bootstrap interval over patients."
-    return Table("results", caption, ["model", "split", state.objective, "sd", "seeds", "low", "high"], rows)
+    return _with_reasons("leads", caption, ["over", "lead", "low", "high", "p", "verdict", "why no p"], rows)
 
 
-def _leads(state: SweepState, split: str) -> list[list[Cell]]:
+def _with_reasons(name: str, caption: str, header: list[str], rows: list[list[Cell]]) -> Table:
+    """The last column holds reasons, and is left out if there are none."""
+    end = None if any(row[-1] for row in rows) else -1
+    return Table(name, caption, header[:end], [row[:end] for row in rows])
+
+
+def _leads(state: SweepState, split: str) -> list[_Lead]:
     assert state.chosen
     rows = state.results[split].rows
     itself = (WINNER_ROW, MODEL_ROW, PAPER_ROW if state.chosen.candidate == PAPER else "")
     ours = [state.merit(value) for value in rows[WINNER_ROW]["values"]]
-    rivals = {name: row for name, row in rows.items() if name not in itself}
-    found = [welch(ours, [*map(state.merit, row["values"])], row["paired_error"] or 0) for row in rivals.values()]
+    found = {}
+    for name, row in rows.items():
+        if name not in itself:
+            patients = row["paired_error"], row.get("paired_degrees"), row.get("why_no_paired_error")
+            found[name] = welch(ours, [*map(state.merit, row["values"])], *patients, theirs_is_seeded=row["is_seeded"])
     # A lucky seed is lucky on every split, so the test does not undo the choice of the best finalist.
-    chosen_among = len(state.confirmations) or len(state.search_trials)
-    leads: list[list[Cell]] = []
-    for (name, row), lead, p in zip(rivals.items(), found, holm([lead.p for lead in found]), strict=True):
-        knows_seeds = len(ours) > 1 and (len(row["values"]) > 1 or not row["is_seeded"])
-        if knows_seeds or row["paired_error"]:
-            p = min(1.0, p * (chosen_among if lead.mean > 0 else 1))
-            verdict = _verdict(lead, p) if knows_seeds or p >= ALPHA else _UNKNOWN
-            leads.append([name, lead.mean, lead.low, lead.high, p, verdict])
-        else:
-            leads.append([name, lead.mean, None, None, None, _UNKNOWN])
-    return leads
+    chosen_among = len({state.chosen.candidate, *contenders(state)})
+    return [
+        _Lead(name, lead, min(1.0, p * chosen_among) if p is not None and lead.mean > 0 else p)
+        for (name, lead), p in zip(found.items(), corrected([*found.values()]), strict=True)
+    ]
 
 
-def _verdict(lead: Difference, p: float) -> str:
-    return _NOISE if p >= ALPHA else _REAL if lead.mean > 0 else _BEHIND
-
-
-def _verdicts(leads: list[list[Cell]]) -> list[str]:
-    sentences: dict[str, list[str]] = {}
-    for name, lead, *_, verdict in leads:
-        assert isinstance(lead, float)
-        opening = {
-            _REAL: "Its lead is real, and more than noise, over",
-            _NOISE: "Its lead is not real, being within noise, over" if lead > 0 else "It is no better than",
-            _BEHIND: "It is worse, by more than noise, than",
-            _UNKNOWN: "With one seed, it is unknown how it compares with",
-        }[str(verdict)]
-        sentences.setdefault(opening, []).append(f"{name} ({'+' * (lead > 0)}{cell_text(lead)})")
-    return [f"{opening}: {', '.join(names)}." for opening, names in sentences.items()]
+def _verdicts(leads: list[_Lead]) -> list[str]:
+    sentences: dict[tuple[str, str], list[str]] = {}
+    for lead in leads:
+        mean, reason = lead.found.mean, lead.found.why_no_p
+        not_shown = "A lead is not shown over" if mean > 0 else "It has no lead over"
+        opening = {SHOWN: "Its lead is shown over", BEHIND: "It is shown to be behind"}.get(lead.verdict, not_shown)
+        ending = f" There is no test: {reason}." if reason else ""
+        sentences.setdefault((opening, ending), []).append(f"{lead.over} ({'+' * (mean > 0)}{cell_text(mean)})")
+    return [f"{opening}: {', '.join(names)}.{ending}" for (opening, ending), names in sentences.items()]
 
 
 def _against_the_runner_up(state: SweepState) -> list[str]:
     assert state.chosen
     finalists = {name: [state.merit(t.score) for t in seeds] for name, seeds in state.finalists(unconfirmed=0).items()}
-    ours = finalists.pop(state.chosen.candidate, [])
-    rivals = {name: seeds for name, seeds in finalists.items() if len(seeds) > 1}
-    if len(ours) < 2 or not rivals:
+    ours, may_win = finalists.pop(state.chosen.candidate, []), contenders(state)
+    rivals = {name: seeds for name, seeds in finalists.items() if len(seeds) > 1 and name in may_win}
+    if not (ours and rivals):
         return []
     name = max(rivals, key=lambda name: fmean(rivals[name]))
     lead = welch(ours, rivals[name])
-    is_real = _verdict(lead, lead.p * math.comb(len(rivals) + 1, 2)) == _REAL  # any pair might have come first
-    outcome = "is more than the noise over seeds" if is_real else "is not real: it is within the noise over seeds"
+    if lead.p is None:
+        return []
+    is_shown = verdict(lead.mean, lead.p * math.comb(len(rivals) + 1, 2)) == SHOWN  # any pair might have come first
+    outcome = "is shown, against the noise over seeds alone" if is_shown else "is not shown"
     return [f"On validation, its lead of {cell_text(lead.mean)} over the runner-up, {name}, {outcome}."]

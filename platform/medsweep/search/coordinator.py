@@ -12,7 +12,8 @@ from ray.tune.search import Searcher
 from ray.tune.utils import flatten_dict
 
 from medsweep.errors import NoWinner
-from medsweep.journal.facts import Drawn, OutOfTime, Reported, Retried
+from medsweep.failures import for_log
+from medsweep.journal.facts import Drawn, OutOfTime, Reported, Retried, WeightsLost
 from medsweep.journal.state import TrialRecord
 from medsweep.journal.writer import Journal
 from medsweep.plan import Plan
@@ -43,11 +44,12 @@ class Coordinator:
         )
         self._unknown_to_searcher: dict[str, Values] = {}
         self._ended_for_searcher: set[str] = set()  # a retried trial ends twice, and a searcher takes one end
+        self._completed: set[str] = set()  # one that trains again for its weights is not judged again
         self._failures = 0
         self._any_sound = any(r.state != "failed" for trial in journal.state.trials.values() for r in trial.reports)
         self._replay()
         for trial in journal.state.trials.values():
-            if plan.retry_failed and trial.state == "failed":
+            if (plan.retry_failed or trial.is_retraining) and trial.state == "failed":
                 journal.append(Retried(trial.id))
         self._drawn = len(journal.state.search_trials)
         ran_out = journal.state.out_of_time
@@ -72,12 +74,16 @@ class Coordinator:
         self._journal.append(drawn)
         self._waiting.append(drawn.trial)
 
+    def retrain(self, trial: str) -> None:
+        self._journal.append(WeightsLost(trial))
+        self._waiting.append(trial)
+
     def put_back(self, trial: str) -> None:
         self._waiting.appendleft(trial)
 
     def judge(self, report: Reported) -> Reported:
         """Record a worker's report with ASHA's verdict on it."""
-        if self._journal.state.trials[report.trial].drawn.candidate is None:
+        if self._is_judged(report.trial):
             if self._asha_stops(report):
                 report = replace(report, state="pruned")
             elif self._would_overrun(report):
@@ -90,7 +96,7 @@ class Coordinator:
         if self._is_in_doubt and all(trial.state == "failed" for trial in self._journal.state.trials.values()):
             raise NoWinner(
                 f"The first {self._failures} trials all failed, so the sweep stops. Mend this, and run it again "
-                f"with --retry-failed:\n{report.error}"
+                f"with --retry-failed:\n{for_log(report.error, self._journal.state.created.name)}"
             )
         return report
 
@@ -101,6 +107,9 @@ class Coordinator:
     def _is_in_doubt(self) -> bool:
         """Failures report at once and sound trials only at a rung, so draw no more until the rest have reported."""
         return self._failures >= _FAILURES_TO_STOP and not self._any_sound
+
+    def _is_judged(self, trial: str) -> bool:
+        return self._journal.state.trials[trial].drawn.candidate is None and trial not in self._completed
 
     def _would_overrun(self, report: Reported) -> bool:
         """With no confirmation, the winner must be a search trial that ran to its end, so none is stopped."""
@@ -132,12 +141,11 @@ class Coordinator:
 
     def _replay(self) -> None:
         """The journal's verdicts stand. This only brings the scheduler and the searcher to where they were."""
-        trials = self._journal.state.trials
-        for fact in self._journal.earlier_facts:
+        for fact in self._journal.history:
             if isinstance(fact, Drawn) and fact.draw is not None:
                 self._asha.on_trial_add(_NO_CONTROLLER, _tune_trial(fact.trial))
                 self._replay_draw(fact.trial, fact.draw)
-            elif isinstance(fact, Reported) and trials[fact.trial].drawn.candidate is None:
+            elif isinstance(fact, Reported) and self._is_judged(fact.trial):
                 self._asha_stops(fact)
                 self._tell_searcher(fact)
 
@@ -155,6 +163,8 @@ class Coordinator:
         return self._asha.on_trial_result(_NO_CONTROLLER, _tune_trial(report.trial), result) == ASHAScheduler.STOP
 
     def _tell_searcher(self, report: Reported) -> None:
+        if report.state == "completed":
+            self._completed.add(report.trial)
         if report.state == "running" or report.trial in self._ended_for_searcher:
             return
         self._ended_for_searcher.add(report.trial)

@@ -8,7 +8,18 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-from ray.tune.search.sample import Categorical, Domain, Integer, Sampler
+from ray.tune.search.sample import (
+    Categorical,
+    Domain,
+    Float,
+    Function,
+    Integer,
+    LogUniform,
+    Normal,
+    Quantized,
+    Sampler,
+    Uniform,
+)
 from ray.tune.search.variant_generator import generate_variants, parse_spec_vars
 
 from medsweep.search.conditions import When, applies
@@ -25,6 +36,21 @@ class PerChannel:
 
     domain: Domain
     count: str
+
+
+# The name and the fields that a sweep's identity stores for each. They are ours, and must not follow Ray's.
+_STORED_FORMS: dict[type, tuple[str, tuple[str, ...]]] = {
+    Float: ("Float", ("lower", "upper", "sampler")),
+    Integer: ("Integer", ("lower", "upper", "sampler")),
+    Categorical: ("Categorical", ("categories", "sampler")),
+    Function: ("Function", ("func",)),
+    Uniform: ("Uniform", ()),
+    LogUniform: ("LogUniform", ()),
+    Normal: ("Normal", ("mean", "sd")),
+    Quantized: ("Quantized", ("sampler", "q")),
+    PerChannel: ("PerChannel", ("domain", "count")),
+    When: ("When", ("entry", "conditions")),
+}
 
 
 class Space:
@@ -87,7 +113,7 @@ class Space:
 def describe(value: Any) -> Any:
     """Plain JSON that is equal for equal spaces. A domain's `repr` holds an address and hides its sampler."""
     if isinstance(value, Domain | Sampler | PerChannel | When):
-        return {"type": type(value).__qualname__, **describe(vars(value))}
+        return describe(_stored_form(value))
     if isinstance(value, Mapping):
         return {str(key): describe(item) for key, item in value.items()}
     if isinstance(value, list | tuple | np.ndarray):
@@ -101,6 +127,15 @@ def describe(value: Any) -> Any:
     if inspect.isfunction(value):
         return inspect.getsource(value).strip()
     raise InputError(f"A space holds numbers, text, lists and Ray Tune's domains, not a {type(value).__name__}.")
+
+
+def _stored_form(entry: Domain | Sampler | PerChannel | When) -> Values:
+    """A user's own subclass is known only by its name and its attributes."""
+    attributes = vars(entry)
+    for kind, (name, fields) in _STORED_FORMS.items():
+        if isinstance(entry, kind) and type(entry).__module__ == kind.__module__:
+            return {"type": name, **{field: attributes[field] for field in fields if field in attributes}}
+    return {"type": type(entry).__qualname__, **attributes}
 
 
 def _settled(config_type: type, entries: Mapping[str, Any]) -> Values:

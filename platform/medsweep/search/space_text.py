@@ -3,10 +3,10 @@
 from typing import Any
 
 _NAMES = {
-    ("Float", "_Uniform"): "uniform",
-    ("Float", "_LogUniform"): "loguniform",
-    ("Integer", "_Uniform"): "randint",
-    ("Integer", "_LogUniform"): "lograndint",
+    ("Float", "Uniform"): "uniform",
+    ("Float", "LogUniform"): "loguniform",
+    ("Integer", "Uniform"): "randint",
+    ("Integer", "LogUniform"): "lograndint",
 }
 
 
@@ -32,4 +32,4 @@ def as_code(entry: Any) -> str:
 def _range_name(domain: dict[str, Any]) -> str | None:
     """Tune's name for a domain between two bounds, such as loguniform."""
     sampler = domain.get("sampler") or {}
-    return _NAMES.get((domain["type"], sampler.get("sampler", sampler).get("type", "").rpartition(".")[2]))
+    return _NAMES.get((domain["type"], sampler.get("sampler", sampler).get("type", "")))

@@ -1,4 +1,7 @@
-"""`medsweep clean`: frees a sweep's checkpoints. Its journal, scores and exported model stay."""
+"""`medsweep clean`: frees a sweep's checkpoints. Its journal, scores and exported models stay.
+
+It only deletes, and a sweep trains again whatever it needs and lacks, so it may be stopped at any point.
+"""
 
 from medsweep.journal.state import SweepState
 from medsweep.journal.status import read_state, require_no_unseen_driver
@@ -24,11 +27,10 @@ def clean(name: str) -> tuple[int, list[str]]:
 
 def _still_needed(state: SweepState) -> set[str]:
     """Completed trials that may yet be tested or measured, or a winner whose checkpoint is its only copy."""
-    if state.started and state.started.exact_rows and not (state.ended and state.ended.state == "finished"):
-        return {trial.id for seeds in state.finalists(len(state.trials)).values() for trial in seeds}
-    if state.exported:
-        return set()
-    if state.chosen and "test" in state.results:
-        return {state.chosen.model_trial}
-    finalists = [trial for seeds in state.confirmations.values() for trial in seeds] or state.leaders()[:1]
-    return {trial.id for trial in finalists if trial.state == "completed"}
+    is_finished = state.ended and state.ended.state == "finished"
+    winner = {state.chosen.model_trial} if state.chosen and not state.exported else set()
+    if is_finished and "test" in state.results:
+        return winner
+    will_measure = not is_finished and state.started and state.started.exact_rows
+    finalists = state.finalists(unconfirmed=len(state.trials) if will_measure else 1)
+    return winner | {trial.id for seeds in finalists.values() for trial in seeds}

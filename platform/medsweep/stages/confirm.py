@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from statistics import fmean
 
 from medsweep.errors import NoWinner
+from medsweep.failures import for_log
+from medsweep.journal.contenders import contenders
 from medsweep.journal.facts import GIVEN, PAPER, Chosen, Drawn
 from medsweep.journal.state import SweepState, TrialRecord
 from medsweep.plan import Plan
@@ -33,7 +35,7 @@ def missing_confirmations(plan: Plan, state: SweepState) -> Iterator[Drawn]:
 
 
 def choose_winner(state: SweepState) -> Chosen:
-    candidates = state.confirmations or {trial.id: [trial] for trial in state.search_trials}
+    candidates = contenders(state)
     sound = {name: seeds for name, seeds in candidates.items() if all(seed.state == "completed" for seed in seeds)}
     if not sound:
         raise _nothing_to_choose(state)
@@ -51,5 +53,5 @@ def choose_winner(state: SweepState) -> Chosen:
 
 def _nothing_to_choose(state: SweepState) -> NoWinner:
     broken = [trial for trial in state.trials.values() if trial.state in ("diverged", "failed")]
-    example = f" {broken[0].id} {broken[0].state}: {broken[0].error}" if broken else ""
+    example = f" {broken[0].id} {broken[0].state}: {for_log(broken[0].error, state.created.name)}" if broken else ""
     return NoWinner(f"There is no winner: {len(broken)} of {len(state.trials)} trials diverged or failed.{example}")

@@ -8,6 +8,7 @@ from mlflow import MlflowClient
 from medsweep.display.console import say
 from medsweep.display.progress import ProgressDisplay
 from medsweep.errors import SweepError
+from medsweep.failures import for_log, text_withheld
 from medsweep.journal.facts import Ended, Fact, Reported, Started
 from medsweep.journal.state import SweepState
 from medsweep.journal.writer import Journal
@@ -21,8 +22,10 @@ from medsweep.stages.confirm import choose_winner, missing_confirmations
 from medsweep.stages.draw import draw_finalists
 from medsweep.stages.evaluate import evaluate
 from medsweep.stages.export import exporting
+from medsweep.stages.inherit import inherit_trials
 from medsweep.stages.measure import measure_finalists
 from medsweep.stages.rehearse import rehearsals, rehearse_on
+from medsweep.stages.retrain import put_exported_scores_back, set_scores_aside, trials_to_retrain
 from medsweep.stages.sync import copy_figures, register
 from medsweep.storage.checkpoints import drop_spent_checkpoints
 from medsweep.storage.folder import Folder
@@ -45,18 +48,20 @@ def run_stages(
     progress: Progress,
     began: float,
 ) -> None:
+    journal.state.shows_latest = True
     with _recorded(sweep, journal, tracker, started) as mirror:
         pool = Pool(plan, crew, journal.check_still_driving)
         if plan.recipe.rehearse and not any(trial.reports for trial in journal.state.trials.values()):
             say("Trying untrained networks: a step, a score and an export")
             for note in pool.run(rehearse_on, rehearsals(plan)):
                 say(note)
-        _train(plan, journal, pool, progress, began)
+        inherit_trials(sweep, journal, pool)
+        _train(plan, sweep, journal, pool, progress, began)
         _conclude(plan, sweep, journal, pool, mirror)
         _examine(plan, sweep, journal, pool, mirror, progress)
 
 
-def _train(plan: Plan, journal: Journal, pool: Pool, progress: Progress, began: float) -> None:
+def _train(plan: Plan, sweep: Folder, journal: Journal, pool: Pool, progress: Progress, began: float) -> None:
     state, search_pace = journal.state, Pace()
     coordinator = Coordinator(plan, journal, Deadline(plan, search_pace, began).has_room_for)
 
@@ -65,13 +70,31 @@ def _train(plan: Plan, journal: Journal, pool: Pool, progress: Progress, began: 
             say(f"{stage} on {pool.crew.describe()}")
             with ProgressDisplay(stage, plan, state, pool.crew, pace, progress) as display:
                 pool.train(coordinator, pace, display.update)
+        for trial in state.trials.values():
+            if trial.is_retraining:  # its failure must not cost its candidate the win
+                raise SweepError(
+                    f"{trial.id} failed as it trained again for its weights. Mend this, and run the same command:\n"
+                    + for_log(trial.error, sweep.name)
+                )
+        put_exported_scores_back(sweep, state)
 
     train("Searching", search_pace)
     for drawn in list(missing_confirmations(plan, state)):
         coordinator.add(drawn)
     train("Confirming", Pace())
+    _choose(journal)
+    while lost := trials_to_retrain(plan, sweep, state):
+        say(f"The weights of {', '.join(trial.id for trial in lost)} are needed and gone, so they train again.")
+        for trial in lost:
+            set_scores_aside(sweep, trial)
+            coordinator.retrain(trial.id)
+        train("Confirming" if state.confirmations else "Searching", Pace())
+        _choose(journal)
     progress["line"] = "Scoring, testing and registering the winner"
-    chosen = choose_winner(state)
+
+
+def _choose(journal: Journal) -> None:
+    state, chosen = journal.state, choose_winner(journal.state)
     if not state.chosen or (state.chosen.trials, state.chosen.model_trial) != (chosen.trials, chosen.model_trial):
         journal.append(chosen)
 
@@ -93,7 +116,7 @@ def _examine(plan: Plan, sweep: Folder, journal: Journal, pool: Pool, mirror: Mi
     """After the registration, since exact scores may take hours and choose nothing."""
     state = journal.state
     if plan.recipe.figures:
-        draw_finalists(plan, sweep, journal, pool)
+        draw_finalists(plan, journal, pool)
         copy_figures(sweep, journal, mirror)
 
     def log_examples(client: MlflowClient) -> None:
@@ -106,7 +129,7 @@ def _examine(plan: Plan, sweep: Folder, journal: Journal, pool: Pool, mirror: Mi
     if plan.budget.exact_rows:
         if state.registered:
             say(f"{state.registered.model_uri} is ready to use.")
-        measure_finalists(plan, sweep, journal, pool.crew, progress)
+        measure_finalists(plan, journal, pool.crew, progress)
         copy_figures(sweep, journal, mirror)
 
 
@@ -134,7 +157,8 @@ def _recorded(sweep: Folder, journal: Journal, tracker: Tracker, started: Starte
             say(f"MLflow is behind the journal. `medsweep sync {sweep.name}` brings it up to date.")
 
     try:
-        yield mirror
+        with text_withheld(sweep):
+            yield mirror
     except KeyboardInterrupt:
         end(Ended("interrupted"), _MLFLOW_SECONDS_ON_INTERRUPT)
         raise SweepError(f"Interrupted. To resume from the last checkpoints, run:\n  {started.command}") from None

@@ -1,7 +1,7 @@
 """The results table for one split: the winner beside its baselines."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from statistics import fmean
 from typing import Any, Literal
@@ -9,14 +9,16 @@ from typing import Any, Literal
 from medsweep.journal.facts import PAPER, Evaluated
 from medsweep.journal.state import MODEL_ROW, PAPER_ROW, WINNER_ROW, TrialRecord
 from medsweep.journal.writer import Journal
-from medsweep.storage.layout import record_test_opening
-from medsweep.storage.scores import load_score, save_score
+from medsweep.storage.openings import record_test_opening
+from medsweep.storage.scores import baseline_key, load_score, save_score
 from medsweep.workers.actor import Workbench
 from medsweep.workers.messages import Assignment
 from medsweep.workers.pool import Pool
 from medsweep_datasets.shards.manifest import Split
-from medsweep_models import Score
-from medsweep_models.metrics.bootstrap import paired_error, percentile_interval, resampled
+from medsweep_datasets.shards.units import unit_of
+from medsweep_models import Objective, Score
+from medsweep_models.metrics.bootstrap import interval_of, paired_error
+from medsweep_models.metrics.resampling import resample
 
 
 def evaluate(split: Literal["validation", "test"], journal: Journal, pool: Pool) -> None:
@@ -53,10 +55,10 @@ def score_rows(bench: Workbench, split: Split, rows: dict[str, list[Assignment]]
     scores = {
         name: [stored(trial.trial, partial(score_trial, trial)) for trial in trials] for name, trials in rows.items()
     }
-    for number, baseline in enumerate(bench.recipe.baselines):
+    for baseline in bench.recipe.baselines:
         scores[baseline.name] = [
             stored(
-                f"{trial.trial}-baseline{number}",
+                baseline_key(trial.trial, baseline.name),
                 partial(baseline.score, bench.config(trial), bench.data, trial.seed, bench.device),
             )
             for trial in rows[WINNER_ROW][: None if baseline.seeded else 1]
@@ -64,17 +66,28 @@ def score_rows(bench: Workbench, split: Split, rows: dict[str, list[Assignment]]
     # A baseline need not have every objective: raw inputs have no latent size to compare DCI at.
     scores = {name: seeds for name, seeds in scores.items() if bench.objective.name in seeds[0].metrics}
     unseeded = {baseline.name for baseline in bench.recipe.baselines if not baseline.seeded}
-    resamples = {name: resampled(bench.objective, seeds) for name, seeds in scores.items()}
+    return result_rows(bench.objective, scores, unseeded, unit_of(bench.data.manifest))
+
+
+def result_rows(
+    objective: Objective, scores: Mapping[str, Sequence[Score]], unseeded: Collection[str] = (), unit: str = "patients"
+) -> dict[str, dict[str, Any]]:
+    """`Evaluated.rows`, from the scores of each row's seeds."""
+    resamples = {name: resample(objective, seeds, unit) for name, seeds in scores.items()}
 
     def row(name: str, seeds: Sequence[Score]) -> dict[str, Any]:
         means = {metric: fmean(score.metrics.get(metric, math.nan) for score in seeds) for metric in seeds[0].metrics}
-        is_paired = list(seeds[0].patients) == list(scores[WINNER_ROW][0].patients)
+        interval, paired = interval_of(resamples[name]), paired_error(resamples[WINNER_ROW], resamples[name])
         return {
-            "values": [float(score.metrics[bench.objective.name]) for score in seeds],
-            "interval": percentile_interval(resamples[name]),
+            "values": [float(score.metrics[objective.name]) for score in seeds],
+            "interval": interval.ends,
+            "why_no_interval": interval.why_not,
+            "unit": unit,
             "metrics": {metric: mean for metric, mean in means.items() if math.isfinite(mean)},
             "is_seeded": name not in unseeded,
-            "paired_error": paired_error(resamples[WINNER_ROW], resamples[name]) if is_paired else None,
+            "paired_error": paired.error,
+            "paired_degrees": paired.degrees,
+            "why_no_paired_error": paired.why_not,
         }
 
     return {name: row(name, seeds) for name, seeds in scores.items()}

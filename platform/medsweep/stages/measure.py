@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from math import isfinite
 from typing import Literal
 
-from medsweep.display.console import say
 from medsweep.display.live import LiveView
 from medsweep.journal.facts import PAPER, Measured
 from medsweep.journal.state import SweepState, TrialRecord
@@ -14,7 +13,6 @@ from medsweep.lease.base import Progress
 from medsweep.plan import Plan
 from medsweep.search.configs import make_config
 from medsweep.storage.figures import save_figures
-from medsweep.storage.folder import Folder
 from medsweep.workers.actor import Workbench
 from medsweep.workers.crew import Crew
 from medsweep.workers.messages import Assignment
@@ -32,7 +30,7 @@ class _Job:
     trials: list[TrialRecord] = field(default_factory=list)
 
 
-def measure_finalists(plan: Plan, sweep: Folder, journal: Journal, crew: Crew, progress: Progress) -> None:
+def measure_finalists(plan: Plan, journal: Journal, crew: Crew, progress: Progress) -> None:
     state, rows = journal.state, plan.budget.exact_rows
     sizes = dict.fromkeys(name for objective in plan.recipe.objectives for name in objective.compared_at)
 
@@ -42,15 +40,13 @@ def measure_finalists(plan: Plan, sweep: Folder, journal: Journal, crew: Crew, p
                 size = {name: trial.drawn.config[name] for name in sizes}
                 journal.append(Measured(trial.id, job.split, rows, job.untrained, metrics, size))
 
-    missing, with_weights = [], sweep.names("checkpoints")
+    missing = []
     for job in _jobs(plan, state):
         if known := next(filter(None, (trial.measured(job.split, rows, job.untrained) for trial in job.trials)), None):
             record(job, known.metrics)
         else:
             missing.append(job)
-    if cleaned := [job.trials[0].id for job in missing if not job.untrained and job.trials[0].id not in with_weights]:
-        say(f"No exact scores were added: the weights of {cleaned[0]} were cleaned away. Sweep under a new --name.")
-    if cleaned or not missing:
+    if not missing:
         return
 
     rungs, finished = state.created.identity["rungs"], 0
@@ -66,6 +62,13 @@ def measure_finalists(plan: Plan, sweep: Folder, journal: Journal, crew: Crew, p
         for number, metrics in on_every_core(plan, crew, _measure, cases, on_poll):
             record(missing[number], metrics)
             finished += 1
+
+
+def trials_to_measure(plan: Plan, state: SweepState) -> list[TrialRecord]:
+    """Those whose trained weights still lack exact scores."""
+    rows = plan.budget.exact_rows
+    trained = [job for job in _jobs(plan, state) if not job.untrained] if rows else []
+    return [job.trials[0] for job in trained if not job.trials[0].measured(job.split, rows, untrained=False)]
 
 
 def _jobs(plan: Plan, state: SweepState) -> list[_Job]:

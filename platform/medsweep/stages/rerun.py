@@ -13,8 +13,12 @@ from medsweep_datasets import InputError
 from medsweep_models.compiling import uncompiled
 
 
-@uncompiled()
 def rerun_trial(plan: Plan, trial_id: str) -> None:
+    with plan.data.held(), uncompiled():
+        _rerun(plan, trial_id)
+
+
+def _rerun(plan: Plan, trial_id: str) -> None:
     created = identify(plan)
     try:
         state = read_state(created.name)

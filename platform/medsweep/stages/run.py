@@ -25,6 +25,7 @@ from medsweep.stages.check import check
 from medsweep.storage.layout import sweep_folder
 from medsweep.storage.manifests import save_manifest
 from medsweep.workers.crew import Crew
+from medsweep_datasets import InputError
 
 if TYPE_CHECKING:
     from medsweep.tracking.tracker import Tracker
@@ -36,6 +37,11 @@ def run_sweep(plan: Plan) -> None:
 
 
 def drive(plan: Plan, with_heading: bool = True) -> SweepState:
+    with plan.data.held():
+        return _drive(plan, with_heading)
+
+
+def _drive(plan: Plan, with_heading: bool) -> SweepState:
     began = time.monotonic()
     check(plan)
     created = identify(plan)
@@ -73,11 +79,19 @@ def _open_tracker(plan: Plan) -> "Tracker":
 
 
 def _started(plan: Plan, state: SweepState, created: Created) -> Started:
+    if plan.given_model_name and plan.model_name != state.created.model_name:
+        raise InputError(
+            f"The sweep {state.created.name} registers its model as {state.created.model_name}. "
+            "Drop --model-name to resume it, or add --name NEW for a new sweep."
+        )
+    origin = provenance(created.identity["source"], created.identity["data"])
+    if state.created.predecessor:  # whose code trained the inherited weights
+        origin["predecessor"] = state.created.predecessor
     return Started(
         trials=plan.budget.trials,
         seeds=plan.budget.seeds,
         command=command_line(),
-        provenance=provenance(created.identity["source"], created.identity["data"]),
+        provenance=origin,
         accepted_source=source_to_accept(state, created.identity, plan.resume_anyway),
         exact_rows=plan.budget.exact_rows,
     )

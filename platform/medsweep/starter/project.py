@@ -2,6 +2,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from medsweep_datasets.errors import InputError
+from medsweep_datasets.outputs.staging import staging
 
 # Under their own names, DVC and git would take these for the repository's. The scripts are links to `sweeps/`.
 _TEMPLATES = {
@@ -15,14 +16,16 @@ _TEMPLATES = {
     ".dvc/config": "dvc-config.in",
     ".dvc/.gitignore": "dvc-gitignore.in",
     ".gitignore": "gitignore.in",
+    ".rayignore": "rayignore.in",
 }
 
 
 def write_project(folder: Path) -> list[str]:
     """Returns the names written. The folder may hold other files, such as the user's data."""
-    if taken := [name for name in _TEMPLATES if (folder / name).exists()]:
-        raise InputError(f"{folder} already has {', '.join(taken)}, so nothing was written. Name a new folder.")
-    for name, template in _TEMPLATES.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes((files(__package__) / "templates" / template).read_bytes())
+    with staging(folder, private=False) as staged:
+        if taken := [name for name in _TEMPLATES if (folder / name).exists()]:
+            raise InputError(f"{folder} already has {', '.join(taken)}, so nothing was written. Name a new folder.")
+        for name, template in _TEMPLATES.items():
+            staged.path(name).write_bytes((files(__package__) / "templates" / template).read_bytes())
+        staged.commit()
     return list(_TEMPLATES)

@@ -1,5 +1,6 @@
 """A trial can lose any one checkpoint: a running one keeps the one before, and a completed one a second copy."""
 
+import re
 from collections.abc import Iterable
 
 from medsweep.display.console import say
@@ -26,6 +27,11 @@ def latest_checkpoint(sweep: Folder, trial: str, up_to: float) -> tuple[int, Sta
     return 0, None
 
 
+def has_weights(sweep: Folder, trial: TrialRecord) -> bool:
+    """Whether a completed trial's last checkpoint can be read."""
+    return 0 < trial.checkpoint == latest_checkpoint(sweep, trial.id, trial.checkpoint)[0]
+
+
 def drop_spent_checkpoints(sweep: Folder, trials: Iterable[TrialRecord]) -> None:
     """Keep only what the journal can still ask for. A worker may already have written a later one."""
     for trial in trials:
@@ -39,4 +45,5 @@ def drop_spent_checkpoints(sweep: Folder, trials: Iterable[TrialRecord]) -> None
 
 def _checkpoints(sweep: Folder, trial: str) -> list[tuple[int, str]]:
     folder = f"checkpoints/{trial}"
-    return sorted((int(name.partition(".")[0]), f"{folder}/{name}") for name in sweep.names(folder))
+    names = (name for name in sweep.names(folder) if re.fullmatch(r"\d+(\.copy)?\.safetensors", name))
+    return sorted((int(name.partition(".")[0]), f"{folder}/{name}") for name in names)

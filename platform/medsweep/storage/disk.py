@@ -3,13 +3,24 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from medsweep.storage.folder import Folder
+from medsweep_datasets.outputs import private_file
+
+_STAGED_NAMES = "." + "[0-9a-f]" * 32
 
 
 class DiskFolder(Folder):
+    """Its files and folders are closed to other accounts, unless the folder above them is a group's."""
+
+    def remove_leftovers(self) -> None:
+        """Delete the half-written files of killed processes. Nothing else may be writing here."""
+        for file in Path(self.location).rglob(_STAGED_NAMES):
+            with suppress(OSError):
+                file.unlink()
+
     def _may_pass(self, error: Exception) -> bool:
         return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.ESTALE)
 
@@ -50,8 +61,7 @@ class DiskFolder(Folder):
 
 @contextmanager
 def _staged(path: Path, content: bytes) -> Iterator[Path]:
-    staged = path.with_name(f".{uuid.uuid4().hex}")
-    staged.parent.mkdir(parents=True, exist_ok=True)
+    staged = private_file(path.with_name(f".{uuid.uuid4().hex}"))
     try:
         with staged.open("wb") as file:
             file.write(content)

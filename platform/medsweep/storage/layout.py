@@ -8,6 +8,7 @@ from medsweep import settings
 from medsweep.errors import StorageError
 from medsweep.storage.disk import DiskFolder
 from medsweep.storage.folder import Folder
+from medsweep.storage.home import close_own_folders
 from medsweep.storage.s3 import S3Folder
 from medsweep_datasets import InputError
 
@@ -23,6 +24,7 @@ def open_folder(location: str | Path) -> Folder:
 
 
 def storage_root() -> Folder:
+    close_own_folders()
     return open_folder(settings.storage())
 
 
@@ -37,16 +39,6 @@ def sweep_folder(name: str) -> Folder:
 
 def model_folder(sweep: Folder, trial: str) -> Folder:
     return sweep / "models" / trial
-
-
-def record_test_opening(digest: str, opening: str) -> int:
-    """Count an opening of this data's test split, once however often it is retried, and return the total."""
-    storage_root().patient().create(f"test-openings/{digest}/{opening}", b"")
-    return count_test_openings(digest)
-
-
-def count_test_openings(digest: str) -> int:
-    return len(storage_root().patient().names(f"test-openings/{digest}"))
 
 
 @contextmanager

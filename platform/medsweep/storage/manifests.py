@@ -9,7 +9,9 @@ SEEN_SPLITS: tuple[Split, ...] = ("train", "validation")  # that a sweep's choic
 
 
 def save_manifest(manifest: Manifest) -> None:
-    if not storage_root().exists(_name(manifest.digest)):
+    """Shards that were prepared again may have the same digest, and fingerprints that the stored copy lacks."""
+    stored = load_manifest(manifest.digest)
+    if stored is None or (manifest.fingerprints and not stored.fingerprints):
         storage_root().write(_name(manifest.digest), manifest.to_json().encode())
 
 
@@ -26,11 +28,15 @@ def have_one_publisher(first: Manifest, second: Manifest) -> bool:
 
 
 def shared_patients(swept: Manifest, splits: Sequence[Split], other: Manifest, split: Split) -> list[str]:
-    """Of `other`'s split."""
-    if not have_one_publisher(swept, other):
-        return []
-    seen = {patient for name in splits for patient in swept.splits[name]}
-    return [patient for patient in other.splits[split] if patient in seen]
+    """The patients of `other`'s split who are in `swept`'s splits too, by their id or by a stay's or scan's content."""
+    seen = {patient for name in splits for patient in swept.splits.get(name, ())}
+    ids = seen if have_one_publisher(swept, other) else set()
+    contents = {fingerprint for patient in seen for fingerprint in swept.fingerprints.get(patient, ())}
+    return [
+        patient
+        for patient in other.splits[split]
+        if patient in ids or not contents.isdisjoint(other.fingerprints.get(patient, ()))
+    ]
 
 
 def _name(digest: str) -> str:

@@ -1,8 +1,15 @@
 """Per-patient scores, which stay in the sweep's storage."""
 
+import hashlib
+
 from medsweep.storage.folder import Folder
 from medsweep.storage.tensors import LOST, read_tensors, to_bytes
 from medsweep_models import Score
+
+
+def baseline_key(trial: str, baseline: str) -> str:
+    """The key of a baseline's score beside this trial. Its name is hashed, since it may be any text."""
+    return f"{trial}-baseline-{hashlib.sha256(baseline.encode()).hexdigest()[:16]}"
 
 
 def save_score(sweep: Folder, key: str, split: str, score: Score) -> None:
@@ -16,6 +23,10 @@ def load_score(sweep: Folder, key: str, split: str) -> Score | None:
     except LOST:
         return None
     return Score(about["metrics"], about["patients"], per_patient)
+
+
+def delete_score(sweep: Folder, key: str, split: str) -> None:
+    sweep.delete(_name(key, split))
 
 
 def _name(key: str, split: str) -> str:

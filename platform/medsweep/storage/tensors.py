@@ -1,6 +1,7 @@
 """Named tensors and a little JSON, as a safetensors file with a format version."""
 
 import json
+import zlib
 from typing import Any
 
 import safetensors.torch
@@ -12,7 +13,12 @@ from medsweep_datasets.errors import require_known_format
 
 FORMAT_VERSION = 1
 
-LOST = (FileNotFoundError, safetensors.SafetensorError)
+
+class DamagedFile(Exception):
+    """Its tensors are not those that were written."""
+
+
+LOST = (FileNotFoundError, safetensors.SafetensorError, DamagedFile)
 
 
 def to_bytes(tensors: dict[str, Tensor], about: dict[str, Any] | None = None) -> bytes:
@@ -20,7 +26,9 @@ def to_bytes(tensors: dict[str, Tensor], about: dict[str, Any] | None = None) ->
     copies = {
         name: torch.as_tensor(tensor).detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()
     }
-    return safetensors.torch.save(copies, {"format_version": str(FORMAT_VERSION), "about": json.dumps(about or {})})
+    text = json.dumps(about or {})
+    metadata = {"format_version": str(FORMAT_VERSION), "about": text, "crc32": _checksum(copies, text)}
+    return safetensors.torch.save(copies, metadata)
 
 
 def read_tensors(folder: Folder, name: str) -> tuple[dict[str, Tensor], dict[str, Any]]:
@@ -28,6 +36,20 @@ def read_tensors(folder: Folder, name: str) -> tuple[dict[str, Tensor], dict[str
     content = folder.read(name)
     tensors = safetensors.torch.load(content)
     # The library gives the metadata only of a file on disk. A file starts with its header's length, then the header.
-    metadata = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])["__metadata__"]
+    metadata = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")]).get("__metadata__", {})
+    if not (metadata.get("format_version", "").isdecimal() and "about" in metadata):
+        raise DamagedFile(f"{folder}/{name}")
     require_known_format(f"{folder}/{name}", int(metadata["format_version"]), FORMAT_VERSION)
+    if "crc32" in metadata and metadata["crc32"] != _checksum(tensors, metadata["about"]):  # the first files had none
+        raise DamagedFile(f"{folder}/{name}")
     return tensors, json.loads(metadata["about"])
+
+
+def _checksum(tensors: dict[str, Tensor], about: str) -> str:
+    """safetensors checks only a file's header and length."""
+    checksum = zlib.crc32(about.encode())
+    for name, tensor in sorted(tensors.items()):
+        checksum = zlib.crc32(f"{name} {list(tensor.shape)}".encode(), checksum)
+        if tensor.numel():
+            checksum = zlib.crc32(tensor.flatten().view(torch.uint8).numpy().data, checksum)
+    return f"{checksum:08x}"

@@ -22,6 +22,7 @@ class _Run:
     state: str | None = None  # None until its parameters are in
     metrics_copied: int = 0
     deleted: bool = False
+    error: str | None = None
 
 
 class RunCopier:
@@ -39,9 +40,8 @@ class RunCopier:
             )
             for run in page:
                 tags, deleted = run.data.tags, run.info.lifecycle_stage != "active"
-                found = _Run(
-                    run.info.run_id, run.info.status, tags.get(_STATE_TAG), int(tags.get(_COPIED_TAG, 0)), deleted
-                )
+                copied = int(tags.get(_COPIED_TAG, 0))
+                found = _Run(run.info.run_id, run.info.status, tags.get(_STATE_TAG), copied, deleted, tags.get("error"))
                 self._keep_one(tags.get(_TRIAL_TAG), found, recorded)
             if not (token := page.token):
                 break
@@ -51,15 +51,15 @@ class RunCopier:
         run = self._runs.get(trial) or self._create(trial, content)
         if run.deleted:
             return run.id
-        is_parent = trial is None
-        if is_parent or (run.state, run.metrics_copied) != (content.state, len(content.metrics)):
+        is_parent, wanted = trial is None, (content.state, len(content.metrics), content.tags.get("error"))
+        if is_parent or (run.state, run.metrics_copied, run.error) != wanted:
             # A metric carries the journal's time, and MLflow ignores one that it already has.
             metrics = content.metrics[0 if is_parent else run.metrics_copied :]
             params = [Param(*item) for item in content.params.items()] if run.state is None else []
             self._client.log_batch(run.id, metrics, params)
             tags = {**content.tags, _STATE_TAG: content.state, _COPIED_TAG: str(len(content.metrics))}
             self._client.log_batch(run.id, tags=[RunTag(*item) for item in tags.items()])
-            run.state, run.metrics_copied = content.state, len(content.metrics)
+            run.state, run.metrics_copied, run.error = wanted
         if run.status != content.status:
             if content.status == "RUNNING":
                 self._client.update_run(run.id, status="RUNNING")

@@ -6,6 +6,7 @@ import pandas as pd
 from mlflow import MlflowClient
 
 from medsweep.journal.state import SweepState
+from medsweep.storage.checkpoints import has_weights
 from medsweep.storage.folder import Folder
 from medsweep.storage.scores import load_score
 from medsweep.workers.actor import Workbench
@@ -29,7 +30,9 @@ def log_patient_scores(client: MlflowClient, state: SweepState, sweep: Folder) -
 def log_pictures(client: MlflowClient, state: SweepState, sweep: Folder, pool: Pool) -> None:
     """For each completed trial that still has its weights, and no pictures yet."""
     for trial in (state.trials[name] for name in sweep.names("checkpoints") if name in state.trials):
-        if trial.state == "completed" and trial.run_id and not client.list_artifacts(trial.run_id, _PICTURES):
+        if not (trial.state == "completed" and trial.run_id and has_weights(sweep, trial)):
+            continue
+        if not client.list_artifacts(trial.run_id, _PICTURES):
             for name, picture in pool.run(_draw, Assignment.of(trial, state.created.identity["rungs"])).items():
                 client.log_image(trial.run_id, picture, f"{_PICTURES}/{name}.png")
 

@@ -4,6 +4,7 @@ from pathlib import Path
 from medsweep import settings
 from medsweep.journal.state import SweepState
 from medsweep.tracking.tracker import open_client
+from medsweep_datasets import InputError
 
 
 def attach_report(state: SweepState, folder: Path, files: Sequence[Path]) -> str:
@@ -17,6 +18,8 @@ def attach_report(state: SweepState, folder: Path, files: Sequence[Path]) -> str
             client.log_artifact(
                 state.parent_run_id, str(file), Path("report", file.parent.relative_to(folder)).as_posix()
             )
+    except InputError as error:
+        return f"It could not be attached to its MLflow run. {error}"
     except Exception as error:  # each of MLflow's stores raises its own kinds
         return f"It could not be attached to its run at {settings.tracking_uri()} ({error}). {advice}"
     return "It is also on the sweep's MLflow run, under report/."

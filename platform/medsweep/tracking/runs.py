@@ -8,6 +8,7 @@ from typing import Any
 
 from mlflow.entities import Metric
 
+from medsweep.failures import outline
 from medsweep.journal.state import SweepState, TrialRecord
 
 # MLflow has no status for pruned or diverged, so the tag `state` tells apart what shares one.
@@ -61,7 +62,7 @@ def trial_run(state: SweepState, trial: TrialRecord) -> RunContent:
     if last:
         tags["hardware"] = last.hardware
     if any(report.error for report in trial.reports):  # a retry that goes well empties it
-        tags["error"] = (trial.error or "")[-_LONGEST_TEXT:]
+        tags["error"] = _error_tag(trial.error, state)
     once: dict[tuple[str, int], Metric] = {}
     for metric in metrics:  # a retried trial repeats the steps since its checkpoint
         once.setdefault((metric.key, metric.step), metric)
@@ -90,7 +91,7 @@ def parent_run(state: SweepState) -> RunContent:
     tags = {
         "sweep": created.name,
         "stage": "sweep",
-        "error": ((state.ended and state.ended.error) or "")[-_LONGEST_TEXT:],
+        "error": _error_tag(state.ended.error if state.ended else None, state),
     }
     if started:
         tags |= {**started.provenance, "command": started.command[:_LONGEST_TEXT], "trials": str(started.trials)}
@@ -124,6 +125,13 @@ def parameters(values: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
 
 def milliseconds(seconds: float) -> int:
     return int(seconds * 1000)
+
+
+def _error_tag(error: str | None, state: SweepState) -> str:
+    """The only way that a recorded error reaches MLflow."""
+    if not error:
+        return ""
+    return outline(error)[-_LONGEST_TEXT:] or f"See `medsweep status {state.created.name} --errors`."
 
 
 def _key(name: str) -> str:

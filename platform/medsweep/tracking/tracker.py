@@ -1,19 +1,22 @@
 import logging
 import os
 from functools import cached_property
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from filelock import FileLock
+from filelock import BaseFileLock
 from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
 from medsweep import settings
+from medsweep.errors import StorageError
+from medsweep.storage.home import private_home, private_lock
+from medsweep.tracking.database import make_ready, sqlite_file
 from medsweep_datasets import InputError
+from medsweep_datasets.outputs import private_folder
 
 TRACKER_ADVICE = (
     "Check MLFLOW_TRACKING_URI, and MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD if it has a login."
 )
+_SCHEMA_ADVICE = "If a newer MLflow has migrated that database, run `pip install --upgrade mlflow` here instead."
 
 
 def quiet_mlflow() -> None:
@@ -21,10 +24,6 @@ def quiet_mlflow() -> None:
     os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")  # it would include a URI's password
     for name in ("mlflow", "alembic", "urllib3"):
         logging.getLogger(name).setLevel(logging.ERROR)
-
-
-def has_server() -> bool:
-    return settings.tracking_uri().startswith(("http", "databricks"))
 
 
 def is_outage(error: Exception) -> bool:
@@ -42,8 +41,8 @@ def open_client() -> MlflowClient:
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "30")
     with _one_at_a_time():
-        if not settings.chosen_tracker() and not settings.own_database().exists():
-            _create_database(settings.own_database())
+        if database := sqlite_file(settings.tracking_uri()):
+            make_ready(database)
         return MlflowClient(settings.tracking_uri())
 
 
@@ -55,11 +54,12 @@ class Tracker:
         try:
             self.client = open_client()
             _ = self.experiment_id
-        except InputError:
+        except (InputError, StorageError):
             raise
         except Exception as error:  # each of MLflow's stores raises its own kinds
-            if not (has_server() and is_outage(error)):
-                raise InputError(f"Cannot use MLflow at {settings.tracking_uri()}: {error}\n{TRACKER_ADVICE}") from None
+            if not (settings.has_server() and is_outage(error)):
+                advice = _SCHEMA_ADVICE if "out-of-date database schema" in str(error) else TRACKER_ADVICE
+                raise InputError(f"Cannot use MLflow at {settings.tracking_uri()}: {error}\n{advice}") from None
 
     @cached_property
     def experiment_id(self) -> str:
@@ -76,10 +76,7 @@ class Tracker:
         return experiment.experiment_id
 
     def _create(self) -> None:
-        # With no server, MLflow would put artifacts in the working directory, which a Ray job throws away.
-        storage = settings.storage()
-        beside_us = storage if storage.startswith("s3://") else settings.home().as_uri()
-        artifacts = None if has_server() else f"{beside_us}/mlflow-artifacts"
+        artifacts = None if settings.has_server() else _artifacts_beside_us()
         try:
             self.client.create_experiment(self._name, artifacts, {"mlflow.experimentKind": "custom_model_development"})
         except MlflowException as error:
@@ -87,15 +84,13 @@ class Tracker:
                 raise
 
 
-def _create_database(path: Path) -> None:
-    """Whole or not at all. It takes seconds, and MLflow cannot open one that Ctrl-C has left half made."""
-    with TemporaryDirectory(dir=path.parent) as scratch:
-        staged = Path(scratch, path.name)
-        MlflowClient(f"sqlite:///{staged}").search_experiments()
-        if not path.exists():  # a client that is not ours takes no lock
-            staged.replace(path)
+def _artifacts_beside_us() -> str:
+    """With no server, MLflow would put them in the working directory, which a Ray job throws away."""
+    if (storage := settings.storage()).startswith("s3://"):
+        return f"{storage}/mlflow-artifacts"
+    return private_folder(settings.own_artifacts()).as_uri()
 
 
-def _one_at_a_time() -> FileLock:
+def _one_at_a_time() -> BaseFileLock:
     """Two sweeps that meet a new SQLite file would both create its tables."""
-    return FileLock(settings.home() / "mlflow.lock")
+    return private_lock(private_home() / "mlflow.lock")

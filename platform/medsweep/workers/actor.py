@@ -10,6 +10,7 @@ import torch
 
 from medsweep.display.console import say
 from medsweep.errors import SweepError
+from medsweep.failures import text_withheld
 from medsweep.plan import DeviceChoice
 from medsweep.search.configs import make_config
 from medsweep.storage.checkpoints import latest_checkpoint
@@ -57,8 +58,8 @@ class Workbench:
         step, state = latest_checkpoint(self.sweep, trial.trial, trial.checkpoint)
         if state is None or step != trial.checkpoint:
             raise SweepError(
-                f"The weights of {trial.trial} are needed, and were cleaned away or damaged. "
-                "Run the sweep again under a new --name."
+                f"The weights of {trial.trial} have just been lost or damaged. "
+                "Run the same command again, and they train again."
             )
         plain = self.untrained(trial)
         plain.load(state)
@@ -86,7 +87,9 @@ class Worker:
         return bench.recipe.packing.size(device) if bench.recipe.packing else 1
 
     def advance(self, admit: Sequence[Assignment], drop: Sequence[str], seconds: float) -> Turn:
-        return self._loop.advance(admit, drop, seconds)
+        with text_withheld(self._bench.sweep):
+            return self._loop.advance(admit, drop, seconds)
 
     def run(self, job: Callable[..., Result], *arguments: Any) -> Result:
-        return job(self._bench, *arguments)
+        with text_withheld(self._bench.sweep):
+            return job(self._bench, *arguments)

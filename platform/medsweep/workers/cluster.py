@@ -6,12 +6,15 @@ import secrets
 import signal
 import site
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import ray
+from ray._common.utils import get_default_ray_temp_dir
 from ray._private import ray_constants
 
 from medsweep import settings
+from medsweep.storage.home import private_cache
 from medsweep.storage.layout import open_folder
 from medsweep_datasets import InputError
 
@@ -19,6 +22,9 @@ _TOKEN = secrets.token_hex(32)  # Ray reads one only once in a process, so a sec
 
 # Our workers have their own environment, so they cannot use the processes that Ray would start and wait for.
 _WITHOUT_EXTRAS = {"enable_worker_prestart": False, "prestart_worker_first_driver": False}
+
+# A variable that we give the workers. Ray logs its name, which tells our sessions from others.
+_OUR_MARK = b'"RAY_API_SERVER_ADDRESS"'
 
 
 def connect() -> bool:
@@ -47,9 +53,12 @@ def _start_private_cluster() -> None:
     ray_constants.ENABLE_RAY_CLUSTER = False
     os.environ["RAY_AUTH_TOKEN"] = _TOKEN
 
+    sessions = _private_sessions_folder()
+    _close_old_sessions()
+
     # Ray asks three clouds' metadata addresses where it runs, unless HOME holds an autoscaler file.
     real_home = str(Path.home())
-    stand_in = open_folder(settings.cache() / "ray-home")
+    stand_in = open_folder(private_cache() / "ray-home")
     stand_in.write("ray_bootstrap_config.yaml", b"{}")
     os.environ["HOME"] = str(stand_in)
     os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())  # packages installed under the real HOME
@@ -70,6 +79,30 @@ def _start_private_cluster() -> None:
             object_store_memory=2**28,  # only small messages pass through it
             runtime_env={"env_vars": for_workers},
             _system_config=_WITHOUT_EXTRAS,
+            _temp_dir=str(sessions),
         )
     finally:
         os.environ["HOME"] = real_home
+
+
+def _private_sessions_folder() -> Path:
+    """For the workers' logs. Ray opens its folder to everyone, so it goes inside a closed one.
+
+    The names are short, because the paths of Ray's sockets below them may have only 107 bytes.
+    """
+    closed = Path(f"{get_default_ray_temp_dir()}-{os.geteuid()}").absolute()
+    closed.mkdir(0o700, parents=True, exist_ok=True)
+    if closed.lstat().st_uid != os.geteuid():
+        raise InputError(f"{closed} belongs to another account. Set RAY_TMPDIR to a folder of your own.")
+    closed.chmod(0o700)
+    return closed / "s"
+
+
+def _close_old_sessions() -> None:
+    """Earlier releases left theirs in Ray's own folder, beside those of clusters that the user started."""
+    for session in Path(get_default_ray_temp_dir()).glob("session_2*"):
+        with suppress(OSError):
+            found = session.lstat()
+            is_open = found.st_uid == os.geteuid() and found.st_mode & 0o077
+            if is_open and _OUR_MARK in (session / "logs/runtime_env_agent.log").read_bytes():
+                session.chmod(0o700)

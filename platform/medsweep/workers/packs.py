@@ -74,5 +74,5 @@ def pack_disagreement(recipe: Recipe, packing: Packing, config: Any, data: Shard
             if values.isfinite().all() and not torch.allclose(found[term][0], values[0], tolerance, tolerance):
                 return f"its {term} is {found[term][0]:g} where the plain trial's is {values[0]:g}"
     except Exception as error:  # whatever an edit broke
-        return f"it raised {error!r}"
+        return f"it raised {type(error).__name__}"  # for a log, where its text does not belong
     return None

@@ -8,6 +8,7 @@ import ray
 import torch
 from ray.exceptions import RayTaskError
 
+from medsweep.failures import text_withheld
 from medsweep.plan import Plan
 from medsweep.workers.actor import Result, Workbench, is_for_the_user
 from medsweep.workers.crew import Crew
@@ -47,4 +48,5 @@ def on_every_core(
 
 def _alone_on_a_core(job: Callable[..., Result], bench: Workbench, *arguments: Any) -> Result:
     torch.set_num_threads(1)
-    return job(bench, *arguments)
+    with text_withheld(bench.sweep):
+        return job(bench, *arguments)

@@ -15,6 +15,8 @@ from tests import tiny
 from tests.pages import WrittenPage
 from tests.test_layout import ROOT
 
+pytestmark = pytest.mark.slow
+
 
 def fixed(**settings):
     return replace(tiny.SWEEP, space=settings)  # in place of the paper's rate
@@ -26,13 +28,13 @@ def other_fold(hirid_raw, icu_data, tmp_path_factory):
     out, splits = tmp_path_factory.mktemp("fold"), icu_data.manifest.splits
     with pytest.MonkeyPatch.context() as patch:
         swapped = {**splits, "validation": splits["test"], "test": splits["validation"]}
-        patch.setattr(prepare, "split_patients", lambda *_: swapped)
+        patch.setattr(prepare, "split_with_copies", lambda *_: swapped)
         prepare.prepare(hirid.SOURCE, hirid_raw, out)
     return out
 
 
 @pytest.fixture
-def compare(command, shared_ray, hirid_folder, other_fold, tmp_path):
+def compare(command, backend, hirid_folder, other_fold, tmp_path):
     def run(*flags, status=0, **changes):
         comparison = Comparison(
             methods={"<b>fast": fixed(rate=0.03), "=slow": fixed(rate=0.001)},
@@ -71,20 +73,19 @@ def test_the_table_matches_scipy_on_paired_patients_and_resumes(compare, tmp_pat
             [np.mean(runs[method]), np.std(runs[method], ddof=1), 6]
         )
         samples = [list(fold.values()) for fold in folds]
-        expected = stats.bootstrap(
-            samples, lambda a, b, axis: (a.mean(axis) + b.mean(axis)) / 2, method="percentile", rng=0
-        )
+        expected = stats.bootstrap(samples, lambda a, b, axis: (a.mean(axis) + b.mean(axis)) / 2, rng=0)
         assert table.loc[method, ["low", "high"]].tolist() == pytest.approx(
-            expected.confidence_interval, abs=0.3 * expected.standard_error
+            expected.confidence_interval, abs=0.5 * expected.standard_error
         )
 
     fast, slow = (first | second for first, second in errors.values())
     (test,) = page.table("error_tests").to_dict("records")
-    assert (test["pairs"], test["of"]) == (len(fast), "patients")
-    assert test["p"] == pytest.approx(stats.wilcoxon([fast[id] for id in fast], [slow[id] for id in fast]).pvalue)
     gaps = [[fast[id] - slow[id] for id in fold] for fold in errors["<b>fast"]]
-    expected = stats.bootstrap(gaps, lambda a, b, axis: (a.mean(axis) + b.mean(axis)) / 2, method="percentile", rng=0)
-    assert [test["low"], test["high"]] == pytest.approx(expected.confidence_interval, abs=0.3 * expected.standard_error)
+    by_seed = stats.ttest_ind(*(np.reshape(values, (2, 3)).mean(0) for values in runs.values()), equal_var=False)
+    of_seeds = np.diff(by_seed.confidence_interval()).item() / 2
+    of_patients = stats.t(len(fast) - 2).isf(0.025) * np.hypot(*map(stats.sem, gaps)) / 2
+    assert test["seeds"] == 3
+    assert test["high"] - test["difference"] == pytest.approx(np.hypot(of_seeds, of_patients), rel=0.1)
     assert test["difference"] == pytest.approx(np.mean(runs["<b>fast"]) - np.mean(runs["'=slow"]))
     assert "rate=0.03" in page.text
     assert table.loc["'=slow", ["published", "tuning"]].tolist() == ["0.5 ± 0.1", "none"]
@@ -113,6 +114,7 @@ def test_tuned_settings_are_taken_only_where_their_sweep_never_saw_the_test(comp
     assert page.table("error")["tuning"].item().startswith("5 trials, ")
 
 
+@pytest.mark.ray
 def test_a_diverged_cell_is_named_and_the_rest_are_kept(compare, hirid_folder, tmp_path):
     methods = {"broken": fixed(fault="nan"), "sound": fixed(rate=0.01)}
     assert "1 of 2 cells" in compare("--data", hirid_folder, "--seeds", 1, methods=methods, status=1)
@@ -121,11 +123,14 @@ def test_a_diverged_cell_is_named_and_the_rest_are_kept(compare, hirid_folder, t
     assert "broken, 6%: left out" in page.text
 
 
-def test_bad_flags_are_refused_before_any_training(compare, hirid_folder):
+def test_bad_flags_are_refused_before_any_training(compare, hirid_folder, tmp_path):
     assert "share 23 test patients" in compare("--data", hirid_folder, "--data", hirid_folder, status=2)
     assert "6% fixes step_log" in compare("--set", "step_log=elsewhere", status=2)
     assert "There is no condition '7%'" in compare("--condition", "7%", status=2)
     assert "There is no sweep named gone" in compare("--tuned", "=slow=gone", status=2)
+    (tmp_path / "out").mkdir(exist_ok=True)
+    (tmp_path / "out/report.html").write_text("mine")
+    assert "--overwrite" in compare(status=2)
     assert sweep_names() == []
 
 

@@ -1,4 +1,5 @@
 import csv
+import os
 import shutil
 import subprocess
 
@@ -6,7 +7,9 @@ import pytest
 from markdown_it import MarkdownIt
 
 from medsweep.pages.blocks import Chart, Code, Finding, Page, Table
-from medsweep.pages.files import write_page
+from medsweep.pages.files import check_page_folder, write_page
+from medsweep_datasets import InputError
+from tests.mishaps import contents
 from tests.pages import WrittenPage
 
 NAMES = ["<script>alert(1)</script>", "=1+1", "a_b_ *c*", "6% & $x^{$ #~\\", "[1] | β ± λ", "患者"]
@@ -56,3 +59,36 @@ def test_an_earlier_pages_tables_go_and_the_users_files_stay(tmp_path):
         (tmp_path / "tables/mine.tex").touch()
     assert {file.stem for file in (tmp_path / "tables").iterdir()} == {"new", "mine"}
     assert "0.00123" in (tmp_path / "tables/new.tex").read_text()
+
+
+def results(score, title="my-sweep"):
+    return Page(title, "", {"": [Table("results", "", ["score"], [[score]])]})
+
+
+def test_a_users_table_or_another_sweeps_is_replaced_only_with_overwrite(tmp_path):
+    (tmp_path / "tables").mkdir()
+    (tmp_path / "tables/results.tex").write_text("mine")
+    with pytest.raises(InputError, match=r"results\.tex exists.*--overwrite"):
+        write_page(results(1), tmp_path)
+    assert contents(tmp_path, hidden=True) == {"tables/results.tex": b"mine"}
+
+    write_page(results(1), tmp_path, overwrite=True)
+    with pytest.raises(InputError, match="the report of my-sweep"):
+        check_page_folder("other-sweep", tmp_path)
+
+
+def test_a_folder_from_the_first_release_is_known_by_its_list(tmp_path):
+    files = write_page(results(1), tmp_path)
+    (tmp_path / ".medsweep-written.json").unlink()
+    (tmp_path / ".written").write_text("\n".join(file.relative_to(tmp_path).as_posix() for file in files))
+    for file in (tmp_path / ".written", *files):
+        os.utime(file, (1000, 1000))
+
+    with pytest.raises(InputError, match=r"report\.html exists"):
+        write_page(results(2, "other-sweep"), tmp_path)
+    os.utime(files[-1], (1060, 1060))  # edited a minute later
+    with pytest.raises(InputError, match=f"{files[-1].name} exists"):
+        write_page(results(2), tmp_path)
+    os.utime(files[-1], (1001, 1001))
+    write_page(results(2), tmp_path)
+    assert (tmp_path / "tables/results.csv").read_text().split() == ["score", "2"]

@@ -1,4 +1,5 @@
 import random
+import re
 from dataclasses import replace
 
 import pytest
@@ -31,7 +32,7 @@ def report(command, tmp_path):
     return write
 
 
-def test_a_real_lead_is_reported_and_only_its_own_files_are_attached(run_sweep, report, home, icu_data, tmp_path):
+def test_a_clear_lead_is_reported_and_only_its_own_files_are_attached(run_sweep, report, home, icu_data, tmp_path):
     recipe = replace(tiny.UNREGISTERED_SWEEP.recipe, figures=tiny.figures)
     run_sweep(
         "--name",
@@ -51,7 +52,7 @@ def test_a_real_lead_is_reported_and_only_its_own_files_are_attached(run_sweep, 
         [mean, *test["winner"]["interval"]]
     )
     assert page.table("leads").loc["always zero", "lead"] == pytest.approx(test["always zero"]["values"][0] - mean)
-    assert page.table("leads").loc["always zero", "verdict"] == "real"
+    assert page.table("leads").loc["always zero", "verdict"] == "shown"
     assert "Mattered by more than chance: rate." in page.text
     record = page.table("record")["value"]
     assert (record["data digest"], record["openings of the test split"][:2]) == (icu_data.manifest.digest, "1,")
@@ -66,28 +67,28 @@ def test_a_real_lead_is_reported_and_only_its_own_files_are_attached(run_sweep, 
 def test_added_seeds_reach_the_verdict_and_the_command_that_repeats_the_sweep(run_sweep, report, home):
     flags = ["--name", "s", "--set", "rate=0.03", "--trials", 1]
     run_sweep(*flags, "--confirm", 1)
-    assert set(report("s")[0].table("leads")["verdict"]) == {"unknown"}
+    assert set(report("s")[0].table("leads")["verdict"]) == {"not shown"}
     before = home.status("s")
     run_sweep(*flags, "--confirm", 3)
     run_sweep(*flags, "--confirm", 1)
     page, _ = report("s")
     assert page.table("results").loc["winner", "seeds"].tolist() == [3, 3]
-    assert set(page.table("leads")["verdict"]) == {"real"}
+    assert set(page.table("leads")["verdict"]) == {"shown"}
     assert "--confirm 1 --confirm 3" in page.text
     assert (home.status("s")["winner"], home.status("s")["test_openings"]) == (before["winner"], 1)
 
 
-def test_a_lead_of_pure_noise_is_called_not_real(run_sweep, report):
+def test_a_lead_of_pure_noise_is_not_shown(run_sweep, report):
     recipe = replace(tiny.UNREGISTERED_SWEEP.recipe, build=NoiseTrial, baselines=())
     budget = Budget(trials=18, steps=9, first_rung=3, finalists=4, seeds=3)
     run_sweep("--name", "s", sweep=replace(tiny.SWEEP, recipe=recipe, presets={"full": budget}))
     page, _ = report("s")
-    assert "is not real: it is within the noise over seeds" in page.text
-    assert "lead is real" not in page.text
+    assert re.search(r"over the runner-up, \w+, is not shown", page.text)
+    assert "lead is shown" not in page.text
     assert "No parameter's effect is more than chance" in page.text
 
 
-def test_the_best_of_several_lucky_finalists_is_seldom_called_real(home):
+def test_the_best_of_several_lucky_finalists_is_seldom_shown_to_lead(home):
     """The worst case: a seed scores the same on validation and on test."""
     write_sweep("s", {"x": tune.uniform(0, 1)}, lambda *_: 0, trials=1)
     draws, verdicts = random.Random(0), []
@@ -99,12 +100,12 @@ def test_the_best_of_several_lucky_finalists_is_seldom_called_real(home):
                 state.apply(Reported(f"{name}{number}", 90, "completed", metrics={"score": value}))
         best = max(seeds, key=lambda name: sum(seeds[name]))
         rows = {"winner": seeds[best], "paper's configuration": seeds["paper"]}
-        shared = {"interval": None, "is_seeded": True, "paired_error": None}
+        shared = {"interval": None, "metrics": {}, "is_seeded": True, "paired_error": None}
         state.apply(Chosen(best, [], f"{best}0"))
         state.apply(Evaluated("test", {name: {"values": values, **shared} for name, values in rows.items()}))
         verdicts += [b.rows[0][-1] for b in winner.section(state) if isinstance(b, Table) and b.name == "leads"]
     assert len(verdicts) > 200
-    assert verdicts.count("real") / len(verdicts) < 0.05
+    assert verdicts.count("shown") / len(verdicts) < 0.05
 
 
 @pytest.mark.parametrize("trials", [0, 1, 30])
@@ -120,6 +121,7 @@ def test_an_unfinished_sweep_has_a_report_with_its_names_as_text(home, report, t
 @pytest.mark.parametrize("name", ["../s", "/tmp/s", "..", "s/../../x", "<script>"])
 def test_a_name_cannot_leave_the_storage(command, tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
+    before = set(tmp_path.rglob("*"))
     finished = command(medsweep, "medsweep", "report", name)
-    assert (finished.status, list(tmp_path.iterdir())) == (2, [])
+    assert (finished.status, set(tmp_path.rglob("*"))) == (2, before)
     assert "cannot name a sweep" in finished.output

@@ -61,9 +61,12 @@ def test_finalists_are_measured_once_beside_their_untrained_selves(run_sweep, ho
     assert logged(paper) == pictures
 
     assert command(medsweep, "medsweep", "clean", "s").status == 0
-    assert "were cleaned away" in newly_measured("--exact-rows", 70)[0]
-    assert home.status("s")["state"] == "finished"
-    assert home.status("s")["exact"] == status["exact"]
+    assert "so they train again" in newly_measured("--exact-rows", 120)[0]
+    again = home.status("s")
+    assert (again["state"], again["results"]) == ("finished", status["results"])
+    for candidate, row in status["exact"]["validation"].items():
+        doubled = [2 * value for value in row["trained"]["scaled"]]
+        assert again["exact"]["validation"][candidate]["trained"]["scaled"] == pytest.approx(doubled)
 
 
 def test_a_finalist_with_the_papers_settings_is_confirmed_only_once(run_sweep, home):
@@ -71,6 +74,7 @@ def test_a_finalist_with_the_papers_settings_is_confirmed_only_once(run_sweep, h
     assert [trial["id"] for trial in home.status("s")["confirmations"]] == ["paper-seed0"]
 
 
+@pytest.mark.ray
 def test_the_paper_is_confirmed_at_the_size_that_the_objective_compares_at(run_sweep, home):
     sized = Objective("error", "min", compared_at=("step_seconds",))
     recipe = replace(EXAMINED.recipe, objectives=(sized,), paper={"rate": 0.001, "step_seconds": 0.0})

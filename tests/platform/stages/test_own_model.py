@@ -23,6 +23,7 @@ from tests.standalone import run_standalone
 CPU = torch.device("cpu")
 
 
+@pytest.mark.ray
 def test_a_module_that_neither_packs_nor_exports_is_reported_first_and_still_registered(
     run_sweep, home, icu_data, tmp_path, request
 ):

@@ -13,7 +13,9 @@ from medsweep.stages import dry_run
 from medsweep_datasets import InputError
 
 
+@pytest.mark.ray
 def test_a_dry_run_shows_the_sweep_that_would_run_and_stores_nothing(run_sweep, home, monkeypatch):
+    (home.path / "mlflow.db").unlink()
     monkeypatch.setattr(dry_run, "TIMED_SECONDS", 0.1)
     flags = ["--trials", 9, "--confirm", 1, "--no-test", "--max-devices", 1, "--set", "step_seconds=0.01"]
     output = run_sweep(*flags, "--dry-run")
@@ -52,6 +54,7 @@ def test_the_deadline_leaves_room_for_confirmation_and_registration(monkeypatch)
     assert [Deadline(plan, pace, started=0).has_room_for(steps) for steps in (99, 101)] == [True, False]
 
 
+@pytest.mark.ray
 def test_a_sweep_out_of_time_still_concludes_and_only_more_time_extends_it(run_sweep, home, monkeypatch):
     asked = count()
     monkeypatch.setattr(Deadline, "has_room_for", lambda self, steps: not self._plan.time_limit or next(asked) < 8)

@@ -6,9 +6,12 @@ import subprocess
 import sys
 
 import psutil
+import pytest
 
 from tests.records import unroutable_packets, wait_for
 from tests.test_layout import ROOT
+
+pytestmark = pytest.mark.ray
 
 
 def test_ctrl_c_then_sigkill_then_the_same_command(home, hirid_folder):

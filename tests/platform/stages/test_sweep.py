@@ -10,6 +10,7 @@ import pytest
 import torch
 from ray import tune
 
+from medsweep.registry.resolve import resolve_model
 from medsweep.stages import course as stages
 from medsweep_datasets import Shards
 from tests import tiny
@@ -20,6 +21,7 @@ def by_id(trials):
     return {trial["id"]: trial for trial in trials}
 
 
+@pytest.mark.ray
 def test_a_sweep_prunes_confirms_tests_and_registers_once(run_sweep, home, icu_data):
     output = run_sweep("--name", "s", sweep=tiny.SWEEP)
     status = home.status("s")
@@ -46,7 +48,7 @@ def test_a_sweep_prunes_confirms_tests_and_registers_once(run_sweep, home, icu_d
     assert test.metrics["error"] == pytest.approx(winner["test"])
     assert version.tags["data_digest"] == icu_data.manifest.digest
     assert "always zero" in output
-    assert f"load_model('{winner['model_uri']}')" in output
+    assert f"load_model('{home.sweep_folder('s')}/models/{winner['model_trial']}')" in output
 
     assert "Searching" not in run_sweep("--name", "s", sweep=tiny.SWEEP)
     assert home.status("s") == status
@@ -90,6 +92,7 @@ def test_no_test_shard_is_opened_until_the_winner_is_fixed(run_sweep, home, hiri
     assert [line.split(",")[0] for line in logged[1:]] == Shards(data).manifest.splits["test"]
 
 
+@pytest.mark.ray
 def test_pruned_diverged_and_failed_trials_are_told_apart(run_sweep, home):
     space = {"rate": tune.grid_search([0.1, 0.05, 1e-3, 1e-5]), "fault": tune.grid_search(["none", "nan", "raise"])}
     run_sweep("--name", "s", "--confirm", 0, sweep=replace(tiny.UNREGISTERED_SWEEP, space=space))
@@ -105,15 +108,17 @@ def test_pruned_diverged_and_failed_trials_are_told_apart(run_sweep, home):
         ("raise", "failed", "FAILED"),
     }
     assert seen["nan", "diverged", "FAILED"] == "loss is not finite at step 2"
-    assert "planted fault" in seen["raise", "failed", "FAILED"]
+    assert seen["raise", "failed", "FAILED"].endswith("\nRuntimeError")
     assert status["winner"]["config"]["fault"] == "none"
 
 
 def test_a_sweep_with_no_sound_trial_fails_with_the_reason(run_sweep, home):
-    assert "planted fault" in run_sweep("--name", "s", "--set", "fault=raise", "--trials", 1, status=1)
+    output = run_sweep("--name", "s", "--set", "fault=raise", "--trials", 1, status=1)
+    assert "RuntimeError\n`medsweep status s --errors`" in output
     assert home.status("s")["state"] == "failed"
 
 
+@pytest.mark.ray
 def test_a_dead_worker_costs_nothing_and_trial_repeats_the_losses(run_sweep, home, tmp_path):
     flags = ["--name", "s", "--set", f"dies_once_at={tmp_path}/died", "--trials", 1, "--confirm", 0, "--no-test"]
     run_sweep(*flags)
@@ -142,3 +147,14 @@ def test_a_run_that_a_replaced_driver_made_late_is_dropped(run_sweep, home, monk
 def test_a_name_is_not_reused_for_another_sweep(run_sweep):
     run_sweep("--name", "s", "--trials", 1, "--confirm", 0)
     assert "the seed, 0 -> 5" in run_sweep("--name", "s", "--seed", 5, status=2)
+
+
+def test_a_model_name_keeps_two_tasks_apart_and_a_sweeps_name_finds_its_own_version(run_sweep, home):
+    flags = ["--trials", 1, "--confirm", 0]
+    for task in ("sepsis", "death"):
+        run_sweep(*flags, "--name", task, "--model-name", f"tiny-{task}", sweep=tiny.SWEEP)
+        assert home.client.get_model_version_by_alias(f"tiny-{task}", "champion").tags["sweep"] == task
+        assert resolve_model(task).description.startswith(f"models:/tiny-{task}/1, from the sweep {task}, trained on")
+    refusal = run_sweep(*flags, "--name", "death", "--model-name", "other", sweep=tiny.SWEEP, status=2)
+    assert "registers its model as tiny-death" in refusal
+    assert "--model-name takes" in run_sweep("--model-name", "a/b", status=2)

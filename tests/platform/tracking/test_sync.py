@@ -68,6 +68,7 @@ def test_a_deleted_run_is_skipped_and_no_secret_is_recorded(run_sweep, home, ser
     runs, trials = home.runs("leaky"), home.status("leaky")["trials"]
     assert "behind" not in output
     assert (trials[0]["run_id"], [trial["run_id"] in runs for trial in trials]) == (deleted, [False, True, True, True])
-    assert "cannot reach http://admin:***@" in runs[trials[2]["run_id"]].data.tags["error"]
+    assert "cannot reach http://admin:***@" in trials[2]["error"]
+    assert runs[trials[2]["run_id"]].data.tags["error"].endswith("in step\nRuntimeError")
     journal = "".join(path.read_text() for path in home.sweep_folder("leaky").glob("journal/*"))
     assert servers.PASSWORD not in output + journal + repr(runs)

@@ -4,6 +4,7 @@ import os
 from dataclasses import replace
 from functools import partial
 
+import pytest
 import torch
 from ray import tune
 
@@ -12,6 +13,8 @@ from medsweep.workers.loop import TrainingLoop
 from medsweep.workers.messages import Assignment
 from medsweep_models import Packing
 from tests import tiny
+
+pytestmark = pytest.mark.ray
 
 QUICK = ["--name", "s", "--confirm", 0, "--no-test"]
 
@@ -54,8 +57,9 @@ def test_a_trial_that_raises_runs_out_of_memory_or_kills_its_worker_fails_alone(
     trials, runs = home.status("s")["trials"], home.runs("s")
     assert [trial["state"] == "failed" for trial in trials] == [fault != "none" for fault in faults]
     errors = {trial["config"]["fault"]: runs[trial["run_id"]].data.tags.get("error") for trial in trials}
-    assert errors["raise"].startswith("Traceback") and "planted fault" in errors["raise"]
-    assert errors["memory"].startswith("Traceback") and "allocate" in errors["memory"]
+    assert errors["raise"].startswith("Traceback") and errors["raise"].endswith("\nRuntimeError")
+    assert errors["memory"].startswith("Traceback") and "allocate" not in errors["memory"]
+    assert "planted fault" in trials[1]["error"] and "allocate" in trials[2]["error"]
     assert "Its worker died 3 times" in errors["die"]
     home.assert_tracked_once("s")
 
@@ -63,7 +67,7 @@ def test_a_trial_that_raises_runs_out_of_memory_or_kills_its_worker_fails_alone(
 def test_when_every_trial_fails_the_sweep_stops_early(run_sweep, home):
     sweep = replace(tiny.UNREGISTERED_SWEEP, space={"rate": tune.loguniform(1e-4, 0.1), "fault": "raise"})
     output = run_sweep("--name", "all", "--trials", 500, sweep=sweep, status=1)
-    assert "planted fault" in output and "--retry-failed" in output
+    assert "RuntimeError" in output and "--retry-failed" in output and "planted fault" not in output
     assert len(home.status("all")["trials"]) < 20
 
 

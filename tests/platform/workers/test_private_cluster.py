@@ -1,8 +1,29 @@
+import os
+import stat
 import subprocess
 import sys
 
+import pytest
 
-def test_one_process_can_start_a_private_cluster_twice():
-    once = "cluster.connect(); print(len(ray.nodes())); ray.shutdown()"
-    code = f"import ray; from medsweep.workers import cluster; {once}; {once}"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["1", "1"]
+from tests.mishaps import open_to_all
+
+pytestmark = pytest.mark.slow
+
+
+def mode(path):
+    return stat.S_IMODE(path.stat().st_mode)
+
+
+def test_one_process_can_start_a_private_cluster_twice_and_its_logs_are_closed():
+    with open_to_all() as folder:
+        closed, users_own = folder / f"ray-{os.geteuid()}", folder / "ray/session_2024_users_own"
+        (users_own / "logs").mkdir(parents=True)
+        (users_own / "logs/runtime_env_agent.log").write_text("Starting")
+        once = "cluster.connect(); print(len(ray.nodes())); ray.shutdown()"
+        # The first session is put where the first release kept its own.
+        move = f"os.rename(os.path.realpath('{closed}/s/session_latest'), '{folder}/ray/session_2024_ours')"
+        code = f"import os, ray; from medsweep.workers import cluster; {once}; {move}; {once}"
+        environment = os.environ | {"RAY_TMPDIR": str(folder)}
+        assert subprocess.check_output([sys.executable, "-c", code], env=environment, text=True).split() == ["1", "1"]
+        assert list(closed.glob("s/session_2*/logs/raylet.out"))
+        assert [mode(closed), mode(folder / "ray/session_2024_ours"), mode(users_own)] == [0o700, 0o700, 0o755]

@@ -17,7 +17,7 @@ from medsweep_models import Replicas, dgpvae, sdtnet
 from tests import tiny
 from tests.records import wait_for
 
-pytestmark = pytest.mark.skipif(os.cpu_count() < 2, reason="needs two cores")
+pytestmark = [pytest.mark.ray, pytest.mark.skipif(os.cpu_count() < 2, reason="needs two cores")]
 ONLY_SEARCH = ["--confirm", 0, "--no-test", "--device", "cpu"]
 
 

@@ -8,6 +8,7 @@ from ray import cloudpickle
 from ray.exceptions import RayActorError
 from torch import distributed
 
+from medsweep.failures import text_withheld
 from medsweep.workers.actor import Workbench, Worker, is_for_the_user
 from medsweep.workers.train.mirrored import MirroredPack, OutOfStep
 
@@ -27,7 +28,8 @@ def run_rank(bench: Workbench, mailbox: Any) -> None:
         else:
             pack.follow()
     except OutOfStep as error:
-        raise error.__cause__ or error from None
+        with text_withheld(bench.sweep):  # Ray Train logs what a rank raises
+            raise error.__cause__ or error from None
 
 
 def _serve(worker: Worker, mailbox: Any) -> None:

@@ -1,0 +1,116 @@
+"""A tracker's SQLite file: made whole or not at all, and migrated only behind a backup."""
+
+import shlex
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import datetime
+from functools import cache
+from importlib.metadata import version
+from importlib.resources import files
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from alembic.script import ScriptDirectory
+from mlflow.db import upgrade
+from sqlalchemy import make_url
+
+from medsweep.display.console import say
+from medsweep.errors import StorageError
+from medsweep_datasets import InputError
+from medsweep_datasets.outputs import private_file, private_folder
+
+
+def sqlite_file(tracking_uri: str) -> Path | None:
+    name = make_url(tracking_uri).database if tracking_uri.startswith(("sqlite:", "sqlite+")) else None
+    return Path(name).resolve() if name and not name.startswith((":memory:", "file:")) else None
+
+
+def make_ready(database: Path) -> None:
+    """Gives the file the schema of the installed MLflow, or refuses it unchanged."""
+    if not database.exists() or not database.stat().st_size:
+        _create(database)
+        return
+    revision, newest_first = _revision_of(database), _known_revisions()
+    if revision == newest_first[0]:
+        return
+    if revision not in (*newest_first, None):
+        raise InputError(
+            f"{database} was migrated by a newer MLflow than this environment's {version('mlflow')}.\n"
+            f"To keep all that it holds, run `pip install --upgrade mlflow` here. {_how_to_rebuild(database)}"
+        )
+    _migrate(database, revision)
+
+
+def _create(database: Path) -> None:
+    """MLflow takes seconds to make its tables, and cannot open a file that has only some of them."""
+    with _staged(database) as staged:
+        _upgrade(staged, database)
+        if not database.exists() or not database.stat().st_size:  # a client that is not ours takes no lock
+            staged.replace(database)
+
+
+def _migrate(database: Path, revision: str | None) -> None:
+    """On a copy, because MLflow's migrations are not one transaction."""
+    backup = database.with_name(f"{database.name}.{revision or 'unversioned'}.backup")
+    with _staged(database) as staged:
+        _copy(database, staged)
+        staged.replace(backup)
+        _copy(backup, private_file(staged))
+        try:
+            _upgrade(staged, database)
+        except StorageError as error:
+            raise InputError(f"{error}\nIt is unchanged. {_how_to_rebuild(database)}") from None
+        _copy(staged, database)
+    say(f"Migrated {database} to MLflow {version('mlflow')}. The earlier file is {backup}.")
+
+
+@contextmanager
+def _staged(database: Path) -> Iterator[Path]:
+    with TemporaryDirectory(prefix=f".{database.name}-", dir=private_folder(database.parent)) as scratch:
+        yield private_file(Path(scratch, database.name))
+
+
+def _upgrade(staged: Path, database: Path) -> None:
+    assert upgrade.callback  # of `mlflow db upgrade`
+    try:
+        upgrade.callback(f"sqlite:///{staged}")
+    except Exception as error:  # a migration raises Alembic's, SQLAlchemy's or its own kinds
+        cause = str(error).partition("\n")[0]  # the rest is its SQL
+        raise StorageError(f"Cannot make MLflow's tables in {database}: {cause}") from None
+
+
+def _copy(source: Path, target: Path) -> None:
+    """As one transaction, so other connections to either file see all of it or none."""
+    try:
+        with closing(sqlite3.connect(source)) as original, closing(sqlite3.connect(target)) as copy:
+            original.backup(copy)
+    except sqlite3.Error as error:
+        raise StorageError(f"Cannot write to {target.parent}: {error}") from None
+
+
+@cache
+def _known_revisions() -> list[str]:
+    migrations = ScriptDirectory(str(files("mlflow.store.db_migrations")))
+    return [script.revision for script in migrations.walk_revisions()]
+
+
+def _revision_of(database: Path) -> str | None:
+    try:
+        with closing(sqlite3.connect(database, timeout=60)) as connection:
+            if not connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'alembic_version'").fetchone():
+                return None
+            row = connection.execute("SELECT version_num FROM alembic_version").fetchone()
+    except sqlite3.OperationalError as error:
+        raise InputError(f"Cannot open {database}: {error}") from None
+    except sqlite3.DatabaseError as error:
+        raise InputError(f"{database} is damaged: {error}. {_how_to_rebuild(database)}") from None
+    return row[0] if row else None
+
+
+def _how_to_rebuild(database: Path) -> str:
+    aside = f"{database}.{datetime.now():%Y%m%d-%H%M%S}.old"
+    return (
+        "To rebuild its runs and model versions from the storage, without what you changed in MLflow by hand:\n"
+        f"  mv {shlex.quote(str(database))} {shlex.quote(aside)} && medsweep sync --all"
+    )

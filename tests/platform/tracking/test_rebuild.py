@@ -1,0 +1,66 @@
+"""`medsweep sync --all`, into a tracker that has lost everything."""
+
+import shutil
+
+import pytest
+
+from tests.winners import add_winner, finished_sweep, start_sweep
+
+
+@pytest.fixture
+def new_tracker(home, empty_database, monkeypatch):
+    def switch():
+        shutil.copy(empty_database, home.path / "new.db")
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{home.path}/new.db")
+
+    return switch
+
+
+def registry(home):
+    found = home.client.search_model_versions()
+    return {int(v.version): (v.tags["sweep"], v.tags["trial"], v.tags["validation"]) for v in found}
+
+
+def test_every_version_gets_its_number_back(medsweep, home, new_tracker):
+    scores = {"a": 0.5, "b": 0.6, "gone": 0.9, "deleted": 0.95}
+    for name, score in scores.items():
+        finished_sweep(name, score)
+    for name in ("b", "gone", "a"):
+        medsweep("sync", name)
+    add_winner("b", 0.55)
+    medsweep("sync", "b")
+    medsweep("sync", "deleted")
+    home.client.delete_model_version("m", 5)
+    medsweep("sync", "deleted")
+    shutil.rmtree(home.sweep_folder("gone"))
+    finished_sweep("0-unregistered", 0.1)
+
+    new_tracker()
+    for _ in range(2):
+        medsweep("sync", "--all")
+        assert registry(home) == {
+            1: ("b", "t0000", "0.6"),
+            3: ("a", "t0000", "0.5"),
+            4: ("b", "t0001", "0.55"),
+            6: ("0-unregistered", "t0000", "0.1"),
+        }
+    assert home.client.get_model_version_by_alias("m", "champion").tags["validation"] == "0.6"
+    assert "models:/m/4" in medsweep("status", "b")
+
+
+def test_one_sweep_alone_does_not_take_anothers_number(medsweep, home, new_tracker):
+    for name in ("first", "second"):
+        finished_sweep(name, 0.5)
+        medsweep("sync", name)
+    new_tracker()
+    medsweep("sync", "second")
+    assert registry(home) == {2: ("second", "t0000", "0.5")}
+
+
+def test_a_damaged_journal_is_named_and_the_rest_are_copied(medsweep, home):
+    finished_sweep("sound", 0.5)
+    start_sweep("damaged")
+    (home.sweep_folder("damaged") / "journal/00000000.json").write_text("{")
+    assert "damaged: " in medsweep("sync", "--all", status=1)
+    assert list(registry(home)) == [1]
+    assert "either" in medsweep("sync", status=2)

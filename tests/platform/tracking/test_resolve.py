@@ -1,0 +1,35 @@
+import pytest
+
+from medsweep.registry.resolve import resolve_model
+from medsweep_datasets import InputError
+from tests.winners import MODEL, finished_sweep, start_sweep
+
+
+def test_a_name_or_uri_gives_its_own_model_and_says_which(medsweep, home, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    finished_sweep("leaky", 1.0)
+    finished_sweep("mended", 0.7, digest="b" * 64)
+    medsweep("sync", "--all")
+    (tmp_path / "mended").mkdir()  # not a model, so it does not hide the sweep
+    leaky = "models:/m/1, from the sweep leaky, trained on simulated (aaaaaaaa)"
+    mended = "models:/m/2, from the sweep mended, trained on simulated (bbbbbbbb)"
+    expected = {"models:/m@champion": leaky, "mended": mended, "models:/m/2": mended, "models:/m/latest": mended}
+    for given, description in expected.items():
+        resolved = resolve_model(given)
+        assert resolved.description == description
+        assert (resolved.folder / "model.py").read_bytes() == (MODEL / "model.py").read_bytes()
+    assert not (tmp_path / "mlflow.db").exists()
+
+
+def test_a_folder_of_format_1_says_where_it_is_from():
+    assert resolve_model(str(MODEL)).description == f"{MODEL}, from the sweep kept, trained on made-up (b64a8887)"
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [("typo", "is not a model's URI"), ("unfinished", "has no model"), ("models:/m@champion", "Cannot load")],
+)
+def test_what_is_no_model_is_refused(home, given, message):
+    start_sweep("unfinished")
+    with pytest.raises(InputError, match=message):
+        resolve_model(given)
