@@ -1,9 +1,10 @@
 PYTHON ?= python3
+JOBS ?= 2
 DATA ?= data/physionet2012
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test drills lint bench
+.PHONY: install demo test test-slow test-ray test-all drills lint bench
 
 install: $(INSTALLED)
 
@@ -17,7 +18,15 @@ demo: $(INSTALLED)
 	$(BIN)/python sweeps/dgpvae_hirid.py --data demo --preset quick --steps 180
 
 test: $(INSTALLED)
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -m 'not (slow or ray or drill)' --numprocesses $(JOBS) --dist loadfile
+
+test-slow: $(INSTALLED)
+	$(BIN)/python -m pytest -m 'slow and not (ray or drill)'
+
+test-ray: $(INSTALLED)
+	$(BIN)/python -m pytest -m 'ray and not drill' --durations=20
+
+test-all: test test-slow test-ray
 
 drills: $(INSTALLED)
 	$(BIN)/python -m pytest -m drill

@@ -26,6 +26,7 @@ kind: Deployment
 metadata:
   name: medsweep-mlflow
 spec:
+  strategy: {type: Recreate}  # no old server may write while the schema changes
   selector:
     matchLabels: {medsweep/role: mlflow}
   template:
@@ -38,6 +39,20 @@ spec:
         runAsUser: 1000
         fsGroup: 1000
         seccompProfile: {type: RuntimeDefault}
+      initContainers:
+        - name: migrate  # a newer image's server refuses the older schema
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+          image: medsweep
+          command: [mlflow, db, upgrade, postgresql+psycopg2://mlflow@medsweep-postgres/mlflow]
+          env:
+            - name: PGPASSWORD
+              valueFrom:
+                secretKeyRef: {name: medsweep-postgres, key: password}
+          resources:
+            requests: {cpu: 250m, memory: 2Gi}
+            limits: {cpu: "2", memory: 2Gi}
       containers:
         - name: mlflow
           securityContext:

@@ -5,7 +5,7 @@ namespace: medsweep
 resources: [../../base, ../../mlflow]
 transformers: [../../base/copy-cluster]
 images:
-  - {name: medsweep, newName: registry.example.org/medsweep, newTag: 0.1.0}  # yours
+  - {name: medsweep, newName: registry.example.org/medsweep, newTag: 0.2.0}  # yours
 configMapGenerator:
   - name: medsweep
     behavior: merge
