@@ -75,7 +75,7 @@ def test_the_table_matches_scipy_on_paired_patients_and_resumes(compare, tmp_pat
         samples = [list(fold.values()) for fold in folds]
         expected = stats.bootstrap(samples, lambda a, b, axis: (a.mean(axis) + b.mean(axis)) / 2, rng=0)
         assert table.loc[method, ["low", "high"]].tolist() == pytest.approx(
-            expected.confidence_interval, abs=0.5 * expected.standard_error
+            expected.confidence_interval, abs=0.3 * expected.standard_error
         )
 
     fast, slow = (first | second for first, second in errors.values())
