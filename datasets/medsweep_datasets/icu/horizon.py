@@ -12,13 +12,11 @@ import numpy as np
 
 from medsweep_datasets.errors import InputError
 from medsweep_datasets.icu.preprocessing import Grid
-from medsweep_datasets.icu.stays import UNKNOWN_OUTCOME, grid_of, load_stays
+from medsweep_datasets.icu.stays import OUTCOMES, UNKNOWN_OUTCOME, grid_of, stays_of_split
 from medsweep_datasets.shards.manifest import Manifest, Split
 from medsweep_datasets.shards.reader import Shards
 
 ENOUGH_STAYS = 10  # of each outcome in each split, or a quarter of them where that is fewer
-
-_OUTCOMES = {"deaths": 1, "survivors": 0}
 
 
 @dataclass(frozen=True)
@@ -31,14 +29,14 @@ class Cohort:
     ended: int  # how many more have a known outcome, and were over by then
 
 
-def steps_in(data: Shards, hours: float) -> int:
+def steps_in(grid: Grid, hours: float) -> int:
     """The whole steps in so many hours."""
-    return math.floor(round(hours * 60 / grid_of(data).step_minutes, 6))
+    return math.floor(round(hours * 60 / grid.step_minutes, 6))
 
 
 def default_horizon(data: Shards) -> int:
     """The data set's own horizon, in steps."""
-    return steps_in(data, data.manifest.settings["probe_hours"])
+    return steps_in(grid_of(data), data.manifest.settings["probe_hours"])
 
 
 def latest_horizons(manifest: Manifest, lengths: np.ndarray) -> np.ndarray:
@@ -56,8 +54,7 @@ def latest_horizons(manifest: Manifest, lengths: np.ndarray) -> np.ndarray:
 
 def cohort_at(data: Shards, split: Split, steps: int, most: int | None = None) -> Cohort:
     """The stays to fit or score at a horizon of `steps`, or the first `most` of them, which are a random sample."""
-    # Training keeps its split in memory anyway.
-    stays = data.cached(load_stays, split) if split == "train" else load_stays(data, split)
+    stays = stays_of_split(data, split)
     known, going = stays.died != UNKNOWN_OUTCOME, latest_horizons(data.manifest, stays.lengths) >= steps
     chosen = np.flatnonzero(known & going)[:most]
     return Cohort(
@@ -96,12 +93,12 @@ def require_enough_stays(data: Shards, steps: int, remedy: Callable[[int], str])
 def _latest_horizons_by_outcome(data: Shards) -> dict[tuple[str, str], np.ndarray]:
     listed, lengths = data.manifest.stay_lengths, {}
     for split, outcomes in listed.items():
-        for outcome in _OUTCOMES:
+        for outcome in OUTCOMES:
             steps, stays = np.array(outcomes.get(outcome, []), np.int64).reshape(-1, 2).T
             lengths[split, outcome] = steps.repeat(stays)
     # Without that list, only the splits that may be opened can be counted.
     for opened in () if listed else ("train", "validation"):
         pairs = [(shard["lengths"].copy(), shard["died"].copy()) for shard in data.read(opened)]
         steps, died = map(np.concatenate, zip(*pairs, strict=True))
-        lengths |= {(opened, outcome): steps[died == label] for outcome, label in _OUTCOMES.items()}
+        lengths |= {(opened, outcome): steps[died == label] for outcome, label in OUTCOMES.items()}
     return {group: latest_horizons(data.manifest, steps) for group, steps in lengths.items() if len(steps)}

@@ -16,11 +16,11 @@ from medsweep_datasets.batching import groups_of_size
 from medsweep_datasets.errors import InputError
 from medsweep_datasets.icu.cleaning import clean_stays
 from medsweep_datasets.icu.fingerprints import Fingerprints
-from medsweep_datasets.icu.horizon import latest_horizons
-from medsweep_datasets.icu.preprocessing import scale_and_fill
+from medsweep_datasets.icu.horizon import latest_horizons, steps_in
+from medsweep_datasets.icu.preprocessing import Grid, scale_and_fill
 from medsweep_datasets.icu.scaling import FEWEST_PATIENTS, fit_scaling
 from medsweep_datasets.icu.source import IcuSource, Progress
-from medsweep_datasets.icu.stays import KIND, UNKNOWN_OUTCOME
+from medsweep_datasets.icu.stays import KIND, OUTCOMES, UNKNOWN_OUTCOME
 from medsweep_datasets.shards.manifest import SPLITS, Manifest
 from medsweep_datasets.shards.splits import split_with_copies
 from medsweep_datasets.shards.writer import writing_shards
@@ -28,7 +28,7 @@ from medsweep_datasets.shards.writer import writing_shards
 CELLS_PER_SHARD = 2**23
 SPLIT_SEED = 0
 
-_OUTCOMES = {1: "deaths", 0: "survivors", UNKNOWN_OUTCOME: "unknown outcomes"}
+_OUTCOMES = {**OUTCOMES, "unknown outcomes": UNKNOWN_OUTCOME}
 
 
 class _Spool:
@@ -106,7 +106,7 @@ def prepare(
             "fingerprints": hashes,
             "stay_lengths": {split: _lengths(stays, labels, spool.steps) for split, stays in places.items()},
         }
-        horizon = _horizon(Manifest(shards=[], **description), labels, spool.steps)
+        horizon = _horizon(Manifest(shards=[], **description), grid, labels, spool.steps)
         return writer.finish(**description, notes=[*source.notes, *_rare_variables(source, is_rare), *horizon])
 
 
@@ -141,13 +141,13 @@ def _rare_variables(source: IcuSource, is_rare: np.ndarray) -> Iterator[str]:
         )
 
 
-def _horizon(manifest: Manifest, labels: dict[str, int], steps: dict[str, int]) -> Iterator[str]:
+def _horizon(manifest: Manifest, grid: Grid, labels: dict[str, int], steps: dict[str, int]) -> Iterator[str]:
     """When outcomes are predicted, and how many stays are over by then."""
     if not (known := [stay for stay, label in labels.items() if label != UNKNOWN_OUTCOME]):
         return
     hours, died = manifest.settings["probe_hours"], np.array([labels[stay] for stay in known])
     latest = latest_horizons(manifest, np.array([steps[stay] for stay in known]))
-    is_over = latest < round(hours * 60 / manifest.settings["grid"]["step_minutes"])
+    is_over = latest < steps_in(grid, hours)
     scored = "No stay with an outcome is over by then."
     if is_over.any():
         scored = (
@@ -161,7 +161,7 @@ def _lengths(stays: Iterable[str], labels: dict[str, int], steps: dict[str, int]
     counts = sorted(Counter((labels[stay], steps[stay]) for stay in stays).items())
     return {
         outcome: [[length, count] for (own, length), count in counts if own == label]
-        for label, outcome in _OUTCOMES.items()
+        for outcome, label in _OUTCOMES.items()
     }
 
 
@@ -169,7 +169,7 @@ def _count(stays: list[str], labels: dict[str, int], steps: dict[str, int]) -> d
     outcomes = Counter(labels[stay] for stay in stays)
     return {
         "stays": len(stays),
-        **{outcome: outcomes[label] for label, outcome in _OUTCOMES.items()},
+        **{outcome: outcomes[label] for outcome, label in _OUTCOMES.items()},
         "steps": sum(steps[stay] for stay in stays),
         "longest stay": max((steps[stay] for stay in stays), default=0),
     }

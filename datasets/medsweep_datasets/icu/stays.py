@@ -10,6 +10,7 @@ from medsweep_datasets.shards.manifest import Split
 from medsweep_datasets.shards.reader import Shards
 
 KIND = "icu-series"
+OUTCOMES = {"deaths": 1, "survivors": 0}  # each label, by its name in a manifest
 UNKNOWN_OUTCOME = -1
 
 
@@ -54,6 +55,11 @@ def load_stays(data: Shards, split: Split) -> Stays:
     rescale(data, values, observed, np.concatenate(lengths))
     ids = [patients[place] for place in places] or patients
     return Stays(ids, values, observed, np.concatenate(lengths), np.concatenate(died))
+
+
+def stays_of_split(data: Shards, split: Split) -> Stays:
+    """As `load_stays`. Training keeps its split in memory anyway, so that one is shared, and must not be changed."""
+    return data.cached(load_stays, split) if split == "train" else load_stays(data, split)
 
 
 def to_raw_units(data: Shards, values: np.ndarray) -> np.ndarray:

@@ -35,7 +35,8 @@ def _have_same_measurements(earlier: Manifest, new: Manifest) -> bool:
     """Only then would they share a shard, or most variables' fitted means and deviations."""
     if {shard.sha256 for shard in earlier.shards} & {shard.sha256 for shard in new.shards}:
         return True
-    return _most(scaling in _scalings(earlier) for scaling in _scalings(new))
+    known = set(_scalings(earlier))
+    return _most(scaling in known for scaling in _scalings(new))
 
 
 def _scalings(manifest: Manifest) -> list[tuple[float, float]]:

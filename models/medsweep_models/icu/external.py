@@ -21,7 +21,7 @@ from medsweep_models.icu.inference import encoding_through
 from medsweep_models.icu.matching import model_columns
 from medsweep_models.icu.objectives import BASELINES, PER_PATIENT
 from medsweep_models.icu.scores import patient_scores
-from medsweep_models.icu.windows import STEPS_AT_ONCE
+from medsweep_models.icu.windows import in_batches
 from medsweep_models.protocols.recipe import Objective
 from medsweep_models.protocols.trial import Score
 
@@ -104,7 +104,7 @@ def _own_score(model: RegisteredModel, encode: Encode, data: Shards, split: Spli
     scored, steps = _scored_output(model), _horizon(model)
     assert scored
     cohort, column = cohort_at(data, split, steps), int(scored["column"].removeprefix("z"))
-    batches = torch.from_numpy(cohort.values).split(max(1, STEPS_AT_ONCE["cpu"] // steps))
+    batches = in_batches(torch.from_numpy(cohort.values))
     risk = torch.cat([encode(batch)[0, :, scored["step"], column] for batch in batches])
     return Score({}, cohort.ids, {"log_odds": risk.double(), "died": torch.from_numpy(cohort.died)})
 

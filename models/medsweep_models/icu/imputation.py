@@ -19,7 +19,7 @@ from medsweep_datasets.icu.preprocessing import scale_and_fill
 from medsweep_datasets.icu.stays import load_stays
 from medsweep_datasets.shards.manifest import Split
 from medsweep_models.autoencoding.model import Encode
-from medsweep_models.icu.windows import STEPS_AT_ONCE
+from medsweep_models.icu.windows import in_batches
 from medsweep_models.protocols.trial import Score
 
 IMPUTATION_ERROR = "imputation_error"
@@ -75,11 +75,10 @@ def _hide(data: Shards, split: Split, device: torch.device) -> Gaps:
             break
 
     inputs, truths, patient = list[Tensor](), list[Tensor](), list[int]()
-    for length, group in by_length.items():
+    for group in by_length.values():
         all_filled, all_hidden, owners = zip(*group, strict=True)
-        at_once = max(1, STEPS_AT_ONCE[device.type] // length)
-        inputs += torch.from_numpy(np.stack(all_filled)).to(device).split(at_once)
-        truths += torch.from_numpy(np.stack(all_hidden)).to(device).split(at_once)
+        inputs += in_batches(torch.from_numpy(np.stack(all_filled)).to(device))
+        truths += in_batches(torch.from_numpy(np.stack(all_hidden)).to(device))
         patient += owners
     return Gaps(list(places), inputs, truths, torch.tensor(patient))
 

@@ -120,5 +120,5 @@ def encoding_through(predict: Callable[[pd.DataFrame], pd.DataFrame], data: Shar
 
 
 def _rescore(trial: IcuTrial, predict: Callable[[pd.DataFrame], pd.DataFrame]) -> Score:
-    encode, decode = encoding_through(predict, trial.data), trial.model.generate
-    return rung_scores(encode, decode, trial.new_model, [trial.config], trial.data, "validation", trial.device)[0]
+    encode, decode, back = encoding_through(predict, trial.data), trial.model.generate, trial.model.reach[0]
+    return rung_scores(encode, decode, back, trial.new_model, [trial.config], trial.data, "validation", trial.device)[0]

@@ -1,10 +1,9 @@
 """Whether a data set's variables mean what a registered ICU model's do."""
 
-import shlex
-
 from medsweep_datasets import InputError, Shards
 from medsweep_datasets.icu.hirid import stage_of
 from medsweep_datasets.icu.preprocessing import Grid
+from medsweep_datasets.icu.renamed import ignore_flags
 from medsweep_datasets.icu.stays import KIND, grid_of
 from medsweep_datasets.raw.cells import plain
 from medsweep_datasets.registered import RegisteredModel
@@ -24,10 +23,9 @@ def model_columns(model: RegisteredModel, data: Shards) -> list[int]:
         faults.append(f"Its step is {theirs.step_minutes} minutes. Prepare it with --step {ours.step_minutes}m.")
     if unknown := [variable for variable in theirs.names if plain(variable) not in places]:
         absent = [variable for variable in ours.names if plain(variable) not in map(plain, theirs.names)]
-        flags = " ".join(f"--ignore {shlex.quote(variable)}" for variable in unknown)
         renaming = f" It lacks the model's {', '.join(absent)}: rename any that is one of those." * bool(absent)
         faults.append(f"The model does not know {', '.join(unknown)}.{renaming} To leave them out, prepare it with")
-        faults.append(f"  {flags}")
+        faults.append(f"  {ignore_flags(unknown)}")
     for given in theirs.variables:
         if (place := places.get(plain(given.name))) is None:
             continue

@@ -10,9 +10,10 @@ from torch import Tensor
 
 from medsweep_datasets import Shards
 from medsweep_datasets.icu.horizon import cohort_at, default_horizon, steps_in
+from medsweep_datasets.icu.stays import grid_of
 from medsweep_datasets.shards.manifest import Split
 from medsweep_models.autoencoding.model import Encode
-from medsweep_models.icu.windows import STEPS_AT_ONCE
+from medsweep_models.icu.windows import in_batches
 from medsweep_models.metrics.auroc import auroc
 from medsweep_models.metrics.average_precision import average_precision
 from medsweep_models.metrics.logistic_probe import probe_log_odds
@@ -39,7 +40,7 @@ class ProbeInputs:
 
 def probe_steps(config: Any, data: Shards) -> int:
     """The horizon: how many steps after admission every stay's outcome is predicted."""
-    return steps_in(data, config.probe_hours) if config.probe_hours else default_horizon(data)
+    return steps_in(grid_of(data), config.probe_hours) if config.probe_hours else default_horizon(data)
 
 
 def mortality_scores(encode: Encode, config: Any, data: Shards, split: Split, device: torch.device) -> list[Score]:
@@ -75,8 +76,7 @@ def summarise(latents: Tensor) -> Tensor:
 
 @torch.no_grad()
 def _features(encode: Encode, stays: Tensor) -> Tensor:
-    at_once = max(1, STEPS_AT_ONCE[stays.device.type] // stays.shape[1])
-    return torch.cat([summarise(encode(batch)) for batch in stays.split(at_once)], dim=1)
+    return torch.cat([summarise(encode(batch)) for batch in in_batches(stays)], dim=1)
 
 
 def _probe_inputs(data: Shards, split: Split, steps: int, device: torch.device) -> ProbeInputs:

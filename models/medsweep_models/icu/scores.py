@@ -37,13 +37,14 @@ def patient_scores(
 def rung_scores(
     encode: Encode,
     decode: Decode,
+    look_back: int,
     new_model: NewModel,
     configs: Sequence[Any],
     data: Shards,
     split: Split,
     device: torch.device,
 ) -> list[Score]:
-    """The configurations must share their reach and their horizon."""
+    """The configurations must share their horizon, and how many earlier steps `encode` uses: `look_back`."""
     scores = patient_scores(encode, decode, configs[0], data, split, device)
     if not has_concepts(data):
         return scores
@@ -51,6 +52,6 @@ def rung_scores(
     def new_encoder(config: Any, seed: int) -> nn.Module:
         return new_model(config, data, seed).causal_encoder()
 
-    sample = rung_sample(new_model(configs[0], data, 0).reach[0], data, split, device)
+    sample = rung_sample(look_back, data, split, device)
     estimated = estimates_beside_untrained(encode, sample, new_encoder, configs)
     return [replace(score, metrics=score.metrics | more) for score, more in zip(scores, estimated, strict=True)]

@@ -13,7 +13,7 @@ from medsweep_datasets import Shards
 from medsweep_datasets.icu.horizon import cohort_at
 from medsweep_datasets.shards.manifest import Split
 from medsweep_models.autoencoding.model import Encode
-from medsweep_models.icu.windows import STEPS_AT_ONCE
+from medsweep_models.icu.windows import in_batches
 
 
 def series_auroc(encode: Encode, data: Shards, split: Split, horizon: int, fitted_stays: int) -> float:
@@ -32,5 +32,5 @@ def series_auroc(encode: Encode, data: Shards, split: Split, horizon: int, fitte
 
 
 def _last_series(encode: Encode, stays: np.ndarray, steps: int) -> np.ndarray:
-    batches = torch.from_numpy(stays).split(max(1, STEPS_AT_ONCE["cpu"] // stays.shape[1]))
+    batches = in_batches(torch.from_numpy(stays))
     return torch.cat([encode(batch)[0, :, -steps:].flatten(1).cpu() for batch in batches]).numpy()

@@ -20,5 +20,5 @@ class IcuTrial(AutoencoderTrial):
         return values, observed if self.config.skip_unobserved else None
 
     def score(self, split: Split) -> Score:
-        encode, decode = alone(self.model.causal_encoder()), self.model.generate
-        return rung_scores(encode, decode, self.new_model, [self.config], self.data, split, self.device)[0]
+        encode, decode, back = alone(self.model.causal_encoder()), self.model.generate, self.model.reach[0]
+        return rung_scores(encode, decode, back, self.new_model, [self.config], self.data, split, self.device)[0]

@@ -13,6 +13,11 @@ from medsweep_datasets.icu.stays import Stays, load_stays
 STEPS_AT_ONCE = {"cpu": 2**12, "cuda": 2**15}
 
 
+def in_batches(stays: Tensor) -> tuple[Tensor, ...]:
+    """(N, T, D) in parts that are encoded at once."""
+    return stays.split(max(1, STEPS_AT_ONCE[stays.device.type] // stays.shape[1]))
+
+
 def window_of(config: Any, data: Shards) -> int:
     """How many steps a training example has."""
     return config.window or data.manifest.settings["window"]

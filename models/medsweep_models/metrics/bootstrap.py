@@ -15,7 +15,7 @@ from medsweep_models.protocols.trial import Score
 
 
 class Interval(NamedTuple):
-    """Either the two `ends` of a 95% interval, or `why_not`."""
+    """Either the two `ends` of a 95% interval, or `why_not`: a clause that holds no id and no patient's value."""
 
     ends: list[float] | None = None
     why_not: str | None = None
@@ -33,13 +33,8 @@ class PairedError(NamedTuple):
 
 
 def patient_interval(objective: Objective, seeds: Sequence[Score]) -> list[float] | None:
-    """The 95% interval of these models' mean score, over whole patients. None if `why_no_interval` has a reason."""
+    """The 95% interval of these models' mean score, over whole patients. None where `interval_of` gives none."""
     return interval_of(resample(objective, seeds)).ends
-
-
-def why_no_interval(objective: Objective, seeds: Sequence[Score], unit: str = "patients") -> str | None:
-    """A clause to follow "No interval: ", which holds no id and no single patient's value."""
-    return interval_of(resample(objective, seeds, unit)).why_not
 
 
 def interval_of(resamples: Resamples | NoResamples) -> Interval:

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from medsweep_datasets import Shards
 from medsweep_datasets.icu.horizon import latest_horizons, require_enough_stays
-from medsweep_datasets.icu.stays import KIND, Stays, grid_of, has_labels, load_stays
+from medsweep_datasets.icu.stays import KIND, Stays, grid_of, has_labels, stays_of_split
 from medsweep_datasets.shards.manifest import Split
 
 
@@ -22,7 +22,7 @@ def outcomes_at_horizon(
     inputs, *targets = tensors
     if data.manifest.kind != KIND or not has_labels(data) or inputs.shape[2:] != (len(grid_of(data).variables),):
         return None
-    stays = data.cached(load_stays, split) if split == "train" else load_stays(data, split)
+    stays = stays_of_split(data, split)
     for target in targets:
         flat = target.reshape(len(target), -1)
         if flat.shape[1] in (1, inputs.shape[1]) and (flat == flat[:, :1]).all():

@@ -43,7 +43,7 @@ def list_sweeps() -> None:
                 journals.liveness(state)[0],
                 str(len(state.search_trials)),
                 "" if score is None else f"{state.objective} {score:.3f}",
-                state.registered.model_uri if state.registered and not state.registered.is_deleted else "",
+                state.model_uri or "",
                 f"{datetime.fromtimestamp(state.created.time):%Y-%m-%d %H:%M:%S}",
             ]
         )

@@ -88,7 +88,7 @@ def registration(state: SweepState) -> str:
 def load_line(state: SweepState, sweep: Folder) -> str:
     """Python that loads the model anywhere. It opens no tracker's database, which a newer MLflow would migrate."""
     assert state.exported
-    if settings.has_server() and state.registered and not state.registered.is_deleted:
-        load = f"mlflow.pyfunc.load_model({state.registered.model_uri!r})"
+    if settings.has_server() and state.model_uri:
+        load = f"mlflow.pyfunc.load_model({state.model_uri!r})"
         return f"import mlflow; mlflow.set_tracking_uri({settings.tracking_uri()!r}); model = {load}"
     return f"import mlflow; model = mlflow.pyfunc.load_model({str(model_folder(sweep, state.exported.trial))!r})"

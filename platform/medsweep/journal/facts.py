@@ -1,6 +1,8 @@
 """What the journal records. Their fields are stored, so a new one needs a default. `schema.py` has their op codes."""
 
+import math
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -10,6 +12,11 @@ TrialState = Literal["running", "pruned", "completed", "diverged", "failed"]
 
 PAPER = "paper"
 GIVEN = "given"  # the one candidate of a sweep that draws no trial
+
+
+def finite_metrics(metrics: Mapping[str, float]) -> dict[str, float]:
+    """Those that a fact can hold: JSON has no NaN."""
+    return {name: float(value) for name, value in metrics.items() if math.isfinite(value)}
 
 
 @dataclass(frozen=True)

@@ -142,6 +142,11 @@ class SweepState:
         return self._shown.registered
 
     @property
+    def model_uri(self) -> str | None:
+        """None until the model is registered, and once a user has deleted its version."""
+        return self.registered.model_uri if self.registered and not self.registered.is_deleted else None
+
+    @property
     def has_outdated_scores(self) -> bool:
         """Whether any score or interval on show was made by the rules of an earlier release."""
         rules = [self.scoring_rules, *(self._shown.scoring_rules[split] for split in self.results)]

@@ -74,7 +74,7 @@ def status(state: SweepState) -> dict[str, Any]:
             "config": state.trials[state.chosen.model_trial].settings,
             "validation": state.model_score("validation"),
             "test": state.model_score("test"),
-            "model_uri": state.registered.model_uri if state.registered and not state.registered.is_deleted else None,
+            "model_uri": state.model_uri,
         },
         "results": {split: evaluated.rows for split, evaluated in state.results.items()},
         "exact": {"rows": state.exact_rows, **exact_results(state)} if state.exact_rows else None,

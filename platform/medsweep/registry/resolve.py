@@ -50,8 +50,7 @@ def _from_sweep(name: str) -> tuple[Path, str]:
     if not state.exported:
         raise InputError(f"The sweep {name} has no model. `medsweep status {name}` shows how far it is.")
     folder = _local_copy(model_folder(sweep_folder(name), state.exported.trial))
-    registered = state.registered
-    return folder, registered.model_uri if registered and not registered.is_deleted else "an unregistered model"
+    return folder, state.model_uri or "an unregistered model"
 
 
 def _from_tracker(uri: str) -> tuple[Path, str]:

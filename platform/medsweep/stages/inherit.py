@@ -1,11 +1,10 @@
 """`--resume-anyway` across new scoring rules: a new sweep takes the old one's trials, without their scores."""
 
-import math
 import time
 from dataclasses import replace
 
 from medsweep.display.console import say
-from medsweep.journal.facts import Inherited, Reported
+from medsweep.journal.facts import Inherited, Reported, finite_metrics
 from medsweep.journal.state import TrialRecord
 from medsweep.journal.status import read_state
 from medsweep.journal.writer import Journal
@@ -54,7 +53,7 @@ def _unscored_reports(trial: TrialRecord, source: Folder, target: Folder) -> lis
 def _score(bench: Workbench, trial: Assignment) -> dict[str, float]:
     score = bench.trained(trial).score("validation")
     save_score(bench.sweep, trial.trial, "validation", score)
-    return {name: float(value) for name, value in score.metrics.items() if math.isfinite(value)}
+    return finite_metrics(score.metrics)
 
 
 def _scored(report: Reported, metrics: dict[str, float], objective: str) -> Reported:

@@ -2,11 +2,10 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from math import isfinite
 from typing import Literal
 
 from medsweep.display.live import LiveView
-from medsweep.journal.facts import PAPER, Measured
+from medsweep.journal.facts import PAPER, Measured, finite_metrics
 from medsweep.journal.state import SweepState, TrialRecord
 from medsweep.journal.writer import Journal
 from medsweep.lease.base import Progress
@@ -90,4 +89,4 @@ def _measure(bench: Workbench, trial: Assignment, split: Scored, rows: int, untr
     findings = bench.recipe.exact.measure(bench.untrained(trial) if untrained else bench.trained(trial), split, rows)
     if not untrained:
         save_figures(bench.sweep, trial.trial, {f"{name}_{split}_{rows}": f for name, f in findings.figures.items()})
-    return {name: float(value) for name, value in findings.metrics.items() if isfinite(value)}
+    return finite_metrics(findings.metrics)

@@ -1,6 +1,5 @@
 """The one loop of every worker: take trials, train to the next stop, checkpoint, report, obey."""
 
-import math
 import time
 import traceback
 import warnings
@@ -13,7 +12,7 @@ from typing import Any
 import torch
 
 from medsweep.errors import StorageError
-from medsweep.journal.facts import Reported, TrialState
+from medsweep.journal.facts import Reported, TrialState, finite_metrics
 from medsweep.redaction import redacted
 from medsweep.search.configs import make_config
 from medsweep.storage.checkpoints import latest_checkpoint, save_checkpoint
@@ -188,7 +187,7 @@ class TrainingLoop:
         resident = self._residents[trial]
         if self._objective not in score.metrics:
             raise KeyError(f"The trial's score has {list(score.metrics)}, and not the objective {self._objective}.")
-        metrics = {name: float(value) for name, value in score.metrics.items() if math.isfinite(value)}
+        metrics = finite_metrics(score.metrics)
         if self._objective not in metrics:
             self._report(trial, "diverged", error=f"{self._objective} is not finite at step {resident.step}")
         elif resident.step == resident.assignment.stops[-1]:

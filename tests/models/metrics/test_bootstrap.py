@@ -6,11 +6,15 @@ from sklearn.metrics import roc_auc_score
 
 from medsweep_models import Objective, Score
 from medsweep_models.metrics.auroc import auroc
-from medsweep_models.metrics.bootstrap import interval_of, paired_error, patient_interval, why_no_interval
+from medsweep_models.metrics.bootstrap import interval_of, paired_error, patient_interval
 from medsweep_models.metrics.resampling import RESAMPLES, over_folds, resample
 
 DICE = Objective("dice", "max")
 AUROC = Objective("auroc", "max", lambda stays: auroc(stays["risk"], stays["died"] > 0))
+
+
+def why_no_interval(*arguments):
+    return interval_of(resample(*arguments)).why_not
 
 
 def scored(ids=None, **columns):

@@ -10,7 +10,7 @@ from torch import Tensor
 from medsweep_datasets import Shards
 from medsweep_datasets.shards.manifest import Split
 from medsweep_models.dgpvae.config import Config
-from medsweep_models.dgpvae.model import new_icu_model
+from medsweep_models.dgpvae.model import new_icu_model, trained_reach
 from medsweep_models.dgpvae.packed.cuda_graph import fastest_sound_stepper
 from medsweep_models.dgpvae.packed.stack import TERMS, Stack
 from medsweep_models.icu.scores import rung_scores
@@ -72,7 +72,8 @@ class StackedPack:
         configs = [self._members[key].config for key in keys]
         scored = [slots[key] for key in keys], max(config.latent_dim for config in configs)
         encode, decode = self._stack.encoder(*scored), partial(self._stack.decode, *scored)
-        return rung_scores(encode, decode, new_icu_model, configs, self._data, split, self._device)
+        back, _ = trained_reach(self._shared.conv_width, window_of(self._shared, self._data))
+        return rung_scores(encode, decode, back, new_icu_model, configs, self._data, split, self._device)
 
     def state(self, key: str) -> State:
         member = self._members[key]
