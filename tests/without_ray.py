@@ -1,6 +1,7 @@
 """The whole driver in this process: one real worker's loop stands in for Ray's."""
 
 from medsweep.stages import course, measure, run
+from medsweep.workers import cluster
 from medsweep.workers.actor import Workbench
 from medsweep.workers.loop import TrainingLoop
 from medsweep.workers.messages import Assignment
@@ -49,6 +50,7 @@ def on_this_core(plan, crew, job, cases, on_poll):
 
 
 def drive_without_ray(monkeypatch):
+    monkeypatch.setattr(cluster, "connect", lambda: False)  # a comparison connects once, for all its cells
     monkeypatch.setattr(run, "Crew", LocalCrew)
     monkeypatch.setattr(course, "Pool", LocalPool)
     monkeypatch.setattr(measure, "on_every_core", on_this_core)

@@ -20,8 +20,13 @@ from medsweep_datasets import InputError
 
 _TOKEN = secrets.token_hex(32)  # Ray reads one only once in a process, so a second private cluster must share it
 
-# Our workers have their own environment, so they cannot use the processes that Ray would start and wait for.
-_WITHOUT_EXTRAS = {"enable_worker_prestart": False, "prestart_worker_first_driver": False}
+_WITHOUT_EXTRAS = {
+    # Our workers have their own environment, so they cannot use the processes that Ray would start and wait for.
+    "enable_worker_prestart": False,
+    "prestart_worker_first_driver": False,
+    # No dashboard reads these metrics. A second cluster's exporter outlives `ray.shutdown` and can crash the exit.
+    "enable_open_telemetry": False,
+}
 
 # A variable that we give the workers. Ray logs its name, which tells our sessions from others.
 _OUR_MARK = b'"RAY_API_SERVER_ADDRESS"'
