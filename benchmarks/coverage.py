@@ -18,13 +18,13 @@ from torch import Tensor
 
 from medsweep.comparison.results import Result
 from medsweep.comparison.tables import tests_table
+from medsweep.driver.stages.confirm import choose_winner
+from medsweep.driver.stages.evaluate import result_rows
 from medsweep.journal.facts import PAPER, Created, Drawn, Evaluated, Reported
 from medsweep.journal.state import PAPER_ROW, WINNER_ROW, SweepState
 from medsweep.pages.blocks import Finding
+from medsweep.pages.significance import ALPHA
 from medsweep.report import winner
-from medsweep.significance import ALPHA
-from medsweep.stages.confirm import choose_winner
-from medsweep.stages.evaluate import result_rows
 from medsweep_models import Objective, Score
 from medsweep_models.icu.mortality import STATISTICS
 from medsweep_models.metrics.bootstrap import patient_interval

@@ -10,8 +10,8 @@ from scipy.stats import spearmanr
 
 from benchmarks.processes import on_each_core
 from benchmarks.timing import new_parser, write_json
-from medsweep.search.configs import make_config
-from medsweep.search.space import Space
+from medsweep.space.configs import make_config
+from medsweep.space.space import Space
 from medsweep_datasets import Shards
 from medsweep_models import dgpvae, metrics
 from medsweep_models.autoencoding.model import alone

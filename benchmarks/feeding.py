@@ -5,6 +5,7 @@ which sleep for as long as trials took in a short recording on this machine, and
 """
 
 import asyncio
+import itertools
 import threading
 import time
 from collections.abc import Sequence
@@ -22,17 +23,18 @@ import torch
 from benchmarks import in_process
 from benchmarks.commands import new_home
 from benchmarks.timing import new_parser, write_json
-from medsweep.cli.planning import make_plan
-from medsweep.errors import SweepError
+from medsweep.driver.run import drive
 from medsweep.journal.facts import Reported, TrialState
 from medsweep.journal.state import TrialRecord
-from medsweep.plan import Plan
-from medsweep.stages.run import drive
-from medsweep.workers import cluster
-from medsweep.workers.crew import Crew, Seat
-from medsweep.workers.handle import ActorHandle
-from medsweep.workers.messages import Assignment, Turn
-from medsweep.workers.placement import Placement
+from medsweep.plan.build import make_plan
+from medsweep.plan.options import Options
+from medsweep.plan.plan import Plan
+from medsweep.workers.devices import Placement
+from medsweep.workers.messages import StepResult, TrialSpec
+from medsweep.workers.ray import cluster
+from medsweep.workers.ray.actor import ActorHandle
+from medsweep.workers.ray.backend import RayBackend
+from medsweep.workers.worker import WorkerContext
 from sweeps.dgpvae_hirid import sweep
 
 _WARM_UP_SECONDS = 15.0
@@ -41,7 +43,7 @@ _FED = 0.9  # the busy share below which no more devices are tried
 
 @dataclass
 class _Replayed:
-    assignment: Assignment
+    spec: TrialSpec
     like: Reported  # a recorded trial's first report
     luck: float  # breaks ties with the other replays of that trial
     step: int
@@ -49,14 +51,14 @@ class _Replayed:
 
     @property
     def next_stop(self) -> int:
-        return next(stop for stop in self.assignment.stops if stop > self.step)
+        return next(stop for stop in self.spec.stops if stop > self.step)
 
     def report(self) -> Reported:
-        points = [(step, 1.0) for step in range(self.reported_step, self.step, self.assignment.log_every)]
+        points = [(step, 1.0) for step in range(self.reported_step, self.step, self.spec.log_every)]
         self.reported_step = self.step
-        state: TrialState = "completed" if self.step == self.assignment.stops[-1] else "running"
+        state: TrialState = "completed" if self.step == self.spec.stops[-1] else "running"
         metrics = {name: value + self.luck for name, value in self.like.metrics.items()}
-        return Reported(self.assignment.trial, self.step, state, dict.fromkeys(self.like.losses, points), metrics)
+        return Reported(self.spec.trial, self.step, state, dict.fromkeys(self.like.losses, points), metrics)
 
 
 class Devices:
@@ -71,7 +73,7 @@ class Devices:
         self._held[device] = {}
         return 1
 
-    async def advance(self, device: int, admit: Sequence[Assignment], drop: Sequence[str], seconds: float) -> Turn:
+    async def advance(self, device: int, admit: Sequence[TrialSpec], drop: Sequence[str], seconds: float) -> StepResult:
         held = self._held[device]
         for name in drop:
             del held[name]
@@ -86,8 +88,8 @@ class Devices:
         await asyncio.sleep(steps * step_seconds)
         for trial in held.values():
             trial.step += steps
-        reports = [trial.report() for trial in held.values() if trial.step in trial.assignment.stops]
-        return Turn(reports, {name: trial.step for name, trial in held.items()}, steps * len(held), [])
+        reports = [trial.report() for trial in held.values() if trial.step in trial.spec.stops]
+        return StepResult(reports, {name: trial.step for name, trial in held.items()}, steps * len(held), [])
 
     async def busy_share(self, since: float, until: float) -> float:
         busy = sum(max(0, min(end, until) - max(start, since)) for start, end in self._busy)
@@ -105,21 +107,20 @@ class StandIn(ActorHandle):
         pass
 
 
-class StandInCrew(Crew):
+class StandInBackend(RayBackend):
     """Interrupts the sweep at `until`."""
 
-    def __init__(self, devices: Any, count: int, until: float, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self._devices, self._count, self._until = devices, count, until
+    def __init__(self, devices: Any, count: int, until: float, plan: Plan) -> None:
+        super().__init__(plan)
+        self._actor, self._count, self._until, self._numbers = devices, count, until, itertools.count()
 
-    def _survey(self) -> None:
-        self._live, self._possible, self._on_gpus = [Placement(cpus=1, gpus=1)] * self._count, [], True
+    def placements(self) -> tuple[list[Placement], list[Placement]]:
         if time.time() > self._until:
             raise KeyboardInterrupt
+        return [Placement(cpus=1, gpus=1)] * self._count, []
 
-    def _hire(self, placement: Placement) -> None:
-        handle = StandIn(self._devices, len(self.seats))
-        self.seats.append(Seat(placement, handle, handle.call("start")))
+    def start(self, sweep_id: str, context: WorkerContext) -> StandIn:
+        return StandIn(self._actor, next(self._numbers))
 
 
 def busy_share(plan: Plan, recording: Sequence[TrialRecord], speed_up: float, count: int, seconds: float) -> float:
@@ -127,10 +128,10 @@ def busy_share(plan: Plan, recording: Sequence[TrialRecord], speed_up: float, co
     devices = actor.remote([trial.reports[0] for trial in recording], speed_up)
     ray.get(devices.start.remote(0))
     until = time.time() + _WARM_UP_SECONDS + seconds
-    crew = partial(StandInCrew, devices, count, until)
-    with new_home(), patch("medsweep.stages.run.Crew", crew):
-        with suppress(SweepError):
-            drive(plan, with_heading=False)
+    backend = partial(StandInBackend, devices, count, until)
+    with new_home(), patch("medsweep.driver.run.RayBackend", backend):
+        with suppress(KeyboardInterrupt):
+            drive(plan)
         for thread in threading.enumerate():
             if thread.name == "mlflow":
                 thread.join()  # its last write needs the home
@@ -147,15 +148,15 @@ def main() -> None:
     options = parser.parse_args()
     torch.set_num_threads(1)
     full = sweep.presets["full"]
-    plan = make_plan(sweep, options.data, replace(full, trials=1_000_000), pack=options.pack)
+    plan = make_plan(sweep, Options(data=options.data, trials=1_000_000, pack=options.pack))
     recording = in_process.train(replace(plan, budget=replace(full, trials=8, steps=100))).search_trials
     step_seconds = fmean(trial.reports[0].device_seconds / trial.step for trial in recording) / options.speed_up
-    cluster.connect()
     shares = {}
-    for count in options.devices:
-        shares[count] = busy_share(plan, recording, options.speed_up, count, options.seconds)
-        if shares[count] < _FED:
-            break
+    with cluster.connection():
+        for count in options.devices:
+            shares[count] = busy_share(plan, recording, options.speed_up, count, options.seconds)
+            if shares[count] < _FED:
+                break
     print(f"Simulated: packs of {options.pack} at {1000 * step_seconds:.3g} ms a trial-step, on the rungs of full")
     for count, share in shares.items():
         print(f"{count:5} devices: {share:.1%} busy")

@@ -11,7 +11,6 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
-import mlflow
 import numpy as np
 import pandas as pd
 import torch
@@ -20,11 +19,8 @@ from scipy.optimize import linear_sum_assignment
 from scipy.stats import norm
 
 from benchmarks.timing import new_parser, write_json
-from medsweep import Budget, settings
-from medsweep.cli.planning import make_plan
-from medsweep.journal.status import read_state
-from medsweep.stages.run import run_sweep
-from medsweep.workers import cluster
+from medsweep import Budget
+from medsweep.workers.ray import cluster
 from medsweep_datasets import Shards
 from medsweep_datasets.icu import hirid
 from medsweep_datasets.icu.prepare import prepare
@@ -58,17 +54,13 @@ def study(scratch: Path, budget: Budget, seeds: int) -> dict[str, list[dict[str,
         for folder in ("imputed_stage/parquet", "concepts")
     )
     rows, truth = rows.assign(stay=rows["patientid"], minute=rows["reldatetime"] / 60), concepts[list(CONCEPTS)]
-    mlflow.set_tracking_uri(settings.tracking_uri())
 
     results: dict[str, list[dict[str, Any]]] = {name: [] for name in (*SPACES, "untrained")}
     for seed in range(seeds):
         for name, space in SPACES.items():
-            flags: dict[str, Any] = {"objective": "dci_estimate", "seed": seed, "name": f"{name}-{seed}"}
-            run_sweep(make_plan(replace(sweep, space=space), str(shards), budget, **flags))
-            state = read_state(flags["name"])
-            assert state.registered and state.chosen
-            latents = mlflow.pyfunc.load_model(state.registered.model_uri).predict(rows).iloc[:, 2:]
-            config = state.trials[state.chosen.model_trial].drawn.config
+            swept = replace(sweep, space=space, presets={"full": budget})
+            result = swept.run(data=shards, objective="dci_estimate", seed=seed, name=f"{name}-{seed}")
+            latents, config = result.load_model().predict(rows).iloc[:, 2:], result.config
             results[name].append({**recovery(latents.to_numpy(), truth.to_numpy()), "config": config})
         results["untrained"].append(recovery(untrained_latents(Shards(shards), seed), truth.to_numpy()))
         print({name: found[-1] for name, found in results.items()}, flush=True)
@@ -95,8 +87,8 @@ def main() -> None:
         for name in ("MEDSWEEP_STORAGE", "MLFLOW_TRACKING_URI"):  # these sweeps stay out of the user's records
             os.environ.pop(name, None)
         os.environ["MEDSWEEP_HOME"] = scratch
-        cluster.connect()  # once, for all the sweeps
-        results = study(Path(scratch), budget, options.seeds)
+        with cluster.connection():  # once, for all the sweeps
+            results = study(Path(scratch), budget, options.seeds)
     for name, found in results.items():
         scores = {score: [seed[score] for seed in found] for score in results["untrained"][0]}
         print(name, *(f"{score} {fmean(values):.3f} ± {stdev(values):.3f}" for score, values in scores.items()))

@@ -12,7 +12,7 @@ import numpy as np
 from benchmarks.timing import new_parser, write_json
 from medsweep.journal.facts import Created, Drawn, Ended, Fact, Reported, Started
 from medsweep.journal.segments import write_segment
-from medsweep.search.space import Space
+from medsweep.space.space import Space
 from medsweep.storage.layout import sweep_folder
 from medsweep.workers.messages import MOST_LOSS_POINTS
 from medsweep_models import dgpvae

@@ -12,10 +12,12 @@ from typing import Any
 from benchmarks import in_process
 from benchmarks.processes import on_each_core
 from benchmarks.timing import new_parser, write_json
-from medsweep.cli.planning import make_plan
 from medsweep.journal.facts import Drawn
+from medsweep.journal.ranking import Ranking
 from medsweep.journal.state import SweepState
-from medsweep.search.seeds import confirmation_seed
+from medsweep.plan.build import make_plan
+from medsweep.plan.options import Options
+from medsweep.space.seeds import confirmation_seed
 from sweeps.dgpvae_hirid import sweep
 
 METHODS = {"random": ("random", False), "random with ASHA": ("random", True), "TPE with ASHA": ("tpe", True)}
@@ -27,14 +29,15 @@ def leaders_after(search: SweepState, steps: int) -> list[str]:
     for report in sorted((report for trial in trials for report in trial.reports), key=lambda report: report.time):
         if sum(trial.step for trial in earlier.search_trials) < steps:
             earlier.apply(report)
-    return [trial.id for trial in earlier.leaders()]
+    return [trial.id for trial in Ranking(earlier).leaders()]
 
 
 def search_and_confirm(options: Namespace, method: str, seed: int) -> dict[str, Any]:
     (searcher, prunes), marks = METHODS[method], options.marks
     budget = sweep.presets[options.preset].overridden(trials=100_000, steps=options.steps)
     budget = budget if prunes else replace(budget, first_rung=budget.steps)
-    plan = make_plan(sweep, options.data, budget, search=searcher, seed=seed, pack=options.pack)
+    asked = Options(data=options.data, search=searcher, seed=seed, pack=options.pack)
+    plan = make_plan(replace(sweep, presets={"full": budget}), asked)
     search = in_process.train(plan, most_steps=max(marks))
     leaders = {mark: leaders_after(search, mark)[: budget.finalists] for mark in marks}
     confirming = [

@@ -8,7 +8,7 @@ import pytest
 from docker.utils.build import exclude_paths
 from ray._private.runtime_env.packaging import create_package
 
-from medsweep.starter.project import write_project
+from medsweep.cli.starter.project import write_project
 from medsweep_datasets.outputs import writing
 from tests.test_layout import ROOT
 

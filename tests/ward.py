@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 import torch
 
-from medsweep.registry.export import export_model
-from medsweep.search.configs import config_values
+from medsweep.export.model import export_model
+from medsweep.space.configs import config_values
 from medsweep.storage.checkpoints import save_checkpoint
 from medsweep.storage.layout import open_folder
-from medsweep.workers.actor import Workbench
-from medsweep.workers.messages import Assignment
-from medsweep.workers.placement import Placement
+from medsweep.workers.devices import Placement
+from medsweep.workers.messages import TrialSpec
+from medsweep.workers.worker import WorkerContext
 from medsweep_datasets import Shards
 from medsweep_datasets.icu import physionet2012
 from medsweep_datasets.icu.prepare import prepare
@@ -66,9 +66,9 @@ def exported(recipe, config, data, folder):
         trial.step()
     save_checkpoint(sweep, "t", 3, trial.state())
     objective = next(objective for objective in recipe.objectives if not objective.why_not_on(data))
-    bench = Workbench(recipe, data, objective, sweep, "cpu", Placement(1))
+    bench = WorkerContext(recipe, data, objective, sweep, "cpu", Placement(1))
     score = trial.score("validation").metrics[objective.name]
-    export_model(bench, Assignment("t", config_values(config), 0, 3, [3], 1), score)
+    export_model(bench, TrialSpec("t", config_values(config), 0, 3, [3], 1), score)
     return folder / "ward-sweep/models/t"
 
 

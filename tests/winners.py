@@ -6,8 +6,8 @@ from medsweep.journal.facts import SCORING_RULES, Chosen, Created, Drawn, Ended,
 from medsweep.journal.segments import segment_count, write_segment
 from medsweep.journal.state import MODEL_ROW, WINNER_ROW
 from medsweep.journal.status import read_state
-from medsweep.registry.card import CARD_FILE, card_heading
-from medsweep.storage.layout import model_folder, sweep_folder
+from medsweep.report.card import card_heading
+from medsweep.storage.layout import CARD_FILE, model_folder, sweep_folder
 
 MODEL = Path(__file__).with_name("formats") / "version_1/storage/sweeps/kept/models/t0000-seed0"
 

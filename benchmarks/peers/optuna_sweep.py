@@ -10,7 +10,7 @@ from optuna.storages.journal import JournalFileBackend
 
 from benchmarks.peers.study import NAME, Study, conclude, plan_of, searching, train, train_to_the_end
 from medsweep import settings
-from medsweep.search.budget import REDUCTION_FACTOR
+from medsweep.space.budget import REDUCTION_FACTOR
 
 
 @cache

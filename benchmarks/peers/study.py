@@ -15,23 +15,24 @@ from typing import Any
 import torch
 from mlflow.entities import Metric, Param
 
-from medsweep.cli.planning import make_plan
+from medsweep.driver.stages.evaluate import score_rows
+from medsweep.driver.stages.export import export_on
 from medsweep.journal.facts import PAPER
 from medsweep.journal.state import MODEL_ROW, PAPER_ROW, WINNER_ROW
-from medsweep.plan import Plan
-from medsweep.registry.export import export_model
-from medsweep.search.configs import Values, config_values, make_config
-from medsweep.search.seeds import confirmation_seed, search_seed
-from medsweep.stages.evaluate import score_rows
+from medsweep.plan.build import make_plan
+from medsweep.plan.options import Options
+from medsweep.plan.plan import Plan
+from medsweep.space.configs import Values, config_values, make_config
+from medsweep.space.seeds import confirmation_seed, search_seed
 from medsweep.storage.checkpoints import save_checkpoint
 from medsweep.storage.layout import model_folder, sweep_folder
-from medsweep.storage.scores import save_score
+from medsweep.storage.results import save_score
 from medsweep.tracking.runs import milliseconds, parameters
 from medsweep.tracking.tracker import Tracker
-from medsweep.workers.actor import Workbench
-from medsweep.workers.handle import WORKER_ENVIRONMENT
-from medsweep.workers.messages import Assignment, log_interval
-from medsweep.workers.placement import Placement, local_device
+from medsweep.workers.devices import Placement, local_device
+from medsweep.workers.messages import TrialSpec, log_interval
+from medsweep.workers.ray.actor import WORKER_ENVIRONMENT
+from medsweep.workers.worker import WorkerContext
 from sweeps.dgpvae_hirid import sweep
 
 NAME = "peer"
@@ -61,8 +62,8 @@ class Study:
 
 @cache  # so a process reads the data once
 def plan_of(study: Study) -> Plan:
-    budget = sweep.presets[study.preset].overridden(trials=study.trials, steps=study.steps)
-    return make_plan(sweep, study.data, budget, seed=study.seed)
+    options = Options(data=study.data, preset=study.preset, trials=study.trials, steps=study.steps, seed=study.seed)
+    return make_plan(sweep, options)
 
 
 @cache
@@ -70,13 +71,13 @@ def tracker() -> Tracker:
     return Tracker(NAME)
 
 
-def searching(study: Study, number: int) -> Assignment:
+def searching(study: Study, number: int) -> TrialSpec:
     plan = plan_of(study)
     config = config_values(plan.sample_config(number))
     return _assignment(plan, f"t{number}", config, search_seed(plan.seed, number), plan.budget.rungs)
 
 
-def train(study: Study, assignment: Assignment) -> Generator[tuple[int, float], None, None]:
+def train(study: Study, assignment: TrialSpec) -> Generator[tuple[int, float], None, None]:
     """The step and score at each stop. To prune the trial, close this."""
     torch.set_num_threads(1)
     plan, client = plan_of(study), tracker().client
@@ -104,7 +105,7 @@ def train(study: Study, assignment: Assignment) -> Generator[tuple[int, float], 
         client.set_terminated(run, status)
 
 
-def train_to_the_end(study: Study, assignment: Assignment) -> float:
+def train_to_the_end(study: Study, assignment: TrialSpec) -> float:
     *_, (_, score) = train(study, assignment)
     return score
 
@@ -128,23 +129,25 @@ def conclude(study: Study, reached: dict[int, tuple[int, float]], train_all: Cal
     _test_and_register(plan, {WINNER_ROW: winner, MODEL_ROW: [median], PAPER_ROW: seeds[PAPER]}, scores[median.trial])
 
 
-def _test_and_register(plan: Plan, rows: dict[str, list[Assignment]], validation: float) -> None:
+def _test_and_register(plan: Plan, rows: dict[str, list[TrialSpec]], validation: float) -> None:
     folder, client, (model,) = sweep_folder(NAME), tracker().client, rows[MODEL_ROW]
     rows = {name: [replace(t, checkpoint=plan.budget.steps) for t in seeds] for name, seeds in rows.items()}
-    bench = Workbench(plan.recipe, plan.data, plan.objective, folder, "auto", Placement(1, torch.cuda.device_count()))
+    bench = WorkerContext(
+        plan.recipe, plan.data, plan.objective, folder, "auto", Placement(1, torch.cuda.device_count())
+    )
     run = client.create_run(tracker().experiment_id, run_name=NAME).info
     client.log_dict(
         run.run_id, {split: score_rows(bench, split, rows) for split in ("validation", "test")}, "rows.json"
     )
-    export_model(bench, rows[MODEL_ROW][0], validation)
+    export_on(bench, rows[MODEL_ROW][0], validation)
     client.log_artifacts(run.run_id, str(model_folder(folder, model.trial)), "model")
     client.create_registered_model(NAME)
     version = client.create_model_version(NAME, f"{run.artifact_uri}/model", run.run_id, {"validation": validation})
     client.set_registered_model_alias(NAME, "champion", version.version)
 
 
-def _assignment(plan: Plan, name: str, config: Values, seed: int, stops: Sequence[int]) -> Assignment:
-    return Assignment(name, config, seed, 0, list(stops), log_interval(plan.budget.rungs))
+def _assignment(plan: Plan, name: str, config: Values, seed: int, stops: Sequence[int]) -> TrialSpec:
+    return TrialSpec(name, config, seed, 0, list(stops), log_interval(plan.budget.rungs))
 
 
 def _metrics(values: Iterable[tuple[str, Any]], step: int) -> list[Metric]:

@@ -2,14 +2,15 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 
 from medsweep import Budget, settings
-from medsweep.search.budget import REDUCTION_FACTOR
-from medsweep.workers import cluster
+from medsweep.space.budget import REDUCTION_FACTOR
+from medsweep.workers.ray import cluster
 
 
 def fit(
@@ -17,14 +18,16 @@ def fit(
 ) -> list[dict]:
     """Each trial's last report, with its `config`. The trainable reports `step` and `score`."""
     os.environ["TUNE_DISABLE_AUTO_CALLBACK_LOGGERS"] = "1"
-    cluster.connect()
     asha = ASHAScheduler("step", "score", "max", budget.steps, budget.first_rung, REDUCTION_FACTOR)
-    results = tune.Tuner(
+    tuner = partial(
+        tune.Tuner,
         trainable,
         param_space=space,
         tune_config=tune.TuneConfig(scheduler=asha, num_samples=samples, reuse_actors=True),
         run_config=tune.RunConfig(storage_path=str(settings.home()), verbose=0, callbacks=callbacks),
-    ).fit()
+    )
+    with cluster.connection():
+        results = tuner().fit()
     if results.errors:
         raise results.errors[0]
     return [results[number].metrics or {} for number in range(len(results))]

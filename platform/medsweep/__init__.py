@@ -5,13 +5,16 @@ import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from medsweep.comparison.declaration import Comparison, Condition
-    from medsweep.search.budget import Budget
-    from medsweep.search.conditions import When
-    from medsweep.search.space import PerChannel
-    from medsweep.sweep import Sweep
+    from medsweep.api.comparison import Comparison
+    from medsweep.api.results import SweepResult, load
+    from medsweep.api.sweep import Sweep
+    from medsweep.comparison.spec import Condition
+    from medsweep.errors import SweepError
+    from medsweep.space.budget import Budget
+    from medsweep.space.conditions import When
+    from medsweep.space.space import PerChannel
 
-__all__ = ["Budget", "Comparison", "Condition", "PerChannel", "Sweep", "When"]
+__all__ = ["Budget", "Comparison", "Condition", "PerChannel", "Sweep", "SweepError", "SweepResult", "When", "load"]
 
 # Our users hold patient data, so no library reports home unless they ask it to. Child processes inherit this.
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
@@ -20,12 +23,15 @@ os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 _MODULE_OF = {
-    "Budget": "search.budget",
-    "Comparison": "comparison.declaration",
-    "Condition": "comparison.declaration",
-    "PerChannel": "search.space",
-    "Sweep": "sweep",
-    "When": "search.conditions",
+    "Budget": "space.budget",
+    "Comparison": "api.comparison",
+    "Condition": "comparison.spec",
+    "PerChannel": "space.space",
+    "Sweep": "api.sweep",
+    "SweepError": "errors",
+    "SweepResult": "api.results",
+    "When": "space.conditions",
+    "load": "api.results",
 }
 
 

@@ -12,13 +12,13 @@ import pytest
 import torch
 from sklearn.metrics import roc_auc_score
 
+from medsweep.export.loading import load_model
 from medsweep.journal.status import read_state
-from medsweep.registry.loading import load_model
-from medsweep.search.configs import make_config
+from medsweep.space.configs import make_config
 from medsweep.storage.checkpoints import latest_checkpoint
 from medsweep.storage.layout import sweep_folder
 from medsweep.storage.manifests import load_manifest
-from medsweep.storage.scores import load_score
+from medsweep.storage.results import load_score
 from medsweep_datasets import InputError, Shards
 from medsweep_datasets.icu.stays import grid_of, load_stays, to_raw_units
 from medsweep_datasets.scans.stacks import read_stacks

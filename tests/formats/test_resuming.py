@@ -9,17 +9,15 @@ from shutil import copy, copytree, rmtree
 import pytest
 import torch
 
-from medsweep.identity.source import source_hash
 from medsweep.journal.status import read_state, status, sweep_names
-from medsweep.search.configs import make_config
+from medsweep.space.configs import make_config
 from medsweep.storage.checkpoints import latest_checkpoint
 from medsweep.storage.layout import sweep_folder
-from medsweep.storage.scores import save_score
+from medsweep.storage.results import save_score
 from medsweep_datasets import Shards
 from medsweep_models import Baseline, Score, dgpvae
 from tests import tiny
 from tests.formats import small_sweep
-from tests.without_ray import drive_without_ray
 
 SMALL = small_sweep.sweep
 UNREGISTERED = replace(SMALL, recipe=replace(SMALL.recipe, inference=None, figures=None))
@@ -35,10 +33,8 @@ def kept(tmp_path, monkeypatch, empty_database):
 
 @pytest.fixture
 def run(kept, monkeypatch, capsys):
-    drive_without_ray(monkeypatch)
-
     def run(sweep, *flags, script="small_sweep.py", exit_status=0):
-        monkeypatch.setattr("sys.argv", [script, f"--data={kept}/shards/stays", *flags])
+        monkeypatch.setattr("sys.argv", [script, f"--data={kept}/shards/stays", "--in-process", *flags])
         with pytest.raises(SystemExit) as exit:
             sweep.main()
         output = "".join(capsys.readouterr())
@@ -97,21 +93,21 @@ def test_an_unfinished_sweep_with_lost_weights_goes_on_likewise(kept, run):
     rmtree(sweep / "checkpoints/t0001")
 
     run(UNREGISTERED, "--name=kept", "--resume-anyway", "--confirm=0", "--no-test")
-    new = read_state("kept-rescored")
-    assert new.ended.state == "finished"
-    assert [trial.score is not None for trial in new.trials.values()] == [True, True, False, False]
+    new = read_state("kept")
+    assert (sweep_names(), new.ended.state) == (["kept"], "finished")
+    assert [trial.is_ranked for trial in new.trials.values()] == [True, True, False, False]
 
 
 def constant(value):
     return Baseline(f"always {value}", lambda *arguments: Score({"error": float(value)}), seeded=False)
 
 
-def test_the_same_command_resumes_a_plain_recipes_sweep_and_makes_only_its_tables_again(kept, run):
+def test_a_sweep_with_results_and_no_model_gets_them_again_under_its_own_name(kept, run, hirid_folder):
     recipe = replace(tiny.RECIPE, inference=None, paper=None, baselines=(constant(1), constant(2)))
     sweep = replace(tiny.SWEEP, recipe=recipe)
     rate = {"type": "Float", "lower": 0.0001, "upper": 0.1, "sampler": {"type": "Float._LogUniform"}}
-    identity = {"recipe": "tiny", "source": source_hash(recipe), "space": {"rate": rate}, "objective": "error"}
-    identity |= {"data": Shards(kept / "shards/stays").manifest.digest, "search": "random", "rungs": [3, 9, 27]}
+    identity = {"recipe": "tiny", "source": "of every file's text", "space": {"rate": rate}, "objective": "error"}
+    identity |= {"data": Shards(hirid_folder).manifest.digest, "search": "random", "rungs": [3, 9, 27]}
     identity |= {"seed": 0}
     name = f"tiny-{hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:8]}"
     row = {"values": [0.25], "interval": [0.25, 0.25], "metrics": {"error": 0.25}, "is_seeded": True}
@@ -130,9 +126,12 @@ def test_the_same_command_resumes_a_plain_recipes_sweep_and_makes_only_its_table
     save_score(sweep_folder(name), "t0000-baseline0", "validation", Score({"error": 2.0}))  # once in the other order
     assert read_state(name).has_outdated_scores
 
-    run(sweep, "--trials=1", "--confirm=0", "--no-test", script="tiny.py")
+    run(sweep, "--trials=1", "--confirm=0", "--no-test", f"--name={name}", "--resume-anyway", f"--data={hirid_folder}")
     state = read_state(name)
-    assert (sweep_names(), state.has_outdated_scores, len(state.trials["t0000"].reports)) == (["kept", name], False, 1)
+    assert (sweep_names(), state.has_outdated_scores) == (["kept", name], False)
     rows = state.results["validation"].rows
-    assert (rows["winner"]["values"], rows["winner"]["interval"]) == ([0.25], None)
+    trial = tiny.TinyTrial(tiny.Config(rate=0.01), Shards(hirid_folder), 1, "cpu")
+    for _ in range(27):
+        trial.step()
+    assert rows["winner"]["values"] == [trial.score("validation").metrics["error"]]
     assert (rows["always 1"]["values"], rows["always 2"]["values"]) == ([1], [2])

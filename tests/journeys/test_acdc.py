@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from medsweep.registry.loading import load_model
+from medsweep.export.loading import load_model
 from medsweep_datasets import InputError, Shards
 from medsweep_datasets.cardiac.predict import predict
 from medsweep_datasets.outputs import writing

@@ -16,7 +16,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from medsweep.registry.loading import load_model
+from medsweep.export.loading import load_model
 from medsweep_datasets import Shards
 from medsweep_datasets.icu import prepare
 from medsweep_datasets.icu.hirid import GRID, SOURCE

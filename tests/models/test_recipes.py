@@ -7,7 +7,7 @@ from typing import Any
 import pytest
 import torch
 
-from medsweep.search.configs import config_values, make_config
+from medsweep.space.configs import config_values, make_config
 from medsweep.storage.checkpoints import latest_checkpoint, save_checkpoint
 from medsweep.storage.layout import open_folder
 from medsweep.workers.packs import pack_disagreement

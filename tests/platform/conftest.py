@@ -1,25 +1,24 @@
 import shutil
 import sys
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 import pytest
-import ray
 
-from medsweep.workers import cluster
+from medsweep.workers.ray import cluster
 from tests import tiny
 from tests.records import Home
 from tests.test_layout import ROOT
-from tests.without_ray import drive_without_ray
 
 
 @pytest.fixture(scope="session")
 def shared_ray():
     """One private cluster for every sweep that runs inside this process."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PYTHONPATH", str(ROOT))
-        cluster.connect()
-    yield
-    ray.shutdown()
+    with ExitStack() as on_exit:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("PYTHONPATH", str(ROOT))
+            on_exit.enter_context(cluster.connection())
+        yield
 
 
 @pytest.fixture
@@ -57,18 +56,18 @@ def command(home, monkeypatch, capsys):
 
 
 @pytest.fixture
-def backend(request, monkeypatch):
-    """Sweeps run on Ray in a test that is marked `ray`, and in this process in any other."""
+def backend(request):
+    """The flags that run a sweep on Ray in a test that is marked `ray`, and in this process in any other."""
     if request.node.get_closest_marker("ray"):
         request.getfixturevalue("shared_ray")
-    else:
-        drive_without_ray(monkeypatch)
+        return []
+    return ["--in-process"]
 
 
 @pytest.fixture
 def run_sweep(command, backend, hirid_folder):
     def run(*flags, sweep=tiny.UNREGISTERED_SWEEP, data=hirid_folder, status=0):
-        finished = command(sweep.main, "tiny.py", "--data", data, *flags)
+        finished = command(sweep.main, "tiny.py", "--data", data, *backend, *flags)
         assert finished.status == status, finished.output
         return finished.output
 

@@ -10,16 +10,16 @@ from hypothesis import strategies as st
 from ray.exceptions import RayTaskError
 
 from medsweep.cli.app import main
+from medsweep.driver.stages.confirm import choose_winner
 from medsweep.errors import NoWinner, SweepError
-from medsweep.failures import for_log, outline
 from medsweep.journal.facts import Drawn, Ended
 from medsweep.journal.status import read_state
-from medsweep.stages.confirm import choose_winner
+from medsweep.storage.failures import for_log, outline
 from medsweep.storage.layout import sweep_folder
-from medsweep.workers.actor import Workbench, Worker
+from medsweep.workers.devices import Placement
 from medsweep.workers.loop import TrainingLoop
-from medsweep.workers.messages import Assignment
-from medsweep.workers.placement import Placement
+from medsweep.workers.messages import TrialSpec
+from medsweep.workers.worker import Worker, WorkerContext
 from medsweep_datasets import InputError
 from tests import tiny
 from tests.winners import add_facts, add_winner, start_sweep
@@ -44,7 +44,7 @@ def failed_trial(home, icu_data):
     loop = TrainingLoop(
         replace(tiny.RECIPE, build=look_up_age), icu_data, "error", sweep_folder("s"), torch.device("cpu")
     )
-    (report,) = loop.advance([Assignment("t0000", {}, 0, 0, [1], 1)], []).reports
+    (report,) = loop.advance([TrialSpec("t0000", {}, 0, 0, [1], 1)], []).reports
     add_facts("s", Drawn("t0000", {}, 0, draw={}), report)
     return report
 
@@ -82,7 +82,7 @@ def test_sync_replaces_the_text_that_mlflow_already_has(failed_trial, home, comm
 
 def test_a_workers_job_raises_no_text_for_ray_to_log(home, icu_data, command):
     start_sweep("s")
-    worker = Worker(Workbench(tiny.RECIPE, icu_data, None, sweep_folder("s"), "cpu", Placement(cpus=1)))
+    worker = Worker(WorkerContext(tiny.RECIPE, icu_data, None, sweep_folder("s"), "cpu", Placement(cpus=1)))
     with pytest.raises(SweepError, match="in look_up_age\nKeyError") as raised:
         worker.run(look_up_age)
     assert PATIENT not in "".join(traceback.format_exception(raised.value))

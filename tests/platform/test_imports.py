@@ -7,12 +7,13 @@ import pytest
 
 pytestmark = pytest.mark.slow
 
-WORKER = "medsweep.workers.actor, medsweep.stages.evaluate, medsweep.stages.export, medsweep.stages.draw"
+JOBS = (f"medsweep.driver.stages.{stage}" for stage in ("evaluate", "export", "figures"))
+WORKER = ", ".join(["medsweep.workers.ray.actor", *JOBS])
 
 
 @pytest.mark.parametrize(
     ("modules", "unwanted"),
-    [(WORKER, {"ray.tune", "pandas", "mlflow"}), ("medsweep.sweep, medsweep.stages.run", {"mlflow"})],
+    [(WORKER, {"ray.tune", "pandas", "mlflow"}), ("medsweep.api.sweep", {"mlflow"})],
     ids=["a worker", "the driver, until its workers are starting"],
 )
 def test_heavy_libraries_are_imported_late(modules, unwanted):

@@ -9,9 +9,9 @@ import pytest
 import yaml
 
 from medsweep.cli.app import main
-from medsweep.cli.data_option import open_data
 from medsweep.data.cache import cached
-from medsweep.lease.holding import holding_lease
+from medsweep.data.resolve import open_data
+from medsweep.journal.lease import holding_lease
 from medsweep.storage.layout import sweep_folder
 from medsweep.storage.manifests import save_manifest
 from medsweep_datasets import Shards

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from medsweep.cli.app import main
-from medsweep.stages import run
+from medsweep.driver import run
 from medsweep_datasets import InputError, Shards
 from medsweep_datasets.icu import hirid
 from medsweep_datasets.icu.prepare import prepare

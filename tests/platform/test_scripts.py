@@ -16,7 +16,7 @@ def test_a_script_runs_its_quick_preset(command, backend, home, request, script)
     data = request.getfixturevalue(folder.get(script.stem.split("_")[1], "sprites_folder"))
     flags = ["--name", "s", "--preset", "quick", "--steps", 1, "--trials", 1, "--confirm", 0, "--no-test"]
     flags += ["--data", data, *["--set", "base_width=2"] * script.stem.endswith("acdc")]
-    finished = command(lambda: runpy.run_path(str(script), run_name="__main__"), script, *flags)
+    finished = command(lambda: runpy.run_path(str(script), run_name="__main__"), script, *backend, *flags)
     assert finished.status == 0, finished.output
     status = home.status("s")
     assert (status["state"], status["winner"]["trial"]) == ("finished", "t0000")

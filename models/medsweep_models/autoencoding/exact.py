@@ -2,7 +2,6 @@
 
 from medsweep_models.autoencoding.model import Encode
 from medsweep_models.autoencoding.sample import Sample
-from medsweep_models.metrics.concepts import by_concept
 from medsweep_models.metrics.dci import dci
 from medsweep_models.metrics.mig import mig
 from medsweep_models.metrics.modularity import modularity
@@ -12,7 +11,7 @@ from medsweep_models.protocols.exact import Findings
 
 def exact_scores(encode: Encode, fitted_on: Sample, held_out: Sample, grouped: bool) -> Findings:
     """MIG has no form for concepts, so `grouped` leaves it out. One channel alone has no score at all."""
-    from medsweep_models.autoencoding.pictures import importance_picture  # late, so that training does without it
+    from medsweep_models.autoencoding.pictures import exact_importance_picture  # late: it needs Matplotlib
 
     codes, factors = fitted_on.codes(encode)[0].cpu(), fitted_on.factors.cpu()
     test_codes, test_factors = held_out.codes(encode)[0].cpu(), held_out.factors.cpu()
@@ -28,6 +27,4 @@ def exact_scores(encode: Encode, fitted_on: Sample, held_out: Sample, grouped: b
         "modularity": modularity(codes, factors, groups=groups),
         "sap": sap(codes, factors, test_codes, test_factors, groups=groups),
     }
-    title = f"Exact importance, from {len(codes):,} rows"
-    picture = importance_picture(by_concept(trees.importance, fitted_on.concepts), fitted_on, title)
-    return Findings(metrics, {"importance_exact": picture})
+    return Findings(metrics, {"importance_exact": exact_importance_picture(trees.importance, fitted_on, len(codes))})

@@ -23,6 +23,10 @@ def estimated_importance_pictures(codes: Tensor, sample: Sample) -> dict[str, Im
     return {"importance": importance_picture(by_concept(importance, sample.concepts), sample, title)}
 
 
+def exact_importance_picture(importance: np.ndarray, sample: Sample, rows: int) -> Image.Image:
+    return importance_picture(by_concept(importance, sample.concepts), sample, f"Exact importance, from {rows:,} rows")
+
+
 def importance_picture(shares: np.ndarray, sample: Sample, title: str) -> Image.Image:
     """`shares` is (Z, concepts)."""
     concepts = list(dict.fromkeys(sample.concepts))

@@ -9,12 +9,12 @@ from medsweep_datasets import InputError, Shards
 from medsweep_datasets.icu.stays import KIND
 from medsweep_datasets.shards.manifest import Split
 from medsweep_models.autoencoding.trial import check_workers, untrained_encoder
-from medsweep_models.own.excerpt import excerpt
 from medsweep_models.own.inference import inference
 from medsweep_models.own.pack import packing
 from medsweep_models.own.parts import Parts
 from medsweep_models.own.trial import ModuleTrial
 from medsweep_models.protocols.recipe import Objective, Recipe
+from medsweep_models.source.extraction import extracted_source
 
 
 def module_recipe(
@@ -58,7 +58,7 @@ def module_recipe(
         check_workers=check_workers,
         packing=packing(parts),
         baselines=(replace(untrained_encoder(build), name="untrained network"),),
-        inference=partial(inference, excerpt(config, network)),  # read now: a worker may not see the file
+        inference=partial(inference, extracted_source(config, network)),  # read now: a worker may not see the file
         rehearse=True,
     )
 

@@ -1,7 +1,9 @@
 """The `medsweep` command."""
 
-from medsweep.cli import data_commands, doctor_command, init_command, model_commands, sweep_commands
+from medsweep.cli import data_commands, model_commands, sweep_commands
+from medsweep.cli.doctor import command as doctor_command
 from medsweep.cli.exits import new_app, run_and_exit
+from medsweep.cli.starter import command as init_command
 
 app = new_app()
 app.command()(init_command.init)

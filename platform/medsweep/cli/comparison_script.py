@@ -1,26 +1,27 @@
 """The command line of a comparison's script."""
 
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
 from typer import Option
 
-from medsweep.cli.exits import new_app, run_and_exit
-from medsweep.display.console import say_table
+from medsweep.cli.exits import invocation, new_app, run_and_exit
+from medsweep.console import say_table
+from medsweep.plan.options import Options
 from medsweep_datasets import InputError
 
 if TYPE_CHECKING:
-    from medsweep.comparison.declaration import Comparison
+    from medsweep.comparison.spec import ComparisonSpec
 
 Item = TypeVar("Item")
 Several = list[str] | None
 
 
-def run_comparison_script(comparison: "Comparison") -> NoReturn:
-    app, script = new_app(), Path(sys.argv[0]).stem
+def run_comparison_script(comparison: "ComparisonSpec") -> None:
+    app, asker = new_app(), invocation()
+    script = asker.script.stem if asker.script else "notebook"
 
     @app.command(help="Train and test every method under every condition, and tabulate it. The same command resumes.")
     def main(
@@ -37,6 +38,7 @@ def run_comparison_script(comparison: "Comparison") -> NoReturn:
         seeds: Annotated[int | None, Option(help="For each fold. More extends a comparison.", min=1)] = None,
         steps: Annotated[int | None, Option(help="For every method.", min=1)] = None,
         exact_rows: Annotated[int | None, Option(help="Rows for the exact scores; 0 skips.", min=0)] = None,
+        in_process: Annotated[bool, Option("--in-process", help="Train on one device, without Ray.")] = False,
         device: Annotated[Literal["auto", "cpu", "cuda"], Option(help="auto takes CUDA if it is there.")] = "auto",
         max_devices: Annotated[int | None, Option(help="The most GPUs, or CPU cores, to take.", min=1)] = None,
         out: Annotated[Path | None, Option(help="The folder for the tables.", show_default="in MEDSWEEP_HOME")] = None,
@@ -62,8 +64,9 @@ def run_comparison_script(comparison: "Comparison") -> NoReturn:
             steps={preset: steps} if steps else comparison.steps,
             tuned_by=_tuned_by(comparison, tuned or []),
         )
-        where = {"device": device, "max_devices": max_devices, "retry_failed": retry_failed}
-        cells = list(plan_cells(asked, preset, assignments or [], exact_rows, **where))
+        options = Options(preset=preset, set=assignments, exact_rows=exact_rows, retry_failed=retry_failed)
+        options = replace(options, in_process=in_process, device=device, max_devices=max_devices)
+        cells = list(plan_cells(asked, options, asker))
         if dry_run:
             for table in record_tables(cells):
                 say_table(text_rows(table))
@@ -82,7 +85,7 @@ def _chosen(kind: str, known: Mapping[str, Item], names: Sequence[str] | None) -
     return {name: item for name, item in known.items() if not names or name.lower() in map(str.lower, names)}
 
 
-def _tuned_by(comparison: "Comparison", flags: Sequence[str]) -> dict[str, Sequence[str]]:
+def _tuned_by(comparison: "ComparisonSpec", flags: Sequence[str]) -> dict[str, Sequence[str]]:
     given: dict[str, list[str]] = {}
     for flag in flags:
         method, equals, sweep = flag.rpartition("=")

@@ -6,10 +6,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 from medsweep.cli import reader_options as flags
-from medsweep.cli.readers import READERS, Reader
+from medsweep.console import counting, say, say_table
 from medsweep.data.dvc_folders import close_dvc_folders
-from medsweep.display.console import say, say_table
-from medsweep.display.counter import counting
+from medsweep.data.readers import READERS, Reader
 from medsweep_datasets.errors import InputError
 from medsweep_datasets.outputs import writing_folder
 from medsweep_datasets.shards.destination import preparing
@@ -56,7 +55,7 @@ def prepare(
     # DVC quotes a path for the shell only when it passes it as an option.
     raw_from_dvc: Annotated[Path | None, Option("--raw", hidden=True)] = None,
 ) -> None:
-    """Turn raw files into shards, split by patient."""
+    """StepResult raw files into shards, split by patient."""
     reader = _one_of(READERS, data_set)
     raw = raw or raw_from_dvc
     if not reader.how_to_get:

@@ -1,13 +1,16 @@
-"""Exit status: 0 done; 2 bad input or usage; 1 anything else."""
+"""How a command starts and ends. Its exit status is 0 if done, 2 for bad input or usage, and 1 for anything else."""
 
+import shlex
 import signal
 import sys
 import traceback
+from pathlib import Path
 from typing import NoReturn
 
 import typer
 
 from medsweep.errors import SweepError
+from medsweep.plan.options import Invocation
 from medsweep.redaction import redacted
 from medsweep_datasets.errors import InputError
 
@@ -19,7 +22,16 @@ def new_app() -> typer.Typer:
     return typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
 
-def run_and_exit(app: typer.Typer) -> NoReturn:
+def invocation() -> Invocation:
+    if _is_notebook():
+        return Invocation(None, "sweep.main()")
+    return Invocation(Path(sys.argv[0]), redacted(shlex.join(["python", *sys.argv])))
+
+
+def run_and_exit(app: typer.Typer) -> None:
+    if _is_notebook():  # the flags are the kernel's own, and it must go on
+        app([], standalone_mode=False)
+        return
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)
     try:
@@ -33,6 +45,10 @@ def run_and_exit(app: typer.Typer) -> NoReturn:
     except Exception:
         _exit(1, traceback.format_exc())
     sys.exit(0)
+
+
+def _is_notebook() -> bool:
+    return Path(sys.argv[0]).stem.endswith("kernel_launcher")
 
 
 def _exit(status: int, message: str) -> NoReturn:

@@ -4,14 +4,13 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option
 
 from medsweep.cli import reader_options as flags
-from medsweep.cli.readers import READERS
-from medsweep.display.console import say
-from medsweep.display.counter import counting
+from medsweep.console import counting, say
+from medsweep.data.readers import READERS
 from medsweep_datasets.errors import InputError
 from medsweep_datasets.outputs import writing
 
 if TYPE_CHECKING:
-    from medsweep.registry.loading import LoadedModel
+    from medsweep.export.loading import LoadedModel
 
 Model = Annotated[
     str,
@@ -66,18 +65,19 @@ def evaluate(
     split: Annotated[Literal["test", "validation"], Option(help="Which of its patients to score.")] = "test",
 ) -> None:
     """Score a registered model on another data set, without any patient who trained or chose it."""
-    from medsweep.cli.data_option import open_data
-    from medsweep.registry.evaluation import evaluate_model
+    from medsweep.cli.evaluation import evaluate_model
+    from medsweep.data.resolve import open_data
 
     model = _load(given)
-    evaluate_model(model, open_data(data, model.source), split)
+    evaluate_model(model, open_data(data, model.source, Path.cwd()), split)
 
 
 def _load(given: str) -> "LoadedModel":
-    from medsweep.registry.loading import load_model
-    from medsweep.registry.resolve import resolve_model
+    from medsweep.export.loading import load_model
+    from medsweep.report.card import origin_of
+    from medsweep.tracking.resolve import resolve_model
 
-    resolved = resolve_model(given)
-    model = load_model(resolved.folder, READERS)
-    say(f"Using {resolved.description}")
+    folder, label = resolve_model(given)
+    model = load_model(folder, READERS)
+    say(f"Using {label}, {origin_of(folder)}")
     return model

@@ -10,15 +10,16 @@ from rich.filesize import decimal
 from typer import Argument, Option
 
 from medsweep import settings
-from medsweep.display.console import say, say_table
-from medsweep.display.live import LiveView
-from medsweep.display.results import leaders_table, tally
-from medsweep.display.summary import print_outcome, registration
+from medsweep.console import say, say_table
+from medsweep.driver.live import LiveView
+from medsweep.driver.summary import print_outcome, registration
 from medsweep.errors import SweepError
-from medsweep.failures import withheld_errors
 from medsweep.journal import status as journals
+from medsweep.journal.ranking import Ranking
+from medsweep.journal.retention import clean as clean_sweep
 from medsweep.journal.state import SweepState
-from medsweep.stages.clean import clean as clean_sweep
+from medsweep.report.rows import leaders_table, tally
+from medsweep.storage.failures import withheld_errors
 from medsweep.storage.layout import storage_root, sweep_folder
 from medsweep_datasets.errors import InputError
 
@@ -76,7 +77,7 @@ def status(
     say(f"{name} is {liveness}: {tally(state.search_trials)}")
     if "line" in progress:
         say(progress["line"])
-    if state.leaders():
+    if Ranking(state).leaders():
         say_table(leaders_table(state))
     if "validation" in state.results:
         print_outcome(state, sweep_folder(name))
@@ -121,7 +122,7 @@ def report(
 
     from medsweep.pages.files import write_page
     from medsweep.report.build import report_page
-    from medsweep.tracking.report import attach_report
+    from medsweep.tracking.artifacts import attach_report
 
     files = write_page(report_page(state), out, overwrite)
     say(f"Wrote {files[0]}, with tables/ and figures/ beside it.")
@@ -135,7 +136,7 @@ def sync(
     """Copy a sweep's runs and model to MLflow: after an outage, or to another MLFLOW_TRACKING_URI."""
     if every == (name is not None):
         raise InputError("Give either a sweep's name or --all.")
-    from medsweep.stages.sync import sync, sync_all
+    from medsweep.tracking.catch_up import sync, sync_all
 
     for state in sync_all() if name is None else [sync(name)]:
         say(f"{settings.tracking_uri()} has {state.created.name} and its {len(state.trials)} trials.")

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 
 from medsweep.comparison.cells import Cell
-from medsweep.display.results import named_settings
-from medsweep.identity.sweep_identity import identify
 from medsweep.pages import blocks
 from medsweep.pages.blocks import Table
-from medsweep.search.configs import config_values
+from medsweep.report.rows import named_settings
+from medsweep.space.configs import config_values
 from medsweep.storage.openings import count_test_openings
 
 
@@ -17,7 +16,7 @@ def record_tables(cells: Sequence[Cell]) -> list[Table]:
     for cell in cells:
         data, budget = cell.plan.data.manifest, cell.plan.budget
         key = cell.condition, cell.method, f"{data.name} ({data.digest[:8]})"
-        sweeps.append([*key, budget.steps, budget.seeds, count_test_openings(data.digest), identify(cell.plan).name])
+        sweeps.append([*key, budget.steps, budget.seeds, count_test_openings(data.digest), cell.created.name])
         settings.append([*key, cell.tuned_by.created.name if cell.tuned_by else None, _own_settings(cell)])
     named = "condition", "method", "data"
     return [

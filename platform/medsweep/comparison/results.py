@@ -10,7 +10,7 @@ from medsweep.errors import SweepError
 from medsweep.journal.facts import GIVEN
 from medsweep.journal.state import SweepState
 from medsweep.storage.layout import sweep_folder
-from medsweep.storage.scores import load_score
+from medsweep.storage.results import load_score
 from medsweep_datasets.shards.units import unit_of
 from medsweep_models import Objective, Score
 from medsweep_models.metrics.resampling import NoResamples, Resamples, over_folds, resample

@@ -5,40 +5,34 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-import ray
 
 from medsweep.comparison.cells import Cell
 from medsweep.comparison.record import record_tables
 from medsweep.comparison.results import result_of
+from medsweep.comparison.spec import ComparisonSpec
 from medsweep.comparison.tables import scores_table, tests_table
 from medsweep.comparison.tuning import tuning_budget
-from medsweep.display.console import say, say_table
+from medsweep.console import say, say_table
+from medsweep.driver.run import drive
 from medsweep.errors import NoWinner, SweepError
-from medsweep.identity.sweep_identity import identify
 from medsweep.journal.state import SweepState
 from medsweep.pages.blocks import Block, Code, Finding, Page, Table
 from medsweep.pages.files import check_page_folder, write_page
 from medsweep.pages.tables import text_rows
-from medsweep.stages.run import command_line, drive
-from medsweep.workers import cluster
-
-if TYPE_CHECKING:
-    from medsweep.comparison.declaration import Comparison
+from medsweep.workers.ray import cluster
 
 Outcome = tuple[Cell, SweepState | None]  # None if a seed diverged or failed
 
 
 def run_comparison(
-    comparison: "Comparison", cells: Sequence[Cell], title: str, out: Path, overwrite: bool = False
+    comparison: ComparisonSpec, cells: Sequence[Cell], title: str, out: Path, overwrite: bool = False
 ) -> None:
     check_page_folder(title, out, overwrite)  # a bad path must not come to light only after the training
     with ExitStack() as on_exit:
         for data in {id(cell.plan.data): cell.plan.data for cell in cells}.values():
             on_exit.enter_context(data.held())  # or `prepare` could replace a later cell's shards
-        if cluster.connect():  # once, for all the cells
-            on_exit.callback(ray.shutdown)
+        if not cells[0].plan.options.in_process:
+            on_exit.enter_context(cluster.connection())  # once, for all the cells
         outcomes = [(cell, _train(cell, f"[{number}/{len(cells)}]")) for number, cell in enumerate(cells, 1)]
     record = record_tables(cells)
     page = Page(title, "Every score is from a test split.", _sections(comparison, outcomes, record))
@@ -50,21 +44,23 @@ def run_comparison(
 
 
 def _train(cell: Cell, place: str) -> SweepState | None:
-    say(f"{place} {cell.method}, {cell.condition}, on {cell.plan.data.manifest.name}: {identify(cell.plan).name}")
+    say(f"{place} {cell.method}, {cell.condition}, on {cell.plan.data.manifest.name}: {cell.created.name}")
     try:
-        return drive(cell.plan, with_heading=False)
+        return drive(cell.plan, cell.created)
     except NoWinner as error:
         say(str(error))
         return None
 
 
-def _sections(comparison: "Comparison", outcomes: Sequence[Outcome], record: Sequence[Table]) -> dict[str, list[Block]]:
+def _sections(
+    comparison: ComparisonSpec, outcomes: Sequence[Outcome], record: Sequence[Table]
+) -> dict[str, list[Block]]:
     results, tuning, broken = {}, {}, []
     for key, group in groupby(outcomes, lambda outcome: (outcome[0].condition, outcome[0].method)):
         folds = list(group)
-        if len(sound := [(cell, state) for cell, state in folds if state]) == len(folds):
+        if len(trained := [(cell, state) for cell, state in folds if state]) == len(folds):
             results[key], tuning[key] = (
-                result_of(sound, comparison.measures),
+                result_of(trained, comparison.measures),
                 tuning_budget([cell.tuned_by for cell, _ in folds]),
             )
         else:
@@ -82,7 +78,7 @@ def _sections(comparison: "Comparison", outcomes: Sequence[Outcome], record: Seq
     commits = {trial.provenance["git_commit"] for _, state in outcomes if state for trial in state.trials.values()}
     hours = sum(state.device_hours for _, state in outcomes if state)
     cost = f"{hours:.3g} device hours, at commit {', '.join(sorted(commits))}. To repeat it, or to resume it:"
-    return {**sections, "Record": [*record, cost, Code(command_line())]}
+    return {**sections, "Record": [*record, cost, Code(cells[0].plan.invocation.command)]}
 
 
 def _print(heading: str, blocks: Sequence[Block]) -> None:

@@ -5,7 +5,7 @@ from statistics import fmean
 
 from medsweep.comparison.results import Result
 from medsweep.pages.blocks import Cell, Table
-from medsweep.significance import NOT_SHOWN, SHOWN, corrected, spread, verdict, welch
+from medsweep.pages.significance import NOT_SHOWN, SHOWN, corrected, spread, verdict, welch
 from medsweep_models.metrics.bootstrap import Interval, interval_of, paired_error
 
 Results = Mapping[tuple[str, str], Result]  # by condition and method

@@ -37,7 +37,7 @@ class RemoteShards(Shards):
             raise InputError(f"{manifest} is missing. {missing_advice}") from None
 
     def is_reachable(self) -> bool:
-        return self._places[MANIFEST_FILE].file.patient().exists()
+        return self._places[MANIFEST_FILE].file.with_retries().exists()
 
     def _path(self, shard: ShardFile) -> str:
         return str(self._places[shard.name].file)
@@ -56,7 +56,7 @@ class RemoteShards(Shards):
             raise InputError(f"Shard {self._path(shard)} is missing. {self._missing_advice}") from None
 
     def _fetch(self, shard: ShardFile) -> bytes:
-        file = self._places[shard.name].file.patient()
+        file = self._places[shard.name].file.with_retries()
         return file.read("") if self._is_near(shard) else cached(shard.sha256, lambda: file.read(""))
 
 

@@ -140,7 +140,7 @@ class Measured(Fact):
 
 
 @dataclass(frozen=True)
-class Pictured(Fact):
+class FiguresStored(Fact):
     """A finalist's figures are in the storage."""
 
     trial: str

@@ -1,5 +1,7 @@
 """Turns a record of format 1 into one of format 2, as it is read. No other code knows format 1."""
 
+import ast
+from contextlib import suppress
 from typing import Any
 
 from medsweep.journal.schema import BASELINE_PREFIX, Record
@@ -49,9 +51,19 @@ def _space(described: Any) -> Any:
         case {"type": str(name)} if name in _SAMPLERS:
             return {**described, "type": _SAMPLERS[name]}
         case {"type": "Function", "func": source}:
-            return {"type": "Function", "func": source}
+            return {"type": "Function", "func": _function_in(source)}
         case dict():
             return {key: _space(item) for key, item in described.items()}
         case list():
             return [_space(item) for item in described]
     return described
+
+
+def _function_in(lines: str) -> str:
+    """Format 1 kept the whole lines around a function, such as those of its entry in a dict."""
+    from medsweep_models.source.syntax import Function, parse  # late, since that package imports torch
+
+    for whole in (lines, f"{{{lines}\n}}", f"call({lines}\n)"):
+        with suppress(SyntaxError, StopIteration):
+            return ast.unparse(next(node for node in ast.walk(parse(whole)) if isinstance(node, Function)))
+    return lines

@@ -24,7 +24,7 @@ FACT_OF_OP: dict[str, type[Fact]] = {
     "choose": facts.Chosen,
     "evaluate": facts.Evaluated,
     "measure": facts.Measured,
-    "picture": facts.Pictured,
+    "picture": facts.FiguresStored,
     "export": facts.Exported,
     "register": facts.Registered,
     "end": facts.Ended,

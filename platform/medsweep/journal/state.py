@@ -5,7 +5,7 @@ from typing import Any
 from medsweep.journal import facts
 from medsweep.journal.conclusion import Conclusion
 from medsweep.journal.facts import SCORING_RULES, Drawn, Fact, Reported, TrialState
-from medsweep.search.conditions import applies
+from medsweep.space.conditions import applies
 
 WINNER_ROW = "winner"
 MODEL_ROW = "winner's median seed"
@@ -14,6 +14,8 @@ PAPER_ROW = "paper's configuration"
 
 @dataclass
 class TrialRecord:
+    """All that the journal says of one trial."""
+
     drawn: Drawn
     provenance: dict[str, str]
     settings: dict[str, Any]  # its configuration, less the conditional settings that do not apply to it
@@ -27,9 +29,15 @@ class TrialRecord:
     score: float | None = None  # at its latest rung
     untrained_score: float | None = None  # where the recipe reports one
     measurements: list[facts.Measured] = field(default_factory=list)
-    is_pictured: bool = False
+    has_figures: bool = False
     is_retraining: bool = False  # it had completed, and lost its weights
     is_exported: bool = False
+    outdated_reports: int = 0  # how many of its first reports were scored by an earlier release's rules
+    is_ranked: bool = False  # whether `score` compares with the other trials'
+
+    @property
+    def current_reports(self) -> list[Reported]:
+        return self.reports[self.outdated_reports :]
 
     @property
     def id(self) -> str:
@@ -72,10 +80,8 @@ class SweepState:
         match fact:
             case facts.Started():
                 self.started, self.ended = fact, None
-                if fact.scoring_rules != self.scoring_rules:  # its code is the same, so only its tables change
-                    self.scoring_rules = fact.scoring_rules
-                    for conclusion in self._conclusions.values():
-                        conclusion.expire_results()
+                if fact.scoring_rules != self.scoring_rules:
+                    self._change_rules(fact.scoring_rules)
                 if any(m.rows == fact.exact_rows for trial in self.trials.values() for m in trial.measurements):
                     self.exact_rows = fact.exact_rows
                 self.accepted_sources += [fact.accepted_source] if fact.accepted_source else []
@@ -109,8 +115,8 @@ class SweepState:
             case facts.Measured():
                 self.trials[fact.trial].measurements.append(fact)
                 self.exact_rows = fact.rows
-            case facts.Pictured():
-                self.trials[fact.trial].is_pictured = True
+            case facts.FiguresStored():
+                self.trials[fact.trial].has_figures = True
             case facts.Exported():
                 self.latest.exported, self.trials[fact.trial].is_exported = fact, True
             case facts.Registered():
@@ -169,21 +175,6 @@ class SweepState:
     def device_hours(self) -> float:
         return sum(report.device_seconds for trial in self.trials.values() for report in trial.reports) / 3600
 
-    def finalists(self, unconfirmed: int) -> dict[str, list[TrialRecord]]:
-        """Each candidate's completed seeds. With no confirmation, so many of the search's best stand in."""
-        candidates = self.confirmations or {trial.id: [trial] for trial in self.leaders()[:unconfirmed]}
-        completed = {name: [t for t in seeds if t.state == "completed"] for name, seeds in candidates.items()}
-        return {name: seeds for name, seeds in completed.items() if seeds}
-
-    def merit(self, score: Any) -> float:
-        """Higher is better, whatever the objective's direction."""
-        return score if self.created.direction == "max" else -score
-
-    def leaders(self) -> list[TrialRecord]:
-        """Sound search trials, best first. Scores are compared only at the same rung."""
-        sound = [t for t in self.search_trials if t.score is not None and t.state not in ("diverged", "failed")]
-        return sorted(sound, key=lambda trial: (-trial.scored_at, -self.merit(trial.score)))
-
     def model_score(self, split: str) -> float | None:
         """The score that the registered model advertises: its own."""
         return self.results[split].rows[MODEL_ROW]["values"][0] if split in self.results else None
@@ -199,6 +190,14 @@ class SweepState:
         for conclusion in (self._conclusions[trial], self._whole):
             if conclusion.chosen and conclusion.chosen.model_trial == trial:
                 conclusion.registered = registered
+
+    def _change_rules(self, scoring_rules: int) -> None:
+        """Earlier scores stay on record, and rank nothing from here on."""
+        self.scoring_rules = scoring_rules
+        for trial in self.trials.values():
+            trial.outdated_reports, trial.is_ranked, trial.measurements = len(trial.reports), False, []
+        for conclusion in self._conclusions.values():
+            conclusion.expire_results()
 
     def _retrain(self, trial: TrialRecord) -> None:
         trial.state, trial.step, trial.checkpoint, trial.is_retraining = "running", 0, 0, True
@@ -216,5 +215,5 @@ class SweepState:
         if report.state != "failed":
             trial.checkpoint = report.step if report.state in ("running", "completed") else 0
         if self.objective in report.metrics:
-            trial.scored_at, trial.score = report.step, report.metrics[self.objective]
+            trial.scored_at, trial.score, trial.is_ranked = report.step, report.metrics[self.objective], True
             trial.untrained_score = report.metrics.get(f"{self.objective}_untrained")

@@ -6,10 +6,9 @@ from typing import Any
 
 from medsweep.errors import SweepError
 from medsweep.journal.exact import exact_results
+from medsweep.journal.lease import Progress, lease_of
 from medsweep.journal.segments import has_segment, read_facts, segment_count
 from medsweep.journal.state import SweepState
-from medsweep.lease.base import Progress
-from medsweep.lease.holding import lease_of
 from medsweep.storage.layout import storage_root, sweep_folder
 from medsweep_datasets import InputError
 
@@ -34,8 +33,8 @@ def follow(name: str) -> Iterator[SweepState]:
     state = SweepState(read_facts(sweep, segments))
     while True:
         yield state
-        while has_segment(sweep.patient(), segments):
-            for fact in read_facts(sweep.patient(), segments + 1, start=segments):
+        while has_segment(sweep.with_retries(), segments):
+            for fact in read_facts(sweep.with_retries(), segments + 1, start=segments):
                 state.apply(fact)
             segments += 1
 

@@ -9,15 +9,16 @@ from medsweep.journal.segments import has_segment, read_facts, segment_count, wr
 from medsweep.journal.state import SweepState
 from medsweep.storage.folder import Folder
 
-SECONDS_BETWEEN_SEGMENTS = 1.0
+SECONDS_BETWEEN_SEGMENTS = 1.0  # unless the driver is waiting for one
 _FENCE_SECONDS = 5.0  # shorter than the lease, so a driver that was paused past its lease looks before it acts
 
 Follower = Callable[[Sequence[Fact]], None]
 
 
 class Journal:
-    """Appending changes `state` at once. A thread then stores the facts in batches and tells the followers.
+    """A sweep's log of facts, as its driver writes it.
 
+    Appending changes `state` at once. A thread then stores the facts in batches and tells the followers.
     Whatever leaves the sweep (MLflow, deleting a checkpoint) follows stored facts, so a crash can lose work
     but never contradict the journal.
     """
@@ -33,7 +34,7 @@ class Journal:
         self.history = list(self.earlier_facts)  # and those appended since
         self.followers: list[Follower] = []
         self._unstored: list[Fact] = []
-        self._appended = self._stored = 0
+        self._appended = self._awaited = self._stored = 0
         self._failure: Exception | None = None
         self._closing = False
         self._writing, self._known_driving = threading.Lock(), time.monotonic()
@@ -52,7 +53,8 @@ class Journal:
 
     def wait_until_stored(self) -> None:
         with self._changed:
-            appended = self._appended
+            appended = self._awaited = self._appended
+            self._changed.notify_all()
             self._changed.wait_for(lambda: self._stored >= appended or self._failure)
         self.raise_if_broken()
 
@@ -71,7 +73,7 @@ class Journal:
 
     def close(self) -> None:
         with self._changed:
-            self._closing = True
+            self._closing, self._awaited = True, self._appended
             self._changed.notify_all()
         self._thread.join()
         self.raise_if_broken()
@@ -83,8 +85,7 @@ class Journal:
                 self._changed.wait_for(lambda: self._unstored or self._closing)
                 if not self._unstored:
                     return
-            time.sleep(max(0, next_write - time.monotonic()))
-            with self._changed:
+                self._changed.wait_for(lambda: self._awaited > self._stored, next_write - time.monotonic())
                 batch, self._unstored = self._unstored, []
             next_write = time.monotonic() + SECONDS_BETWEEN_SEGMENTS
             self._store(batch)

@@ -1,1 +1,1 @@
-"""`medsweep report`: a module for each question. All read only the journal and the stored figures."""
+"""A sweep's state in words, tables and charts: for the console, `medsweep report` and the model card."""

@@ -1,11 +1,11 @@
 from datetime import UTC, datetime
 
-from medsweep.display.results import tally
 from medsweep.journal.state import SweepState
 from medsweep.journal.status import liveness
 from medsweep.pages.blocks import Page
 from medsweep.report import finalists, importance, parameter_charts, pruning, ranges, record, winner
 from medsweep.report.parameters import parameters_of, standings
+from medsweep.report.rows import tally
 
 
 def report_page(state: SweepState) -> Page:

@@ -5,23 +5,23 @@ from functools import partial
 import pandas as pd
 from matplotlib.figure import Figure
 
-from medsweep.display.finalists import exact_tables, finalists_table
+from medsweep.journal.ranking import Ranking
 from medsweep.journal.state import SweepState
 from medsweep.pages.blocks import Block, Chart, Table
 from medsweep.pages.charts import panels, panels_height
+from medsweep.report.finalist_rows import exact_tables, finalists_table
 
 _UNCONFIRMED = 5
 _MOST_FINALISTS, _MOST_PANELS = 10, 12
 
 
 def section(state: SweepState) -> list[Block]:
-    finalists = state.finalists(_UNCONFIRMED)
+    finalists = Ranking(state).finalists(_UNCONFIRMED)
     if not finalists:
         return []
     seeds = [(name, trial.reports[-1].metrics) for name, trials in finalists.items() for trial in trials]
     metrics = pd.DataFrame([metrics for _, metrics in seeds], index=[name for name, _ in seeds])
-    means = metrics.groupby(level=0).mean().sort_values(state.objective, key=state.merit, ascending=False)
-    means = means[:_MOST_FINALISTS]
+    means = metrics.groupby(level=0).mean().loc[list(finalists)[:_MOST_FINALISTS]]
     others = [name for name in means if name != state.objective and means[name].nunique() > 1]
     others = [name for name in others if not name.endswith("_untrained")][:_MOST_PANELS]
 

@@ -13,8 +13,8 @@ from scipy import stats
 from medsweep.journal.state import SweepState
 from medsweep.pages.blocks import Block, Chart, Finding, Table
 from medsweep.pages.charts import MAIN, MUTED
+from medsweep.pages.significance import ALPHA, holm
 from medsweep.report.parameters import Parameter, Standings
-from medsweep.significance import ALPHA, holm
 
 FEWEST_TRIALS = 10
 _MOST_BINS, _TRIALS_IN_A_BIN = 5, 6

@@ -8,11 +8,11 @@ from matplotlib import colormaps
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
-from medsweep.display.results import setting
 from medsweep.journal.state import SweepState
 from medsweep.pages.blocks import Block, Chart
 from medsweep.pages.charts import ACCENT, label_log_axis, panels, panels_height
 from medsweep.report.parameters import Parameter, Standings
+from medsweep.report.rows import setting
 
 _MOST_LINES = 400
 _MOST_LABELS = 8

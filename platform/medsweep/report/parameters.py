@@ -6,9 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from medsweep.display.results import setting
+from medsweep.journal.ranking import Ranking
 from medsweep.journal.state import SweepState, TrialRecord
-from medsweep.search.conditions import conditions_of
+from medsweep.report.rows import setting
+from medsweep.space.conditions import conditions_of
 
 Standings = list[tuple[TrialRecord, float]]  # from 0 for the worst to 1 for the best
 
@@ -74,11 +75,11 @@ def parameters_of(state: SweepState) -> list[Parameter]:
 
 
 def standings(state: SweepState) -> Standings:
-    """By the rung reached and then by the score at it, so that no scores of two rungs are compared."""
-    merits = [(trial, (trial.scored_at, state.merit(trial.score))) for trial in state.leaders()]
-    merits += [(trial, (0, 0.0)) for trial in state.search_trials if trial.state == "diverged"]
-    ranks = pd.Series([merit for _, merit in merits], dtype=object).rank()
-    return [(trial, (rank - 1) / max(1, len(merits) - 1)) for (trial, _), rank in zip(merits, ranks, strict=True)]
+    """The search trials, best first. Diverged ones share the last place."""
+    ranking = Ranking(state)
+    trials = [*ranking.leaders(), *(trial for trial in state.search_trials if trial.state == "diverged")]
+    ranks = pd.Series([*map(ranking.key, trials)], dtype=object).rank()
+    return [(trial, (rank - 1) / max(1, len(trials) - 1)) for trial, rank in zip(trials, ranks, strict=True)]
 
 
 def _are_numbers(values: list[Any]) -> bool:

@@ -7,21 +7,22 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy import stats
 
+from medsweep.journal.ranking import Ranking
 from medsweep.journal.state import SweepState
 from medsweep.pages.blocks import Block, Cell, Chart, Finding, Table
 from medsweep.pages.charts import ACCENT, MAIN, MUTED, PANELS_ACROSS, label_log_axis, panels, panels_height
-from medsweep.significance import ALPHA
+from medsweep.pages.significance import ALPHA
 
 _FEWEST_PAIRS = 5
 _MOST_CURVES = 300
 
 
 def section(state: SweepState) -> list[Block]:
-    rungs, leaders = state.created.identity["rungs"], state.leaders()
+    rungs, leaders = state.created.identity["rungs"], Ranking(state).leaders()
     if len(rungs) < 2 or not leaders:
         return []
     by_trial = [
-        {r.step: r.metrics[state.objective] for r in t.reports if state.objective in r.metrics} for t in leaders
+        {r.step: r.metrics[state.objective] for r in t.current_reports if state.objective in r.metrics} for t in leaders
     ]
     scores = pd.DataFrame(by_trial, columns=rungs, dtype=float)
     pruned = [trial for trial in state.search_trials if trial.state == "pruned"]

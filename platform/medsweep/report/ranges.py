@@ -3,19 +3,20 @@
 import math
 from typing import Any
 
-from medsweep.display.results import setting
+from medsweep.journal.ranking import Ranking
 from medsweep.journal.state import SweepState, TrialRecord
 from medsweep.pages.blocks import Block, Code, Finding, Table
 from medsweep.report.importance import Effect
 from medsweep.report.parameters import Parameter
-from medsweep.search.space_text import as_code
+from medsweep.report.rows import setting
+from medsweep.space.text import as_code
 
 _EDGE = 0.1  # of a range
 _BEST_SHARE, _FEWEST_BEST = 0.2, 5
 
 
 def section(state: SweepState, parameters: list[Parameter], effects: dict[str, Effect]) -> list[Block]:
-    leaders = state.leaders()
+    leaders = Ranking(state).leaders()
     if not (parameters and leaders):
         return []
     winner = state.trials[state.chosen.model_trial] if state.chosen else leaders[0]

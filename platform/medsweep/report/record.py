@@ -1,12 +1,12 @@
 """The recipe's own figures, and what a reviewer needs to repeat the sweep."""
 
-from medsweep.display.results import whole_setting
 from medsweep.journal.state import SweepState
 from medsweep.pages.blocks import Block, Cell, Code, Picture, Table
-from medsweep.storage.figures import FIGURES
+from medsweep.report.rows import whole_setting
 from medsweep.storage.layout import sweep_folder
 from medsweep.storage.manifests import load_manifest
 from medsweep.storage.openings import count_test_openings
+from medsweep.storage.results import FIGURES
 
 
 def recipe_figures(state: SweepState) -> list[Block]:
@@ -52,7 +52,8 @@ def _command(state: SweepState) -> str:
     trials, seeds = len(state.search_trials), max(map(len, state.confirmations.values()), default=0)
     more = [f"--trials {trials}"] * (trials > state.started.trials)
     more += [f"--confirm {seeds}"] * (seeds > state.started.seeds)
-    return " ".join([state.started.command, *more])
+    is_call = more and not state.started.command.startswith("python")  # of `Sweep.run`
+    return " ".join([state.started.command, *([" # with"] if is_call else []), *more])
 
 
 def _trials(state: SweepState) -> Table:

@@ -4,13 +4,13 @@ import math
 from dataclasses import dataclass
 from statistics import fmean
 
-from medsweep.display.results import resampled_unit, result_notes, untrained_note, whole_setting
-from medsweep.journal.contenders import contenders
 from medsweep.journal.facts import PAPER
+from medsweep.journal.ranking import Ranking
 from medsweep.journal.state import MODEL_ROW, PAPER_ROW, WINNER_ROW, SweepState
 from medsweep.pages.blocks import Block, Cell, Code, Finding, Table
+from medsweep.pages.significance import BEHIND, SHOWN, Difference, corrected, spread, verdict, welch
 from medsweep.pages.tables import cell_text
-from medsweep.significance import BEHIND, SHOWN, Difference, corrected, spread, verdict, welch
+from medsweep.report.rows import resampled_unit, result_notes, untrained_note, whole_setting
 
 
 @dataclass(frozen=True)
@@ -51,14 +51,14 @@ def section(state: SweepState) -> list[Block]:
         blocks.append("The winner has one seed, so its noise over seeds is unknown. Run again with --confirm 3.")
     if swept := [key for key in state.created.swept if key in config]:
         blocks.append(Code("\n".join(f"--set {key}={whole_setting(config[key])}" for key in swept)))
-    blocks.append(_results_table(state))
+    blocks.append(results_table(state))
     if leads:
         blocks.append(_leads_table(state, split, leads))
     return blocks
 
 
 def _leader_so_far(state: SweepState) -> str:
-    if not (leaders := state.leaders()):
+    if not (leaders := Ranking(state).leaders()):
         return "There is no winner yet, and no trial has a score."
     best = leaders[0]
     return (
@@ -67,7 +67,7 @@ def _leader_so_far(state: SweepState) -> str:
     )
 
 
-def _results_table(state: SweepState) -> Table:
+def results_table(state: SweepState) -> Table:
     rows: list[list[Cell]] = []
     for split in (split for split in ("test", "validation") if split in state.results):
         for name, row in state.results[split].rows.items():
@@ -106,14 +106,16 @@ def _leads(state: SweepState, split: str) -> list[_Lead]:
     assert state.chosen
     rows = state.results[split].rows
     itself = (WINNER_ROW, MODEL_ROW, PAPER_ROW if state.chosen.candidate == PAPER else "")
-    ours = [state.merit(value) for value in rows[WINNER_ROW]["values"]]
+    ours = [Ranking(state).merit(value) for value in rows[WINNER_ROW]["values"]]
     found = {}
     for name, row in rows.items():
         if name not in itself:
             patients = row["paired_error"], row.get("paired_degrees"), row.get("why_no_paired_error")
-            found[name] = welch(ours, [*map(state.merit, row["values"])], *patients, theirs_is_seeded=row["is_seeded"])
+            found[name] = welch(
+                ours, [*map(Ranking(state).merit, row["values"])], *patients, theirs_is_seeded=row["is_seeded"]
+            )
     # A lucky seed is lucky on every split, so the test does not undo the choice of the best finalist.
-    chosen_among = len({state.chosen.candidate, *contenders(state)})
+    chosen_among = len({state.chosen.candidate, *Ranking(state).contenders()})
     return [
         _Lead(name, lead, min(1.0, p * chosen_among) if p is not None and lead.mean > 0 else p)
         for (name, lead), p in zip(found.items(), corrected([*found.values()]), strict=True)
@@ -133,12 +135,14 @@ def _verdicts(leads: list[_Lead]) -> list[str]:
 
 def _against_the_runner_up(state: SweepState) -> list[str]:
     assert state.chosen
-    finalists = {name: [state.merit(t.score) for t in seeds] for name, seeds in state.finalists(unconfirmed=0).items()}
-    ours, may_win = finalists.pop(state.chosen.candidate, []), contenders(state)
+    finalists = {
+        name: [Ranking(state).merit(t.score) for t in seeds] for name, seeds in Ranking(state).finalists().items()
+    }
+    ours, may_win = finalists.pop(state.chosen.candidate, []), Ranking(state).contenders()
     rivals = {name: seeds for name, seeds in finalists.items() if len(seeds) > 1 and name in may_win}
     if not (ours and rivals):
         return []
-    name = max(rivals, key=lambda name: fmean(rivals[name]))
+    name = next(iter(rivals))
     lead = welch(ours, rivals[name])
     if lead.p is None:
         return []

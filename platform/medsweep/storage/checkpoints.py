@@ -1,10 +1,8 @@
 """A trial can lose any one checkpoint: a running one keeps the one before, and a completed one a second copy."""
 
 import re
-from collections.abc import Iterable
 
-from medsweep.display.console import say
-from medsweep.journal.state import TrialRecord
+from medsweep.console import say
 from medsweep.storage.folder import Folder
 from medsweep.storage.tensors import LOST, read_tensors, to_bytes
 from medsweep_models.protocols.trial import State
@@ -17,8 +15,8 @@ def save_checkpoint(sweep: Folder, trial: str, step: int, state: State, is_last:
 
 
 def latest_checkpoint(sweep: Folder, trial: str, up_to: float) -> tuple[int, State | None]:
-    """The step and state of the latest sound checkpoint, or (0, None)."""
-    for step, name in reversed(_checkpoints(sweep, trial) if up_to else []):
+    """The step and state of the latest valid checkpoint, or (0, None)."""
+    for step, name in reversed(list_checkpoints(sweep, trial) if up_to else []):
         if step <= up_to:
             try:
                 return step, read_tensors(sweep, name)[0]
@@ -27,23 +25,7 @@ def latest_checkpoint(sweep: Folder, trial: str, up_to: float) -> tuple[int, Sta
     return 0, None
 
 
-def has_weights(sweep: Folder, trial: TrialRecord) -> bool:
-    """Whether a completed trial's last checkpoint can be read."""
-    return 0 < trial.checkpoint == latest_checkpoint(sweep, trial.id, trial.checkpoint)[0]
-
-
-def drop_spent_checkpoints(sweep: Folder, trials: Iterable[TrialRecord]) -> None:
-    """Keep only what the journal can still ask for. A worker may already have written a later one."""
-    for trial in trials:
-        if trial.state != "running" and not trial.checkpoint:
-            sweep.delete(f"checkpoints/{trial.id}")
-            continue
-        earlier = [name for step, name in _checkpoints(sweep, trial.id) if step < trial.checkpoint]
-        for name in earlier if trial.state == "completed" else earlier[:-1]:
-            sweep.delete(name)
-
-
-def _checkpoints(sweep: Folder, trial: str) -> list[tuple[int, str]]:
+def list_checkpoints(sweep: Folder, trial: str) -> list[tuple[int, str]]:
     folder = f"checkpoints/{trial}"
     names = (name for name in sweep.names(folder) if re.fullmatch(r"\d+(\.copy)?\.safetensors", name))
     return sorted((int(name.partition(".")[0]), f"{folder}/{name}") for name in names)

@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self, TypeVar
 
-from medsweep.display.console import say
+from medsweep.console import say
 from medsweep.errors import StorageError
 
 Result = TypeVar("Result")
@@ -35,7 +35,7 @@ class Folder(ABC):
     def name(self) -> str:
         return self.location.rpartition("/")[2]
 
-    def patient(self) -> Self:
+    def with_retries(self) -> Self:
         """The same folder for a running sweep, which waits out an outage or a full disk."""
         return replace(self, patience=OUTAGE_PATIENCE_SECONDS)
 

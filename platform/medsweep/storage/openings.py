@@ -24,4 +24,4 @@ def count_test_openings(digest: str) -> int:
 
 
 def _openings() -> Folder:
-    return storage_root().patient() / "test-openings"
+    return storage_root().with_retries() / "test-openings"

@@ -1,1 +1,1 @@
-"""Copying the journal to MLflow."""
+"""Copying the journal to MLflow's runs and registry."""

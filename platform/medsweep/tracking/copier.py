@@ -54,7 +54,7 @@ class RunCopier:
         is_parent, wanted = trial is None, (content.state, len(content.metrics), content.tags.get("error"))
         if is_parent or (run.state, run.metrics_copied, run.error) != wanted:
             # A metric carries the journal's time, and MLflow ignores one that it already has.
-            metrics = content.metrics[0 if is_parent else run.metrics_copied :]
+            metrics = content.metrics[run.metrics_copied if run.state == "running" and not is_parent else 0 :]
             params = [Param(*item) for item in content.params.items()] if run.state is None else []
             self._client.log_batch(run.id, metrics, params)
             tags = {**content.tags, _STATE_TAG: content.state, _COPIED_TAG: str(len(content.metrics))}

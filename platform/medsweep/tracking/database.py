@@ -15,10 +15,17 @@ from alembic.script import ScriptDirectory
 from mlflow.db import upgrade
 from sqlalchemy import make_url
 
-from medsweep.display.console import say
+from medsweep.console import say
 from medsweep.errors import StorageError
 from medsweep_datasets import InputError
 from medsweep_datasets.outputs import private_file, private_folder
+
+_PATH_COLUMNS = (
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("model_versions", "source"),
+    ("model_versions", "storage_location"),
+)
 
 
 def sqlite_file(tracking_uri: str) -> Path | None:
@@ -40,6 +47,18 @@ def make_ready(database: Path) -> None:
             f"To keep all that it holds, run `pip install --upgrade mlflow` here. {_how_to_rebuild(database)}"
         )
     _migrate(database, revision)
+
+
+def follow_moved_artifacts(database: Path, artifacts: Path) -> None:
+    """MLflow stores absolute paths, so after the home has been moved or copied they lead to the old one."""
+    with closing(sqlite3.connect(database, timeout=60)) as connection, connection:
+        for (old,) in connection.execute("SELECT DISTINCT artifact_location FROM experiments").fetchall():
+            if old.startswith("file:") and old.endswith(f"/{artifacts.name}") and old != artifacts.as_uri():
+                for table, column in _PATH_COLUMNS:
+                    change = f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1)"
+                    connection.execute(
+                        f"{change} WHERE instr({column}, :old) = 1", {"old": old, "new": artifacts.as_uri()}
+                    )
 
 
 def _create(database: Path) -> None:

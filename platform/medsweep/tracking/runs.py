@@ -8,8 +8,9 @@ from typing import Any
 
 from mlflow.entities import Metric
 
-from medsweep.failures import outline
+from medsweep.journal.facts import Reported
 from medsweep.journal.state import SweepState, TrialRecord
+from medsweep.storage.failures import outline
 
 # MLflow has no status for pruned or diverged, so the tag `state` tells apart what shares one.
 _STATUS_OF = {
@@ -41,18 +42,7 @@ class RunContent:
 
 def trial_run(state: SweepState, trial: TrialRecord) -> RunContent:
     drawn, last = trial.drawn, trial.reports[-1] if trial.reports else None
-    metrics = []
-    for report in trial.reports:
-        when = milliseconds(report.time)
-        metrics += [
-            Metric(_key(term), value, when, step) for term, points in report.losses.items() for step, value in points
-        ]
-        metrics += [
-            Metric(f"validation_{_key(name)}", value, when, report.step) for name, value in report.metrics.items()
-        ]
-        if state.objective in report.metrics:  # a run's latest score mixes rungs, so each rung gets a column
-            at_rung = f"validation_{_key(state.objective)}_at_{report.step}"
-            metrics.append(Metric(at_rung, report.metrics[state.objective], when, report.step))
+    metrics = [*_curves(state, trial.reports[: trial.outdated_reports]), *_curves(state, trial.current_reports)]
     for measured in trial.measurements:  # the number of rows takes the step's place
         for name, value in measured.metrics.items():
             key = f"{measured.split}_exact_{_key(name)}" + "_untrained" * measured.untrained
@@ -63,9 +53,6 @@ def trial_run(state: SweepState, trial: TrialRecord) -> RunContent:
         tags["hardware"] = last.hardware
     if any(report.error for report in trial.reports):  # a retry that goes well empties it
         tags["error"] = _error_tag(trial.error, state)
-    once: dict[tuple[str, int], Metric] = {}
-    for metric in metrics:  # a retried trial repeats the steps since its checkpoint
-        once.setdefault((metric.key, metric.step), metric)
     return RunContent(
         name=f"{trial.id} {state.created.name}",
         state="interrupted" if trial.state == "running" and state.ended else trial.state,
@@ -73,8 +60,21 @@ def trial_run(state: SweepState, trial: TrialRecord) -> RunContent:
         updated=last.time if last else drawn.time,
         params={**dict(parameters(trial.settings)), "seed": str(drawn.seed)},
         tags=tags,
-        metrics=list(once.values()),
+        metrics=metrics,
     )
+
+
+def _curves(state: SweepState, reports: list[Reported]) -> list[Metric]:
+    once: dict[tuple[str, int], Metric] = {}
+    for report in reports:
+        points = [(_key(term), step, value) for term, curve in report.losses.items() for step, value in curve]
+        points += [(f"validation_{_key(name)}", report.step, value) for name, value in report.metrics.items()]
+        if state.objective in report.metrics:  # a run's latest score mixes rungs, so each rung gets a column
+            at_rung = f"validation_{_key(state.objective)}_at_{report.step}"
+            points.append((at_rung, report.step, report.metrics[state.objective]))
+        for key, step, value in points:  # a retried trial repeats the steps since its checkpoint
+            once.setdefault((key, step), Metric(key, value, milliseconds(report.time), step))
+    return list(once.values())
 
 
 def parent_run(state: SweepState) -> RunContent:

@@ -1,4 +1,3 @@
-import logging
 import os
 from functools import cached_property
 
@@ -7,9 +6,10 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
 from medsweep import settings
+from medsweep.console import quiet_mlflow
 from medsweep.errors import StorageError
 from medsweep.storage.home import private_home, private_lock
-from medsweep.tracking.database import make_ready, sqlite_file
+from medsweep.tracking.database import follow_moved_artifacts, make_ready, sqlite_file
 from medsweep_datasets import InputError
 from medsweep_datasets.outputs import private_folder
 
@@ -17,13 +17,6 @@ TRACKER_ADVICE = (
     "Check MLFLOW_TRACKING_URI, and MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD if it has a login."
 )
 _SCHEMA_ADVICE = "If a newer MLflow has migrated that database, run `pip install --upgrade mlflow` here instead."
-
-
-def quiet_mlflow() -> None:
-    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
-    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")  # it would include a URI's password
-    for name in ("mlflow", "alembic", "urllib3"):
-        logging.getLogger(name).setLevel(logging.ERROR)
 
 
 def is_outage(error: Exception) -> bool:
@@ -43,6 +36,8 @@ def open_client() -> MlflowClient:
     with _one_at_a_time():
         if database := sqlite_file(settings.tracking_uri()):
             make_ready(database)
+        if database == settings.own_database():
+            follow_moved_artifacts(database, settings.own_artifacts())
         return MlflowClient(settings.tracking_uri())
 
 

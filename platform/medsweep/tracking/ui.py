@@ -12,7 +12,7 @@ from starlette.responses import PlainTextResponse, RedirectResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from medsweep import settings
-from medsweep.display.console import console
+from medsweep.console import console
 from medsweep.tracking.tracker import open_client
 from medsweep_datasets import InputError
 

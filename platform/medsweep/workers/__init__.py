@@ -1,1 +1,1 @@
-"""Long-lived processes that train, and the Ray cluster that holds them."""
+"""What trains trials: one loop, run on Ray or in this process."""

@@ -1,8 +1,7 @@
-"""The one loop of every worker: take trials, train to the next stop, checkpoint, report, obey."""
-
 import time
 import traceback
 import warnings
+from bdb import BdbQuit
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,22 +13,23 @@ import torch
 from medsweep.errors import StorageError
 from medsweep.journal.facts import Reported, TrialState, finite_metrics
 from medsweep.redaction import redacted
-from medsweep.search.configs import make_config
+from medsweep.space.configs import make_config
 from medsweep.storage.checkpoints import latest_checkpoint, save_checkpoint
 from medsweep.storage.folder import Folder
-from medsweep.storage.scores import save_score
-from medsweep.workers.messages import TURN_SECONDS, Assignment, Turn
+from medsweep.storage.results import save_score
+from medsweep.workers.messages import ADVANCE_SECONDS, StepResult, TrialSpec
 from medsweep.workers.packs import PackOfOne, pack_disagreement
 from medsweep_datasets import Shards
 from medsweep_models import Pack, Packing, Recipe, Score
 from medsweep_models.protocols.pack import Losses
 
 CHECKPOINT_SECONDS = 300.0
+_NOT_A_TRIALS_FAULT = (StorageError, BdbQuit)  # the latter when a user quits the debugger
 
 
 @dataclass
 class _Resident:
-    assignment: Assignment
+    spec: TrialSpec
     group: Hashable
     step: int
     checkpointed_at: float = field(default_factory=time.monotonic)
@@ -38,15 +38,17 @@ class _Resident:
 
     @property
     def steps_to_stop(self) -> int:
-        return next(stop for stop in self.assignment.stops if stop > self.step) - self.step
+        return next(stop for stop in self.spec.stops if stop > self.step) - self.step
 
     @property
     def is_repeating(self) -> bool:
         """After a damaged checkpoint, it trains again what the journal already has, and reports none of that."""
-        return self.step <= self.assignment.checkpoint
+        return self.step <= self.spec.checkpoint
 
 
 class TrainingLoop:
+    """Holds a worker's trials in packs, trains them to their next stops, checkpoints them and reports on them."""
+
     def __init__(
         self,
         recipe: Recipe,
@@ -66,16 +68,16 @@ class TrainingLoop:
         self._packs: dict[Hashable, Pack] = {}
         self._reports: list[Reported] = []
         self._suspects: list[list[str]] = []
-        self._stride, self._step_seconds = 0, TURN_SECONDS
+        self._stride, self._step_seconds = 0, ADVANCE_SECONDS
 
-    def advance(self, admit: Sequence[Assignment], drop: Sequence[str], seconds: float = TURN_SECONDS) -> Turn:
+    def advance(self, admit: Sequence[TrialSpec], drop: Sequence[str], seconds: float = ADVANCE_SECONDS) -> StepResult:
         """Train until a trial reaches a stop, or for about `seconds` so that progress shows."""
         for trial in drop:
             self._remove(trial)
         if not self._residents:
             self._stride = 0  # the last trial's pace says nothing, least of all if it stopped early
-        for assignment in admit:
-            self._admit(assignment)
+        for spec in admit:
+            self._admit(spec)
 
         trial_steps, end = 0, time.monotonic() + seconds
         while True:
@@ -85,7 +87,7 @@ class TrainingLoop:
 
         reports, self._reports = sorted(self._reports, key=lambda report: report.trial), []
         suspects, self._suspects = self._suspects, []
-        return Turn(reports, {trial: held.step for trial, held in self._residents.items()}, trial_steps, suspects)
+        return StepResult(reports, {trial: held.step for trial, held in self._residents.items()}, trial_steps, suspects)
 
     def _take_a_stride(self, seconds: float) -> int:
         """Returns the trial-steps made. Strides grow from one step, so that a slow trial soon shows its pace."""
@@ -100,10 +102,10 @@ class TrainingLoop:
         self._step_seconds = max(time.monotonic() - start, 1e-6) / steps
         return trial_steps
 
-    def _admit(self, assignment: Assignment) -> None:
-        trial, step = assignment.trial, assignment.checkpoint
+    def _admit(self, spec: TrialSpec) -> None:
+        trial, step = spec.trial, spec.checkpoint
         try:
-            config = make_config(self._recipe.config, assignment.config)
+            config = make_config(self._recipe.config, spec.config)
             if self._recipe.check:
                 self._recipe.check(config, self._data)
             packing = self._trusted_packing(config)
@@ -113,9 +115,9 @@ class TrainingLoop:
                     packing.build(config, self._data, self._device, True) if packing else self._plain_pack()
                 )
             loaded_step, state = latest_checkpoint(self._sweep, trial, step)
-            self._packs[group].add(trial, config, assignment.seed, state)
-            self._residents[trial] = _Resident(assignment, group, loaded_step)
-        except StorageError:
+            self._packs[group].add(trial, config, spec.seed, state)
+            self._residents[trial] = _Resident(spec, group, loaded_step)
+        except _NOT_A_TRIALS_FAULT:
             raise
         except Exception:  # a recipe is the user's code
             self._reports.append(Reported(trial, step, "failed", error=redacted(traceback.format_exc())))
@@ -138,7 +140,7 @@ class TrainingLoop:
                 self._record(trial, losses, steps)
             members = {trial: self._residents[trial] for trial in self._members(group)}
             members = {trial: resident for trial, resident in members.items() if not resident.is_repeating}
-            due = [trial for trial, resident in members.items() if resident.step in resident.assignment.stops]
+            due = [trial for trial, resident in members.items() if resident.step in resident.spec.stops]
             with self._charged_to(due):
                 scores = pack.score(due, "validation") if due else []
             for trial, score in zip(due, scores, strict=True):
@@ -146,7 +148,7 @@ class TrainingLoop:
             for trial, resident in members.items():
                 if trial not in due and time.monotonic() - resident.checkpointed_at > CHECKPOINT_SECONDS:
                     self._report(trial, "running")
-        except StorageError:
+        except _NOT_A_TRIALS_FAULT:
             raise
         except Exception:
             if len(suspects := self._members(group)) == 1:
@@ -170,17 +172,17 @@ class TrainingLoop:
             resident.step += steps
             return
         finite = torch.stack([values.isfinite() for values in losses.values()])
-        sound_steps = int(finite.all(0).cumprod(0).sum())
-        every, first = resident.assignment.log_every, resident.step + 1
-        new_steps = range(max(first, resident.assignment.checkpoint + 1), first + sound_steps)
+        finite_steps = int(finite.all(0).cumprod(0).sum())
+        every, first = resident.spec.log_every, resident.step + 1
+        new_steps = range(max(first, resident.spec.checkpoint + 1), first + finite_steps)
         logged = [step for step in new_steps if step == 1 or step % every == 0]
         for term, values in losses.items():
             resident.unreported[term] += [(step, float(values[step - first])) for step in logged]
         if finite.all():
             resident.step += steps
         else:
-            resident.step += sound_steps + 1
-            term = list(losses)[int(finite[:, sound_steps].int().argmin())]
+            resident.step += finite_steps + 1
+            term = list(losses)[int(finite[:, finite_steps].int().argmin())]
             self._report(trial, "diverged", error=f"{term} is not finite at step {resident.step}")
 
     def _reach_stop(self, trial: str, score: Score) -> None:
@@ -190,7 +192,7 @@ class TrainingLoop:
         metrics = finite_metrics(score.metrics)
         if self._objective not in metrics:
             self._report(trial, "diverged", error=f"{self._objective} is not finite at step {resident.step}")
-        elif resident.step == resident.assignment.stops[-1]:
+        elif resident.step == resident.spec.stops[-1]:
             save_score(self._sweep, trial, "validation", score)
             self._report(trial, "completed", metrics)
         else:

@@ -4,16 +4,16 @@ from dataclasses import dataclass
 
 from medsweep.journal.facts import Reported
 from medsweep.journal.state import TrialRecord
-from medsweep.search.configs import Values
+from medsweep.space.configs import Values
 
 MOST_LOSS_POINTS = 200
-TURN_SECONDS = 1.0
-_QUIET_TURNS_A_SECOND = 64
+ADVANCE_SECONDS = 1.0
+_QUIET_RESULTS_A_SECOND = 64
 
 
-def turn_seconds(workers: int) -> float:
-    """A turn with no report only shows progress, so a large crew takes longer ones and the driver stays free."""
-    return max(TURN_SECONDS, workers / _QUIET_TURNS_A_SECOND)
+def advance_seconds(workers: int) -> float:
+    """How long a worker trains before it answers with no report. With many it is longer, to spare the driver."""
+    return max(ADVANCE_SECONDS, workers / _QUIET_RESULTS_A_SECOND)
 
 
 def log_interval(rungs: list[int]) -> int:
@@ -21,7 +21,9 @@ def log_interval(rungs: list[int]) -> int:
 
 
 @dataclass(frozen=True)
-class Assignment:
+class TrialSpec:
+    """A trial as the driver hands it to a worker."""
+
     trial: str
     config: Values
     seed: int
@@ -30,15 +32,17 @@ class Assignment:
     log_every: int
 
     @classmethod
-    def of(cls, trial: TrialRecord, rungs: list[int]) -> "Assignment":
+    def of(cls, trial: TrialRecord, rungs: list[int]) -> "TrialSpec":
         drawn = trial.drawn
         stops = rungs if drawn.candidate is None else rungs[-1:]  # nothing prunes a confirming trial
         return cls(drawn.trial, drawn.config, drawn.seed, trial.checkpoint, stops, log_interval(rungs))
 
 
 @dataclass(frozen=True)
-class Turn:
+class StepResult:
+    """What a worker answers after a stretch of training."""
+
     reports: list[Reported]  # in trial order, never by score: ASHA's verdicts depend on the order
     steps: dict[str, int]  # of the trials that are still on the worker
-    trial_steps: int  # trained in this turn
+    trial_steps: int  # trained in this stretch
     suspects: list[list[str]]  # the members of each pack that raised, which have left the worker

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from medsweep.plan import Plan
+from medsweep.plan.plan import Plan
 from medsweep_datasets import Shards
 from medsweep_datasets.shards.manifest import Split
 from medsweep_models import Pack, Packing, Recipe, Score, Trial

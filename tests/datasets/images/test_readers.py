@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from medsweep.cli.readers import READERS
+from medsweep.data.readers import READERS
 from medsweep_datasets import InputError, Shards
 from medsweep_datasets.images import prepare
 from medsweep_models.images.library import Library

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 import torch
 
-from medsweep.cli.planning import make_plan
+from medsweep.plan.build import make_plan
+from medsweep.plan.options import Options
 from medsweep_datasets import InputError, Shards
 from medsweep_datasets.icu.stays import load_stays
 from medsweep_models import dgpvae, vae
@@ -67,11 +68,10 @@ def test_training_lowers_the_error(unlabelled, recipe):
 
 
 def test_the_data_decides_the_objective(unlabelled, icu_data):
-    budget = sweep.presets["quick"]
-    assert make_plan(sweep, unlabelled, budget).objective.name == "imputation_error"
-    assert make_plan(sweep, icu_data, budget).objective.name == "auroc"
+    assert make_plan(sweep, Options(data=unlabelled)).objective.name == "imputation_error"
+    assert make_plan(sweep, Options(data=icu_data)).objective.name == "auroc"
     with pytest.raises(InputError, match=r"table has no auroc: it has no labels\. It has imputation_error, dci_est"):
-        make_plan(sweep, unlabelled, budget, objective="auroc")
+        make_plan(sweep, Options(data=unlabelled, objective="auroc"))
 
 
 def test_too_few_patients_to_scale_by_are_refused_since_every_error_would_be_nothing(tmp_path):

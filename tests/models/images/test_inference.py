@@ -3,7 +3,7 @@ import onnxruntime
 import pytest
 import torch
 
-from medsweep.registry.onnx_graph import write_onnx
+from medsweep.export.onnx_graph import write_onnx
 from medsweep_datasets import Shards
 from medsweep_datasets.images import shapes3d
 from medsweep_datasets.images.prepare import prepare

@@ -8,7 +8,7 @@ from scipy import stats
 from sklearn.metrics import r2_score
 from torch import nn
 
-from medsweep.failures import for_log
+from medsweep.storage.failures import for_log
 from medsweep_datasets import InputError
 from medsweep_models import Objective
 from medsweep_models.own.noise import KeyedNoise

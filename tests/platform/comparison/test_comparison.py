@@ -7,9 +7,9 @@ from scipy import stats
 
 from medsweep import Comparison, Condition
 from medsweep.journal.status import read_state, sweep_names
-from medsweep.search.seeds import confirmation_seed
+from medsweep.space.seeds import confirmation_seed
 from medsweep.storage.layout import sweep_folder
-from medsweep.storage.scores import load_score
+from medsweep.storage.results import load_score
 from medsweep_datasets.icu import hirid, prepare
 from tests import tiny
 from tests.pages import WrittenPage
@@ -44,7 +44,7 @@ def compare(command, backend, hirid_folder, other_fold, tmp_path):
             published={"error": {"=slow": {"6%": "0.5 ± 0.1"}}},
             differences=["Theirs had more data."],
         )
-        finished = command(replace(comparison, **changes).main, "table.py", "--out", tmp_path / "out", *flags)
+        finished = command(replace(comparison, **changes).main, "table.py", "--out", tmp_path / "out", *backend, *flags)
         assert finished.status == status, finished.output
         return finished.output
 

@@ -10,15 +10,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from medsweep.cli.planning import make_plan
-from medsweep.identity.sweep_identity import identify
+from medsweep.driver.coordinator import Coordinator
+from medsweep.driver.stages.confirm import choose_winner
 from medsweep.journal import writer
 from medsweep.journal.facts import Reported
 from medsweep.journal.segments import read_facts, segment_count, write_segment
 from medsweep.journal.state import SweepState
 from medsweep.journal.status import status
-from medsweep.search.coordinator import Coordinator
-from medsweep.stages.confirm import choose_winner
+from medsweep.plan.build import make_plan
+from medsweep.plan.identity import identify
+from medsweep.plan.options import Options
 from medsweep.storage.layout import open_folder
 from medsweep.tracking.runs import parent_run, trial_run
 from tests import tiny
@@ -28,7 +29,7 @@ from tests import tiny
 def plan(hirid_folder):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(writer, "SECONDS_BETWEEN_SEGMENTS", 0)
-        plan = make_plan(tiny.SWEEP, str(hirid_folder), tiny.SWEEP.presets["full"].overridden(trials=14))
+        plan = make_plan(tiny.SWEEP, Options(data=hirid_folder, trials=14))
         yield plan, identify(plan)
 
 

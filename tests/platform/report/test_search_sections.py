@@ -10,7 +10,7 @@ from medsweep import PerChannel, When
 from medsweep.journal.status import read_state
 from medsweep.pages.blocks import Chart, Code, Finding, Table
 from medsweep.report.build import report_page
-from medsweep.search.space import describe
+from medsweep.space.space import describe
 from tests.journals import write_sweep
 
 SPACE = {

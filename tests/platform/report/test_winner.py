@@ -3,16 +3,16 @@
 import pytest
 import torch
 
-from medsweep.display.finalists import finalists_table
-from medsweep.display.results import results_table, title_of
+from medsweep.driver.stages.confirm import choose_winner
+from medsweep.driver.stages.evaluate import result_rows
 from medsweep.errors import NoWinner
 from medsweep.journal.facts import PAPER, Created, Drawn, Evaluated, Reported
 from medsweep.journal.state import PAPER_ROW, WINNER_ROW, SweepState
 from medsweep.pages.blocks import Finding, Table
+from medsweep.pages.significance import welch
 from medsweep.report import winner
-from medsweep.significance import welch
-from medsweep.stages.confirm import choose_winner
-from medsweep.stages.evaluate import result_rows
+from medsweep.report.finalist_rows import finalists_table
+from medsweep.report.rows import results_table, title_of
 from medsweep_models import Objective, Score
 from medsweep_models.icu.mortality import STATISTICS
 

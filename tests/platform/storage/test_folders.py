@@ -62,7 +62,7 @@ def test_a_listing_does_not_hide_another_writers_later_files(bucket):
 
 
 def test_a_wrong_key_is_not_waited_out(bucket):
-    code = f"from medsweep.storage.layout import open_folder; open_folder({bucket!r}).patient().write('file', b'')"
+    code = f"from medsweep.storage.layout import open_folder; open_folder({bucket!r}).with_retries().write('file', b'')"
     wrong = os.environ | {"AWS_SECRET_ACCESS_KEY": "mistyped"}
     finished = subprocess.run([sys.executable, "-c", code], env=wrong, capture_output=True, text=True, timeout=120)
     assert f"StorageError: Cannot use {bucket}/file" in finished.stderr

@@ -9,8 +9,8 @@ import pytest
 from mlflow import MlflowClient
 
 from medsweep.journal.status import read_state
-from medsweep.registry.champion import ORIGIN_TAG, contest_champion, contestant_tags
-from medsweep.stages.sync import sync
+from medsweep.tracking.catch_up import sync
+from medsweep.tracking.champion import ORIGIN_TAG, contest_champion, contestant_tags
 from tests.winners import finished_sweep
 
 FORMAT_1_TAGS = {"data_digest", "medsweep_origin", "sweep", "trial", "seed", "objective", "validation", "test"}

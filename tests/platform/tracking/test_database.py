@@ -12,7 +12,7 @@ from mlflow.store.db.utils import _get_alembic_config
 from sqlalchemy import Engine, event
 
 from medsweep.cli.app import main
-from medsweep.registry.resolve import resolve_model
+from medsweep.tracking.resolve import resolve_model
 from medsweep.tracking.tracker import Tracker
 from medsweep_datasets import InputError
 from tests.winners import finished_sweep

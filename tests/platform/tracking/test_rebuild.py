@@ -4,7 +4,9 @@ import shutil
 
 import pytest
 
-from tests.winners import add_winner, finished_sweep, start_sweep
+from medsweep.tracking.resolve import resolve_model
+from tests.records import Home
+from tests.winners import MODEL, add_winner, finished_sweep, start_sweep
 
 
 @pytest.fixture
@@ -64,3 +66,17 @@ def test_a_damaged_journal_is_named_and_the_rest_are_copied(medsweep, home):
     assert "damaged: " in medsweep("sync", "--all", status=1)
     assert list(registry(home)) == [1]
     assert "either" in medsweep("sync", status=2)
+
+
+def test_a_home_that_was_moved_keeps_its_models_and_writes_nothing_to_the_old_place(medsweep, home, monkeypatch):
+    finished_sweep("before", 0.5)
+    medsweep("sync", "before")
+    moved = Home(home.path.rename(home.path.with_name("moved here")))
+    monkeypatch.setenv("MEDSWEEP_HOME", str(moved.path))
+    finished_sweep("after", 0.6)
+    medsweep("sync", "after")
+
+    for version in (1, 2):
+        folder, _ = resolve_model(f"models:/m/{version}")
+        assert (folder / "model.py").read_bytes() == (MODEL / "model.py").read_bytes()
+    assert not home.path.exists()

@@ -1,6 +1,7 @@
 import pytest
 
-from medsweep.registry.resolve import resolve_model
+from medsweep.report.card import origin_of
+from medsweep.tracking.resolve import resolve_model
 from medsweep_datasets import InputError
 from tests.winners import MODEL, finished_sweep, start_sweep
 
@@ -15,14 +16,15 @@ def test_a_name_or_uri_gives_its_own_model_and_says_which(medsweep, home, tmp_pa
     mended = "models:/m/2, from the sweep mended, trained on simulated (bbbbbbbb)"
     expected = {"models:/m@champion": leaky, "mended": mended, "models:/m/2": mended, "models:/m/latest": mended}
     for given, description in expected.items():
-        resolved = resolve_model(given)
-        assert resolved.description == description
-        assert (resolved.folder / "model.py").read_bytes() == (MODEL / "model.py").read_bytes()
+        folder, label = resolve_model(given)
+        assert f"{label}, {origin_of(folder)}" == description
+        assert (folder / "model.py").read_bytes() == (MODEL / "model.py").read_bytes()
     assert not (tmp_path / "mlflow.db").exists()
 
 
 def test_a_folder_of_format_1_says_where_it_is_from():
-    assert resolve_model(str(MODEL)).description == f"{MODEL}, from the sweep kept, trained on made-up (b64a8887)"
+    assert resolve_model(str(MODEL)) == (MODEL, str(MODEL))
+    assert origin_of(MODEL) == "from the sweep kept, trained on made-up (b64a8887)"
 
 
 @pytest.mark.parametrize(

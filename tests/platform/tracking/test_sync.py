@@ -8,7 +8,7 @@ import pytest
 from ray import tune
 
 from medsweep.cli.app import main
-from medsweep.tracking import mirror
+from medsweep.tracking import sync as mirror
 from tests import servers, tiny
 
 

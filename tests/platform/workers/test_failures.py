@@ -10,7 +10,7 @@ from ray import tune
 
 from medsweep.storage.layout import open_folder
 from medsweep.workers.loop import TrainingLoop
-from medsweep.workers.messages import Assignment
+from medsweep.workers.messages import TrialSpec
 from medsweep_models import Packing
 from tests import tiny
 
@@ -97,7 +97,7 @@ def test_a_truncated_checkpoint_falls_back_on_the_one_before(icu_data, tmp_path)
     def train(checkpoint, until):
         loop = TrainingLoop(tiny.RECIPE, icu_data, "error", open_folder(tmp_path), torch.device("cpu"))
         config = {"rate": 0.05, "step_log": str(tmp_path / f"from {checkpoint}")}
-        reports = loop.advance([Assignment("t", config, 1, checkpoint, [3, 9, 27], 1)], []).reports
+        reports = loop.advance([TrialSpec("t", config, 1, checkpoint, [3, 9, 27], 1)], []).reports
         while not reports or reports[-1].step < until:
             reports += loop.advance([], []).reports
         return reports

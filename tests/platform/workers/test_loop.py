@@ -5,7 +5,7 @@ import torch
 
 from medsweep.storage.layout import open_folder
 from medsweep.workers import loop
-from medsweep.workers.messages import Assignment
+from medsweep.workers.messages import TrialSpec
 from tests import tiny
 
 CPU, STOPS = torch.device("cpu"), [3, 10, 50]
@@ -16,7 +16,7 @@ def test_strides_give_what_single_steps_give(icu_data, tmp_path, seconds):
     worker = loop.TrainingLoop(tiny.RECIPE, icu_data, "error", open_folder(tmp_path), CPU)
     rates = {"early": 0.05, "late": 0.01}
     turns = [
-        worker.advance([Assignment(name, {"rate": rate}, 1, 0, STOPS, 1)], [], seconds) for name, rate in rates.items()
+        worker.advance([TrialSpec(name, {"rate": rate}, 1, 0, STOPS, 1)], [], seconds) for name, rate in rates.items()
     ]
     while turns[-1].steps:
         turns.append(worker.advance([], [], seconds))

@@ -19,10 +19,10 @@ def test_one_process_can_start_a_private_cluster_twice_and_its_logs_are_closed()
         closed, users_own = folder / f"ray-{os.geteuid()}", folder / "ray/session_2024_users_own"
         (users_own / "logs").mkdir(parents=True)
         (users_own / "logs/runtime_env_agent.log").write_text("Starting")
-        once = "cluster.connect(); print(len(ray.nodes())); ray.shutdown()"
+        once = "with cluster.connection(): print(len(ray.nodes()))"
         # The first session is put where the first release kept its own.
         move = f"os.rename(os.path.realpath('{closed}/s/session_latest'), '{folder}/ray/session_2024_ours')"
-        code = f"import os, ray; from medsweep.workers import cluster; {once}; {move}; {once}"
+        code = f"import os, ray; from medsweep.workers.ray import cluster\n{once}\n{move}\n{once}"
         environment = os.environ | {"RAY_TMPDIR": str(folder)}
         assert subprocess.check_output([sys.executable, "-c", code], env=environment, text=True).split() == ["1", "1"]
         assert list(closed.glob("s/session_2*/logs/raylet.out"))
@@ -31,16 +31,15 @@ def test_one_process_can_start_a_private_cluster_twice_and_its_logs_are_closed()
 
 THREADS_LEFT = """
 import pathlib, time, ray
-from medsweep.workers import cluster
+from medsweep.workers.ray import cluster
 
 def unnamed():  # a thread keeps the process's name unless it is given one, as gRPC's idle ones are
     names = [path.read_text() for path in pathlib.Path("/proc/self/task").glob("*/comm")]
     return names.count(pathlib.Path("/proc/self/comm").read_text()) - 1
 
 for _ in range(2):
-    cluster.connect()
-    ray.get(ray.remote(lambda: None).remote())
-    ray.shutdown()
+    with cluster.connection():
+        ray.get(ray.remote(lambda: None).remote())
 deadline = time.monotonic() + 10
 while unnamed() and time.monotonic() < deadline:
     time.sleep(1)

@@ -1,0 +1,65 @@
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, cast
+
+from ray.tune import Trainable
+
+from medsweep.api.results import SweepResult
+from medsweep.cli.script import run_script
+from medsweep.driver.run import carry_out
+from medsweep.driver.stages.check import check
+from medsweep.plan.build import make_plan
+from medsweep.plan.options import Invocation, Options
+from medsweep.plan.spec import SweepSpec
+from medsweep.redaction import redacted
+from medsweep.space.space import Space
+from medsweep.workers.ray.trainable import trainable_for
+
+
+class Sweep(SweepSpec):
+    """A study: a recipe, a data set, a space and its budgets.
+
+    data: the default of `--data`.
+    space: for each setting of the recipe's config, a `ray.tune` domain, a `PerChannel`, a `When` or a fixed value.
+    presets: the choices of `--preset`. The default is "full", or else the first.
+    search: "random", "tpe", or a Ray Tune `Searcher` made without a space.
+    workers: the default of `--workers`. With none, trials train in Ray actors, fused if the recipe has a pack.
+    """
+
+    def run(self, **options: Any) -> SweepResult:
+        """Sweep, test the winner and register it. The same call resumes, or returns at once if nothing is left.
+
+        The keywords are the script's flags, as in `run(data="demo", no_test=True, set={"beta": 1})`. Raises InputError
+        for bad input and SweepError for a sweep that fails. An interrupt stops it cleanly, and is raised again.
+        With `dry_run` or `trial`, which store nothing, it only prints, and returns None.
+        """
+        call = f"sweep.run({', '.join(f'{keyword}={value!r}' for keyword, value in options.items())})"
+        state = carry_out(make_plan(self, Options(**options), Invocation(_running_script(), redacted(call))))
+        return cast(SweepResult, state and SweepResult(state))
+
+    def main(self) -> None:
+        """Run as a command, with the command line's flags, and exit."""
+        run_script([self])
+
+    @staticmethod
+    def main_among(sweeps: Sequence["Sweep"]) -> None:
+        """As `main`, for the sweep whose recipe `--model` names. The first is the default."""
+        run_script(sweeps)
+
+    def trainable(
+        self, data: str | None = None, preset: str | None = None, steps: int | None = None, seed: int = 0
+    ) -> type[Trainable]:
+        """One trial for Ray's own `Tuner`. An iteration trains for the first rung's steps, then scores."""
+        plan = make_plan(self, Options(data=data, preset=preset, steps=steps, seed=seed), Invocation(_running_script()))
+        check(plan)
+        return trainable_for(plan)
+
+    def param_space(self, preset: str | None = None) -> dict[str, Any]:
+        """The space in Tune's own terms, to go with `trainable()` of the same preset."""
+        return Space(self.recipe.config, {**self.space, **self.budget(preset).settings}).for_tune()
+
+
+def _running_script() -> Path | None:
+    file = getattr(sys.modules["__main__"], "__file__", "")
+    return Path(file) if Path(file).is_file() else None

@@ -1,0 +1,95 @@
+"""What one machine can reach. Each check gives a line of what it found, or raises."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from medsweep import settings
+from medsweep.redaction import redacted
+from medsweep.storage.folder import Folder
+from medsweep.storage.layout import STORAGE_ADVICE, open_folder
+from medsweep_datasets import InputError
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    is_ok: bool
+    text: str
+
+
+def finding(subject: str, check: Callable[[], str], advice: str) -> Finding:
+    try:
+        return Finding(subject, True, check())
+    except Exception as error:  # every service's client raises its own kinds
+        cause = str(error).strip() or repr(error)
+        return Finding(subject, False, redacted(cause if advice in cause else f"{cause}\n{advice}"))
+
+
+def check_services(probe: Folder | None, dvc_remote: str | None) -> list[Finding]:
+    """With this machine's own credentials, as a sweep's process here would have them."""
+    from medsweep.journal.redis_lease import REDIS_ADVICE
+    from medsweep.tracking.tracker import TRACKER_ADVICE
+
+    remote_advice = "Give every node the AWS_* variables, and run `dvc push` where the data was prepared."
+    return [
+        *([finding("storage", lambda: _storage(probe), STORAGE_ADVICE)] if probe else []),
+        finding("cache", _cache, "Set MEDSWEEP_CACHE to a writable folder on this machine."),
+        finding("DVC remote", lambda: _dvc_remote(dvc_remote), remote_advice),
+        finding("MLflow", _mlflow, "" if settings.tracking_uri().startswith("sqlite") else TRACKER_ADVICE),
+        finding("Redis", _redis, f"Start it, or unset the variable. {REDIS_ADVICE}"),
+    ]
+
+
+def check_gpus(declared: int) -> Finding:
+    def check() -> str:
+        import torch
+
+        if not declared:
+            return "none, so trials train on CPU cores"
+        if not torch.cuda.is_available():
+            raise InputError(f"Ray counts {declared}, and torch {torch.__version__} finds no CUDA device.")
+        return f"{declared} × {torch.cuda.get_device_name(0)}"
+
+    return finding("GPUs", check, "Install a CUDA build of torch that suits the driver, or use --device cpu.")
+
+
+def _storage(probe: Folder) -> str:
+    root = probe.location.rpartition("/")[0]
+    if not probe.exists():
+        raise InputError(f"This machine does not see what the driver wrote to {root}. Every node must.")
+    probe.write("", b"answer")
+    return f"{root} can be read and written"
+
+
+def _cache() -> str:
+    cache, name = open_folder(settings.cache()), f".probe-{os.getpid()}"
+    cache.write(name, b"")
+    cache.delete(name)
+    return f"{cache}, up to {settings.cache_bytes() / 1e9:g} GB of shards"
+
+
+def _dvc_remote(url: str | None) -> str:
+    if url is None:
+        return "none is set, so shards must lie in a folder that every node mounts"
+    if not open_folder(settings.folder_or_s3("The DVC remote", url)).names():
+        raise InputError(f"{url} is empty, or is not there.")
+    return f"{url} can be read"
+
+
+def _mlflow() -> str:
+    from medsweep.tracking.tracker import open_client
+
+    if not settings.chosen_tracker() and not settings.own_database().exists():
+        return "no server is set, so a driver here would start a SQLite file"
+    open_client().search_experiments(max_results=1)
+    return f"{redacted(settings.tracking_uri())} answers"
+
+
+def _redis() -> str:
+    from medsweep.journal.redis_lease import open_redis
+
+    if not (url := settings.redis_url()):
+        return "none is set, so only a driver's own machine can tell that it is running"
+    open_redis(url).ping()
+    return f"{redacted(url)} answers"

@@ -1,1 +1,0 @@
-"""What a person sees in a terminal or a job's log."""

@@ -1,1 +1,0 @@
-"""`medsweep doctor`: whether a sweep could run here, and how to mend what would stop it."""

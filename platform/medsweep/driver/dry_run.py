@@ -1,0 +1,143 @@
+"""`--dry-run`: what a sweep would do, and what a few seconds of training say that it will cost. It stores nothing."""
+
+import math
+import os
+import resource
+import sys
+import time
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from tempfile import TemporaryDirectory
+
+import torch
+from rich.filesize import decimal
+
+from medsweep.console import say, say_table
+from medsweep.driver.pace import expected_steps
+from medsweep.driver.stages.check import check
+from medsweep.driver.stages.preflight import preflight, preflight_configs
+from medsweep.errors import SweepError
+from medsweep.plan.identity import identify
+from medsweep.plan.plan import Plan
+from medsweep.report.rows import setting
+from medsweep.space.budget import REDUCTION_FACTOR
+from medsweep.space.configs import config_values
+from medsweep.space.text import as_code
+from medsweep.storage.layout import open_folder
+from medsweep.workers.devices import local_device, one_thread
+from medsweep.workers.loop import TrainingLoop
+from medsweep.workers.messages import StepResult, TrialSpec
+from medsweep_models import Recipe
+
+TIMED_SECONDS = 5.0
+_SAMPLES_SHOWN = 5
+_WARM_UP_STEPS = 2
+
+
+@dataclass(frozen=True)
+class _Cost:
+    """On one device. The times are for one trial."""
+
+    trials_at_once: int
+    step_seconds: float
+    rung_seconds: float
+    checkpoint_bytes: float
+    peak_bytes: int
+
+
+def dry_run(plan: Plan) -> None:
+    check(plan)
+    _show_plan(plan)
+    device = local_device(plan.options.device)
+    if plan.recipe.rehearse:
+        for note in preflight(_as_trained(plan), plan.data, device, preflight_configs(plan)):
+            say(f"\n{note}")
+    say(f"\nTiming a few steps on {'one GPU' if device.type == 'cuda' else 'one CPU core'} of this machine")
+    _show_forecast(plan, _measure(plan, device), device)
+
+
+def _show_plan(plan: Plan) -> None:
+    budget, swept = plan.budget, plan.space.swept
+    say(f"Sweep {identify(plan).name}, of {plan.recipe.name} on {plan.data.manifest.name}, by {plan.objective.name}\n")
+    say_table([["setting", "space"], *([name, as_code(entry)] for name, entry in plan.space.describe().items())])
+    say()
+    reaching = ([f"{rung:,}", f"{count:,}"] for rung, count in zip(budget.rungs, _reaching(plan), strict=True))
+    say_table([["rung", "trials that reach it, if ASHA keeps a third"], *reaching])
+    say(f"Then {plan.confirming_trials} confirming trials of {budget.steps:,} steps.")
+    if swept:
+        say()
+        rows = [["sample", *swept]]
+        for number in range(min(_SAMPLES_SHOWN, budget.trials)):
+            values = config_values(plan.sample_config(number))
+            rows.append(
+                [str(number + 1), *(setting(values[n]) if plan.space.applies(n, values) else "" for n in swept)]
+            )
+        say_table(rows)
+
+
+def _as_trained(plan: Plan) -> Recipe:
+    return replace(plan.recipe, packing=None) if plan.workers else plan.recipe
+
+
+def _reaching(plan: Plan) -> list[int]:
+    return [math.ceil(plan.budget.trials / REDUCTION_FACTOR**rung) for rung in range(len(plan.budget.rungs))]
+
+
+@one_thread()
+def _measure(plan: Plan, device: torch.device) -> _Cost:
+    """Through a worker's own loop. Its first rung loads the data, and its second is timed."""
+    recipe = _as_trained(plan)
+    count = min(plan.options.pack or (recipe.packing.size(device) if recipe.packing else 1), max(1, plan.budget.trials))
+    stops = [_WARM_UP_STEPS, _WARM_UP_STEPS + 1, sys.maxsize]
+    trials = [TrialSpec(f"t{n}", config_values(plan.sample_config(n)), n, 0, stops, sys.maxsize) for n in range(count)]
+    first = replace(trials[0], stops=stops[:1])
+    with TemporaryDirectory() as scratch:
+        folder = open_folder(scratch)
+        loop = TrainingLoop(recipe, plan.data, plan.objective.name, folder, device)
+
+        def train(until_step: int, at_least_seconds: float = 0) -> float:
+            """Returns the seconds for each trial-step."""
+            start, trial_steps = time.monotonic(), 0
+            while True:
+                result, seconds = loop.advance(trials, []), time.monotonic() - start
+                trials.clear()
+                trial_steps += result.trial_steps
+                if not result.steps:
+                    raise SweepError(f"The sampled trials cannot train. {_cause(loop, result, first)}")
+                if min(result.steps.values()) >= until_step and seconds >= at_least_seconds:
+                    return seconds / trial_steps
+
+        train(stops[0])
+        checkpoint_bytes = sum(folder.sizes().values()) / count
+        step_and_rung_seconds = train(stops[1])
+        step_seconds = train(stops[1] + 1, TIMED_SECONDS)
+    in_memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    peak_bytes = torch.cuda.max_memory_reserved() if device.type == "cuda" else in_memory
+    return _Cost(count, step_seconds, max(0, step_and_rung_seconds - step_seconds), checkpoint_bytes, peak_bytes)
+
+
+def _cause(loop: TrainingLoop, result: StepResult, trial: TrialSpec) -> str:
+    """A pack that raises blames no trial, so one runs again alone."""
+    admit = [trial] * bool(result.suspects)
+    while not result.reports and (admit or result.steps):
+        result, admit = loop.advance(admit, []), []
+    advice = "Their pack raised, and one alone did not. Try a smaller --pack."
+    return next((report.error for report in result.reports if report.error), advice)
+
+
+def _show_forecast(plan: Plan, cost: _Cost, device: torch.device) -> None:
+    budget, reaching = plan.budget, _reaching(plan)
+    steps = budget.trials * expected_steps(budget.rungs) + plan.confirming_trials * budget.steps
+    seconds = steps * cost.step_seconds + (sum(reaching) + plan.confirming_trials) * cost.rung_seconds
+    here = torch.cuda.device_count() if device.type == "cuda" else os.cpu_count() or 1
+    devices = 1 if plan.options.in_process else plan.options.max_devices or here
+    longest_trial = budget.steps * cost.step_seconds / (plan.workers or 1)
+    wall = timedelta(seconds=round(max(seconds / devices, longest_trial)))
+    kept = (reaching[-1] + plan.confirming_trials) * cost.checkpoint_bytes
+    say(f"  pace     {1000 * cost.step_seconds:,.1f} ms a trial-step, and {cost.rung_seconds:.2f} s at each rung")
+    say(f"  time     about {wall} on {devices} × {device.type}, for {steps:,.0f} trial-steps")
+    say(f"  memory   {decimal(cost.peak_bytes)} for a worker with {cost.trials_at_once} at once")
+    say(f"  storage  {decimal(round(kept))} of checkpoints at the end")
+    say("The time leaves out starting, testing, registering" + " and the exact scores" * bool(budget.exact_rows) + ".")
+    if plan.time_limit and wall.total_seconds() > plan.time_limit:
+        say("That is over --time-limit, so the search will draw fewer trials.")

@@ -1,0 +1,172 @@
+"""The stages of a sweep in their order, each from wherever the journal stands."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+
+from mlflow import MlflowClient
+
+from medsweep.console import say
+from medsweep.driver.coordinator import Coordinator
+from medsweep.driver.deadline import Deadline
+from medsweep.driver.pace import Pace
+from medsweep.driver.pool import Pool
+from medsweep.driver.progress import ProgressDisplay
+from medsweep.driver.stages.confirm import choose_winner, missing_confirmations
+from medsweep.driver.stages.evaluate import evaluate
+from medsweep.driver.stages.examples import log_patient_scores, log_pictures
+from medsweep.driver.stages.export import exporting
+from medsweep.driver.stages.figures import store_figures
+from medsweep.driver.stages.measure import measure_finalists
+from medsweep.driver.stages.preflight import preflight_configs, preflight_on
+from medsweep.driver.stages.rescore import inherit_trials, rescore_trials
+from medsweep.driver.stages.retrain import put_exported_scores_back, set_scores_aside, trials_to_retrain
+from medsweep.errors import SweepError
+from medsweep.journal.facts import Ended, Fact, Reported, Started
+from medsweep.journal.lease import Progress
+from medsweep.journal.retention import drop_spent_checkpoints
+from medsweep.journal.state import SweepState
+from medsweep.journal.writer import Journal
+from medsweep.plan.plan import Plan
+from medsweep.redaction import redacted
+from medsweep.storage.failures import for_log, text_withheld
+from medsweep.storage.folder import Folder
+from medsweep.tracking.catch_up import copy_figures, register
+from medsweep.tracking.sync import MlflowSync
+from medsweep.tracking.tracker import Tracker
+from medsweep.workers.manager import WorkerManager
+
+_MLFLOW_SECONDS_ON_INTERRUPT = 3
+
+
+def run_stages(
+    plan: Plan,
+    sweep: Folder,
+    journal: Journal,
+    workers: WorkerManager,
+    tracker: Tracker,
+    started: Started,
+    progress: Progress,
+    began: float,
+) -> None:
+    journal.state.shows_latest = True
+    with _recorded(sweep, journal, tracker, started) as mlflow_sync:
+        pool = Pool(plan, workers, journal.check_still_driving)
+        if plan.recipe.rehearse and not any(trial.reports for trial in journal.state.trials.values()):
+            say("Trying untrained networks: a step, a score and an export")
+            for note in pool.run(preflight_on, preflight_configs(plan)):
+                say(note)
+        inherit_trials(sweep, journal)
+        rescore_trials(sweep, journal, pool)
+        _train(plan, sweep, journal, pool, progress, began)
+        _conclude(plan, sweep, journal, pool, mlflow_sync)
+        _examine(plan, sweep, journal, pool, mlflow_sync, progress)
+
+
+def _train(plan: Plan, sweep: Folder, journal: Journal, pool: Pool, progress: Progress, began: float) -> None:
+    state, search_pace = journal.state, Pace()
+    coordinator = Coordinator(plan, journal, Deadline(plan, search_pace, began).has_room_for)
+
+    def train(stage: str, pace: Pace) -> None:
+        if coordinator.queued:
+            say(f"{stage} on {pool.workers.backend.describe()}")
+            with ProgressDisplay(stage, plan, state, pool.workers, pace, progress) as display:
+                pool.train(coordinator, pace, display.update)
+        for trial in state.trials.values():
+            if trial.is_retraining:  # its failure must not cost its candidate the win
+                raise SweepError(
+                    f"{trial.id} failed as it trained again for its weights. Fix this, and run the same command:\n"
+                    + for_log(trial.error, sweep.name)
+                )
+        put_exported_scores_back(sweep, state)
+
+    train("Searching", search_pace)
+    for drawn in list(missing_confirmations(plan, state)):
+        coordinator.add(drawn)
+    train("Confirming", Pace())
+    _choose(journal)
+    while lost := trials_to_retrain(plan, sweep, state):
+        say(f"The weights of {', '.join(trial.id for trial in lost)} are needed and gone, so they train again.")
+        for trial in lost:
+            set_scores_aside(sweep, trial)
+            coordinator.retrain(trial.id)
+        train("Confirming" if state.confirmations else "Searching", Pace())
+        _choose(journal)
+    progress["line"] = "Scoring, testing and registering the winner"
+
+
+def _choose(journal: Journal) -> None:
+    state, chosen = journal.state, choose_winner(journal.state)
+    if not state.chosen or (state.chosen.trials, state.chosen.model_trial) != (chosen.trials, chosen.model_trial):
+        journal.append(chosen)
+
+
+def _conclude(plan: Plan, sweep: Folder, journal: Journal, pool: Pool, mlflow_sync: MlflowSync) -> None:
+    state = journal.state
+    assert state.chosen
+    with exporting(plan, sweep, journal, pool):
+        evaluate("validation", journal, pool)
+        if plan.test:
+            if "test" not in state.results:
+                say(f"Testing the winner, {state.chosen.candidate}")
+            evaluate("test", journal, pool)
+    if plan.test and plan.recipe.inference:
+        register(sweep, journal, mlflow_sync)
+
+
+def _examine(
+    plan: Plan, sweep: Folder, journal: Journal, pool: Pool, mlflow_sync: MlflowSync, progress: Progress
+) -> None:
+    """After the registration, since exact scores may take hours and choose nothing."""
+    state = journal.state
+    if plan.recipe.figures:
+        store_figures(plan, journal, pool)
+        copy_figures(sweep, journal, mlflow_sync)
+
+    def log_examples(client: MlflowClient) -> None:
+        log_patient_scores(client, state, sweep)
+        if plan.recipe.examples:
+            log_pictures(client, state, sweep, pool)
+
+    if plan.options.log_examples and not mlflow_sync.when_caught_up(log_examples):
+        say("No examples were logged. Run the same command again once MLflow is back.")
+    if plan.budget.exact_rows:
+        if state.model_uri:
+            say(f"{state.model_uri} is ready to use.")
+        measure_finalists(plan, journal, pool, progress)
+        copy_figures(sweep, journal, mlflow_sync)
+
+
+@contextlib.contextmanager
+def _recorded(sweep: Folder, journal: Journal, tracker: Tracker, started: Started) -> Iterator[MlflowSync]:
+    """However the stages end, the journal and then MLflow say so."""
+    stored = SweepState(journal.earlier_facts)
+    untidy = set(sweep.names("checkpoints")) & set(stored.trials)  # what a killed driver may have left
+
+    def drop_checkpoints(facts: Sequence[Fact]) -> None:
+        for fact in facts:
+            stored.apply(fact)
+        untidy.update(fact.trial for fact in facts if isinstance(fact, Reported))
+        drop_spent_checkpoints(sweep, (stored.trials[trial] for trial in untidy))
+        untidy.clear()
+
+    mlflow_sync = MlflowSync(tracker, journal)
+    journal.followers.append(drop_checkpoints)
+    journal.append(started)
+    journal.wait_until_stored()  # from here on, an earlier driver's writes are refused
+
+    def end(ended: Ended, patience: float | None = None) -> None:
+        journal.append(ended)
+        if not mlflow_sync.close(patience):
+            say(f"MLflow is behind the journal. `medsweep sync {sweep.name}` brings it up to date.")
+
+    try:
+        with text_withheld(sweep):
+            yield mlflow_sync
+    except KeyboardInterrupt:
+        end(Ended("interrupted"), _MLFLOW_SECONDS_ON_INTERRUPT)
+        say(f"Interrupted. To resume from the last checkpoints, run:\n  {started.command}")
+        raise
+    except Exception as error:
+        end(Ended("failed", redacted(str(error))))
+        raise
+    end(Ended("finished"))

@@ -1,0 +1,93 @@
+"""The results table for one split: the winner beside its baselines."""
+
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
+from statistics import fmean
+from typing import Any, Literal
+
+from medsweep.driver.pool import Pool
+from medsweep.journal.facts import PAPER, Evaluated
+from medsweep.journal.state import MODEL_ROW, PAPER_ROW, WINNER_ROW, TrialRecord
+from medsweep.journal.writer import Journal
+from medsweep.storage.openings import record_test_opening
+from medsweep.storage.results import baseline_key, load_score, save_score
+from medsweep.workers.messages import TrialSpec
+from medsweep.workers.worker import WorkerContext
+from medsweep_datasets.shards.manifest import Split
+from medsweep_datasets.shards.units import unit_of
+from medsweep_models import Objective, Score
+from medsweep_models.metrics.bootstrap import interval_of, paired_error
+from medsweep_models.metrics.resampling import resample
+
+
+def evaluate(split: Literal["validation", "test"], journal: Journal, pool: Pool) -> None:
+    state = journal.state
+    assert state.chosen
+    if split in state.results and state.evaluated_seeds[split] == state.chosen.trials:
+        return
+
+    rows: dict[str, list[TrialRecord]] = {
+        WINNER_ROW: [state.trials[trial] for trial in state.chosen.trials],
+        MODEL_ROW: [state.trials[state.chosen.model_trial]],
+        PAPER_ROW: [trial for trial in state.confirmations.get(PAPER, []) if trial.state == "completed"],
+    }
+    rungs = state.created.identity["rungs"]
+    specs = {name: [TrialSpec.of(trial, rungs) for trial in trials] for name, trials in rows.items() if trials}
+
+    openings = 0
+    if split == "test":
+        journal.wait_until_stored()  # the winner is fixed for good before the test is seen
+        openings = record_test_opening(state.created.identity["data"], f"{state.created.id}-{state.chosen.model_trial}")
+    journal.append(Evaluated(split, pool.run(score_rows, split, specs), openings))
+
+
+def score_rows(context: WorkerContext, split: Split, rows: dict[str, list[TrialSpec]]) -> dict[str, dict[str, Any]]:
+    def stored(key: str, compute: Callable[[Split], Score]) -> Score:
+        if (score := load_score(context.sweep, key, split)) is None:
+            score = compute(split)
+            save_score(context.sweep, key, split, score)
+        return score
+
+    def score_trial(trial: TrialSpec, split: Split) -> Score:
+        return context.trained(trial).score(split)
+
+    scores = {
+        name: [stored(trial.trial, partial(score_trial, trial)) for trial in trials] for name, trials in rows.items()
+    }
+    for baseline in context.recipe.baselines:
+        scores[baseline.name] = [
+            stored(
+                baseline_key(trial.trial, baseline.name),
+                partial(baseline.score, context.config(trial), context.data, trial.seed, context.device),
+            )
+            for trial in rows[WINNER_ROW][: None if baseline.seeded else 1]
+        ]
+    # A baseline need not have every objective: raw inputs have no latent size to compare DCI at.
+    scores = {name: seeds for name, seeds in scores.items() if context.objective.name in seeds[0].metrics}
+    unseeded = {baseline.name for baseline in context.recipe.baselines if not baseline.seeded}
+    return result_rows(context.objective, scores, unseeded, unit_of(context.data.manifest))
+
+
+def result_rows(
+    objective: Objective, scores: Mapping[str, Sequence[Score]], unseeded: Collection[str] = (), unit: str = "patients"
+) -> dict[str, dict[str, Any]]:
+    """`Evaluated.rows`, from the scores of each row's seeds."""
+    resamples = {name: resample(objective, seeds, unit) for name, seeds in scores.items()}
+
+    def row(name: str, seeds: Sequence[Score]) -> dict[str, Any]:
+        means = {metric: fmean(score.metrics.get(metric, math.nan) for score in seeds) for metric in seeds[0].metrics}
+        interval, paired = interval_of(resamples[name]), paired_error(resamples[WINNER_ROW], resamples[name])
+        return {
+            "values": [float(score.metrics[objective.name]) for score in seeds],
+            "interval": interval.ends,
+            "why_no_interval": interval.why_not,
+            "unit": unit,
+            "metrics": {metric: mean for metric, mean in means.items() if math.isfinite(mean)},
+            "is_seeded": name not in unseeded,
+            "paired_error": paired.error,
+            "paired_degrees": paired.degrees,
+            "why_no_paired_error": paired.why_not,
+        }
+
+    return {name: row(name, seeds) for name, seeds in scores.items()}

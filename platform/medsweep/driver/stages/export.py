@@ -1,0 +1,42 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from medsweep.driver.pool import Pool
+from medsweep.journal.facts import Exported
+from medsweep.journal.writer import Journal
+from medsweep.plan.plan import Plan
+from medsweep.report.card import card_heading
+from medsweep.storage.folder import Folder
+from medsweep.storage.layout import CARD_FILE, model_folder
+from medsweep.workers.messages import TrialSpec
+from medsweep.workers.worker import WorkerContext
+
+
+@contextmanager
+def exporting(plan: Plan, sweep: Folder, journal: Journal, pool: Pool) -> Iterator[None]:
+    """Into the storage, so that the model outlasts an outage of MLflow.
+
+    A spare worker exports while the block evaluates the winner. The card's heading then gets those results.
+    """
+    state = journal.state
+    assert state.chosen
+    if state.exported or not (plan.test and plan.recipe.inference):
+        yield
+        return
+    trial = state.trials[state.chosen.model_trial]
+    finish = pool.run_aside(export_on, TrialSpec.of(trial, state.created.identity["rungs"]), trial.score)
+    yield
+    (reproduced, needs), model = finish(), model_folder(sweep, trial.id)
+    heading = card_heading(state, plan.data.manifest.settings.get("credit"), needs)
+    model.write(CARD_FILE, heading.encode() + model.read(CARD_FILE))
+    journal.append(Exported(trial.id, reproduced))
+
+
+def export_on(context: WorkerContext, trial: TrialSpec, advertised: float) -> tuple[float, str]:
+    from medsweep.export.model import export_model  # late, so that the driver does without MLflow's pyfunc
+
+    assert context.recipe.inference
+    inference, manifest = context.recipe.inference(context.trained(trial)), context.data.manifest
+    return export_model(
+        inference, trial.config, manifest, context.sweep, trial.trial, context.objective.name, advertised
+    )

@@ -1,0 +1,94 @@
+"""What a sweep says before it trains, and when it is over."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from medsweep import settings
+from medsweep.console import say, say_table
+from medsweep.journal.facts import PAPER
+from medsweep.journal.state import SweepState
+from medsweep.report.finalist_rows import exact_tables, finalists_table
+from medsweep.report.rows import named_settings, other_metrics_table, results_table, tally, title_of
+from medsweep.storage.failures import for_log
+from medsweep.storage.folder import Folder
+from medsweep.storage.layout import model_folder
+from medsweep_datasets.shards.units import unit_of
+
+if TYPE_CHECKING:
+    from medsweep.plan.plan import Plan
+
+
+def print_heading(plan: "Plan", state: SweepState, sweep: Folder, is_new: bool) -> None:
+    budget, manifest = plan.budget, plan.data.manifest
+    unit = unit_of(manifest)
+    sizes = " / ".join(f"{len(ids):,}" for ids in manifest.splits.values())
+    confirmation = f"the best {budget.finalists} again on {budget.seeds} seeds" if budget.seeds else "no confirmation"
+    say(f"Sweep {state.created.name}" + ("" if is_new else f", resumed with {tally(state.trials.values())}"))
+    say(f"  code     {Path(__file__).parents[1]}")
+    say(f"  data     {manifest.name} ({manifest.digest[:8]}), {sizes} {unit} in train / validation / test")
+    if concept_map := manifest.settings.get("concept_map"):
+        say(f"  concepts {concept_map}")
+    say(f"  storage  {sweep}")
+    say(f"  tracker  {settings.tracking_uri()}")
+    trials, rungs = f"{budget.trials} trial{'s' * (budget.trials > 1)}", ", ".join(map(str, budget.rungs))
+    say(f"  budget   {trials}, scored at steps {rungs}; {confirmation}")
+    if budget.exact_rows:
+        say(f"  exact    scores of every finalist from {budget.exact_rows:,} rows, which can take hours of a core each")
+    if budget.seeds and plan.recipe.paper is not None and plan.paper_values is None:
+        size = named_settings(plan.compared_at)
+        say(f"The paper's configuration does not exist at {size}, so it is not among the finalists.")
+    if (plan.workers or 1) > 1 and not plan.recipe.check_workers:
+        say(f"{plan.recipe.name} does not share its batch through `Replicas`, so its devices all do the same work.")
+
+
+def print_tables(state: SweepState) -> None:
+    finalists = finalists_table(state) if len(state.confirmations) > 1 else []
+    titled = [("", finalists), (title_of(state), results_table(state)), ("", other_metrics_table(state))]
+    for title, rows in [*titled, *exact_tables(state).items()]:
+        if len(rows) > 1:
+            say(f"\n{title}" if title else "")
+            say_table(rows)
+
+
+def print_outcome(state: SweepState, sweep: Folder) -> None:
+    assert state.chosen
+    trial = state.trials[state.chosen.model_trial]
+    winner = "the paper's configuration" if state.chosen.candidate == PAPER else state.chosen.candidate
+    values = named_settings({name: trial.settings[name] for name in state.created.swept if name in trial.settings})
+    say(f"\nSearch: {tally(state.search_trials)}")
+    if state.out_of_time:
+        say("--time-limit ended the search early. With a longer one, or none, the same command draws the rest.")
+    if broken := [trial for trial in state.trials.values() if trial.state in ("diverged", "failed")]:
+        say(f"{broken[0].id} {broken[0].state}: {for_log(broken[0].error, state.created.name, last_line_only=True)}")
+    say(f"Winner: {winner}  {values}")
+    print_tables(state)
+    say()
+
+    if "test" not in state.results:
+        say("This winner has not seen the test split. Run the sweep without --no-test to test and register it.")
+        return
+    say(f"Openings of this test split, by all sweeps in this storage: {state.results['test'].openings}.")
+    if not state.exported:
+        say(f"No model is registered. The winner's weights are in {sweep}/checkpoints/{trial.id}.")
+        return
+    name = state.created.name
+    say(registration(state) if state.registered else f"To register the model, run `medsweep sync {name}`.")
+    say(f"`medsweep report {name}` writes the report, and `medsweep ui` shows the trials.")
+    say(f"Run the model with `medsweep predict {name} INPUT --out FOLDER`, or load it with:")
+    say(f"  {load_line(state, sweep)}")
+
+
+def registration(state: SweepState) -> str:
+    assert state.registered
+    if state.registered.is_deleted:
+        return f"{state.registered.model_uri} was deleted from MLflow, and stays deleted."
+    return f"Registered {state.registered.model_uri}. {state.registered.champion}"
+
+
+def load_line(state: SweepState, sweep: Folder) -> str:
+    """Python that loads the model anywhere. It opens no tracker's database, which a newer MLflow would migrate."""
+    assert state.exported
+    if settings.has_server() and state.model_uri:
+        load = f"mlflow.pyfunc.load_model({state.model_uri!r})"
+        return f"import mlflow; mlflow.set_tracking_uri({settings.tracking_uri()!r}); model = {load}"
+    return f"import mlflow; model = mlflow.pyfunc.load_model({str(model_folder(sweep, state.exported.trial))!r})"

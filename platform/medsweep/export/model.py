@@ -1,0 +1,87 @@
+"""Builds the model, loads it back, checks its score and stores it."""
+
+import json
+import tempfile
+import warnings
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import mlflow.pyfunc
+
+from medsweep.console import quiet_mlflow
+from medsweep.errors import SweepError
+from medsweep.export.bundle import model_source
+from medsweep.export.networks import Networks, write_networks
+from medsweep.export.signature import input_form_of, signature
+from medsweep.export.standalone import FORMAT_VERSION, ArraysInArraysOut, load_wrapper
+from medsweep.storage.folder import Folder
+from medsweep.storage.layout import CARD_FILE, model_folder
+from medsweep_datasets.shards.manifest import Manifest
+from medsweep_models import Inference
+
+SCORE_TOLERANCE = 1e-3
+
+
+def export_model(
+    inference: Inference,
+    config: dict[str, Any],
+    manifest: Manifest,
+    sweep: Folder,
+    trial: str,
+    objective: str,
+    advertised: float,
+) -> tuple[float, str]:
+    """Returns the validation score of the model as loaded back, and what loading it needs."""
+    quiet_mlflow()
+    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="mlflow")
+        folder = Path(scratch, "model")
+        metadata = {
+            "format_version": FORMAT_VERSION,
+            "kind": getattr(inference.wrapper, "kind", "arrays"),
+            "sweep": sweep.name,
+            "source": manifest.settings.get("source"),
+            "data": manifest.digest,
+            "data_name": manifest.name,
+        }
+        networks = write_networks(inference, Path(scratch))
+        _save(inference, networks, config, metadata, folder)
+        (folder / CARD_FILE).write_text(f"\n## Input and output\n\n{inference.card}", encoding="utf-8")
+
+        loaded = mlflow.pyfunc.load_model(str(folder))
+        reproduced = float(inference.rescore(loaded.predict).metrics[objective])
+        if not abs(reproduced - advertised) <= SCORE_TOLERANCE * max(1, abs(advertised)):
+            raise SweepError(
+                f"The exported model scores {reproduced:.5f} where the trial scored {advertised:.5f}, "
+                "so it is not registered. Its wrapper and its training must preprocess alike."
+            )
+        for file in folder.rglob("*"):
+            if file.is_file() and "__pycache__" not in file.parts:
+                model_folder(sweep, trial).write(file.relative_to(folder).as_posix(), file.read_bytes())
+    return reproduced, networks.needs
+
+
+def _save(
+    inference: Inference, networks: Networks, config: dict[str, Any], metadata: dict[str, Any], folder: Path
+) -> None:
+    parts = folder.parent
+    artifacts = {**networks.artifacts, "config": parts / "config.json", "settings": parts / "settings.json"}
+    artifacts["config"].write_text(json.dumps(config, indent=1), encoding="utf-8")
+    artifacts["settings"].write_text(json.dumps(inference.settings, indent=1), encoding="utf-8")
+    wrapper = inference.wrapper or ArraysInArraysOut
+    example = inference.network_input.cpu().numpy() if inference.input_example is None else inference.input_example
+    form = input_form_of(example, () if inference.wrapper else inference.dynamic_axes)
+    (parts / "model.py").write_text(model_source(wrapper, form), encoding="utf-8")
+
+    paths = {name: str(path) for name, path in artifacts.items()}
+    output = load_wrapper(wrapper, paths).predict(example)
+    mlflow.pyfunc.save_model(
+        str(folder),
+        python_model=str(parts / "model.py"),
+        artifacts=paths,
+        signature=signature(output),
+        input_example=example,
+        pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in networks.packages],  # less "+cpu"
+        metadata={**metadata, "input": form},
+    )

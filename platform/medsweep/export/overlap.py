@@ -1,0 +1,45 @@
+"""Which of a data set's patients trained a registered model, or helped to choose it."""
+
+import pandas as pd
+
+from medsweep.export.loading import LoadedModel
+from medsweep.storage.layout import storage_root
+from medsweep.storage.manifests import SEEN_SPLITS, have_one_publisher, load_manifest, shared_patients
+from medsweep_datasets.raw.export import to_spreadsheet_csv
+from medsweep_datasets.shards.manifest import Manifest, Split
+from medsweep_datasets.shards.units import unit_of
+
+
+def find_overlap(model: LoadedModel, manifest: Manifest, split: Split) -> tuple[set[str], str]:
+    """Their ids, and a sentence for the user. The ids are listed in the storage, since output may end up in a log."""
+    swept = manifest if manifest.digest == model.data_digest else load_manifest(model.data_digest)
+    if swept is None:
+        return set(), (
+            f"Overlap was NOT checked: {storage_root()} is not the storage of this model's sweep. "
+            "If the two data sets may share patients, set MEDSWEEP_STORAGE to that one."
+        )
+    unit = unit_of(manifest)
+    shared = {seen: shared_patients(swept, [seen], manifest, split) for seen in SEEN_SPLITS}
+    if not any(shared.values()):
+        return set(), _none_found(swept, manifest, unit)
+    trained = set(shared["train"])
+    shared["validation"] = [patient for patient in shared["validation"] if patient not in trained]
+    table = pd.DataFrame([(id, seen) for seen, ids in shared.items() for id in ids], columns=["patient", "seen_in"])
+    name = f"overlaps/{swept.digest[:8]}-{manifest.digest[:8]}-{split}.csv"
+    storage_root().write(name, to_spreadsheet_csv(table).encode())
+    return set(table["patient"]), (
+        f"OVERLAP: of these {len(manifest.splits[split]):,} {unit}, {len(trained):,} trained the model and "
+        f"{len(shared['validation']):,} helped to choose it. Their ids are in {storage_root()}/{name}."
+    )
+
+
+def _none_found(swept: Manifest, manifest: Manifest, unit: str) -> str:
+    if swept is manifest:
+        return f"No overlap: this is the model's own data set, and none of these {unit} trained or chose it."
+    by_ids = have_one_publisher(swept, manifest)
+    if lacking := [one for one in (swept, manifest) if not one.fingerprints]:
+        return (
+            f"Overlap was NOT checked by content{', and no id is shared' * by_ids}: the shards of {lacking[0].name} "
+            f"({lacking[0].digest[:8]}) record no fingerprints. Prepare them again, and evaluate on them once."
+        )
+    return f"No overlap: by their {'ids and ' * by_ids}content, none of these {unit} trained or chose the model."

@@ -1,0 +1,57 @@
+"""Which checkpoints a sweep keeps, as it runs and after `medsweep clean`. Its journal, scores and models all stay.
+
+Cleaning only deletes, and a sweep trains again whatever it needs and lacks, so it may be stopped at any point.
+"""
+
+from collections.abc import Iterable
+
+from medsweep.journal.lease import holding_lease
+from medsweep.journal.ranking import Ranking
+from medsweep.journal.state import SweepState, TrialRecord
+from medsweep.journal.status import read_state, require_no_unseen_driver
+from medsweep.storage.checkpoints import latest_checkpoint, list_checkpoints
+from medsweep.storage.folder import Folder
+from medsweep.storage.layout import sweep_folder
+
+
+def has_weights(sweep: Folder, trial: TrialRecord) -> bool:
+    """Whether a completed trial's last checkpoint can be read."""
+    return 0 < trial.checkpoint == latest_checkpoint(sweep, trial.id, trial.checkpoint)[0]
+
+
+def drop_spent_checkpoints(sweep: Folder, trials: Iterable[TrialRecord]) -> None:
+    """Keep only what the journal can still ask for. A worker may already have written a later one."""
+    for trial in trials:
+        if trial.state != "running" and not trial.checkpoint:
+            sweep.delete(f"checkpoints/{trial.id}")
+            continue
+        earlier = [name for step, name in list_checkpoints(sweep, trial.id) if step < trial.checkpoint]
+        for name in earlier if trial.state == "completed" else earlier[:-1]:
+            sweep.delete(name)
+
+
+def clean(name: str) -> tuple[int, list[str]]:
+    """Returns the bytes freed, and the trials whose weights were kept."""
+    require_no_unseen_driver(read_state(name))
+    sweep = sweep_folder(name)
+    with holding_lease(sweep):
+        state, freed, kept = read_state(name), 0, []
+        needed = _still_needed(state) | {trial.id for trial in state.trials.values() if trial.state == "running"}
+        for trial in sweep.names("checkpoints"):
+            if trial in needed:
+                kept.append(trial)
+            else:
+                freed += sum(sweep.sizes(f"checkpoints/{trial}").values())
+                sweep.delete(f"checkpoints/{trial}")
+    return freed, kept
+
+
+def _still_needed(state: SweepState) -> set[str]:
+    """Completed trials that may yet be tested or measured, or a winner whose checkpoint is its only copy."""
+    is_finished = state.ended and state.ended.state == "finished"
+    winner = {state.chosen.model_trial} if state.chosen and not state.exported else set()
+    if is_finished and "test" in state.results:
+        return winner
+    will_measure = not is_finished and state.started and state.started.exact_rows
+    finalists = Ranking(state).finalists(unconfirmed=len(state.trials) if will_measure else 1)
+    return winner | {trial.id for seeds in finalists.values() for trial in seeds}

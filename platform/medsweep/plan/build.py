@@ -1,0 +1,68 @@
+"""From a sweep's declaration and its options to a plan."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from medsweep.data.resolve import open_data
+from medsweep.plan.options import Invocation, Options, parse_duration
+from medsweep.plan.plan import Plan
+from medsweep.plan.spec import SweepSpec
+from medsweep.space.budget import Budget
+from medsweep.space.configs import parse_assignments
+from medsweep.space.space import Space
+from medsweep_datasets import InputError, Shards
+from medsweep_models import Objective
+
+
+def make_plan(sweep: SweepSpec, options: Options, invocation: Invocation | None = None) -> Plan:
+    recipe, invocation = sweep.recipe, invocation or Invocation()
+    objectives = [known.name for known in recipe.objectives]
+    if options.objective not in (None, *objectives):
+        raise InputError(
+            f"{recipe.name} ranks on {' or '.join(objectives)}, not {options.objective!r}. "
+            "A loss is never an objective: it contains the weights being swept."
+        )
+    time_limit = None if options.time_limit is None else parse_duration(str(options.time_limit))
+    budget = sweep.budget(options.preset).overridden(
+        trials=options.trials, steps=options.steps, seeds=options.confirm, exact_rows=options.exact_rows
+    )
+    entries = {**sweep.space, **budget.settings, **parse_assignments(recipe.config, options.set or ())}
+    if recipe.cycle:
+        budget = _in_whole_cycles(budget, recipe.cycle, entries.setdefault(recipe.cycle, budget.rungs[0]))
+    space, data = Space(recipe.config, entries), sweep.data if options.data is None else options.data
+    shards = data if isinstance(data, Shards) else open_data(str(data), sweep.data, invocation.folder)
+    workers = None if options.pack else options.workers or sweep.workers
+    return Plan(
+        script=invocation.script.stem if invocation.script else recipe.name,
+        recipe=recipe,
+        data=shards,
+        space=space,
+        objective=_available(recipe.objectives, options.objective, shards),
+        budget=budget,
+        search=options.search or sweep.search,
+        seed=options.seed,
+        workers=1 if workers and options.in_process else workers,
+        time_limit=time_limit,
+        options=options,
+        invocation=invocation,
+    )
+
+
+def _available(objectives: Sequence[Objective], name: str | None, data: Shards) -> Objective:
+    available = [objective for objective in objectives if not objective.why_not_on(data)]
+    chosen = next(objective for objective in (*available, *objectives) if name in (None, objective.name))
+    if reason := chosen.why_not_on(data):
+        others = f" It has {', '.join(objective.name for objective in available)}." * bool(available)
+        raise InputError(f"{data.manifest.name} has no {chosen.name}: {reason}.{others}")
+    return chosen
+
+
+def _in_whole_cycles(budget: Budget, setting: str, cycle: object) -> Budget:
+    """A score in mid-cycle would compare learning rates and not trials. The last cycle is finished."""
+    if not isinstance(cycle, int) or cycle < 1 or budget.rungs[0] % cycle:
+        raise InputError(
+            f"{setting} must be one whole number that divides the first rung, {budget.rungs[0]} steps. "
+            "That rung moves in proportion to --steps, and is the default cycle."
+        )
+    return replace(budget, first_rung=budget.rungs[0], steps=math.ceil(budget.steps / cycle) * cycle)

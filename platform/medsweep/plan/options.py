@@ -1,0 +1,90 @@
+"""How one run of a sweep is asked for, from Python or from the command line."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, Literal, get_args
+
+from medsweep_datasets import InputError, Shards
+
+DeviceChoice = Literal["auto", "cpu", "cuda"]
+
+RESERVE_SECONDS = 60  # of a time limit: for starting up, testing, exporting and registering
+_SECONDS_IN = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
+_RANGES = {"seed": (0, 2**31 - 1), "pack": (1, 4096)} | dict.fromkeys(("trials", "workers", "max_devices"), (1, 10**6))
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """Who asked: the running script, or None in a notebook, and the command or call that would ask again."""
+
+    script: Path | None = None
+    command: str = ""
+
+    @property
+    def folder(self) -> Path:
+        return self.script.resolve().parent if self.script else Path.cwd()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """The keywords of `Sweep.run`, which are the flags of a sweep script. None leaves the choice to the sweep."""
+
+    data: str | Path | Shards | None = None
+    set: Mapping[str, Any] | Sequence[str] | None = None  # settings to fix, by name or as KEY=VALUE
+    objective: str | None = None
+    search: str | None = None
+    seed: int = 0
+    name: str | None = None
+    model_name: str | None = None
+    preset: str | None = None
+    trials: int | None = None
+    steps: int | None = None
+    confirm: int | None = None
+    exact_rows: int | None = None
+    time_limit: str | None = None
+    no_test: bool = False
+    in_process: bool = False
+    device: DeviceChoice = "auto"
+    pack: int | None = None
+    workers: int | None = None  # devices for each trial, under Ray Train
+    max_devices: int | None = None
+    dry_run: bool = False
+    retry_failed: bool = False
+    trial: str | None = None
+    resume_anyway: bool = False
+    log_examples: bool = False
+
+    def __post_init__(self) -> None:
+        for name, (low, high) in _RANGES.items():
+            if (value := getattr(self, name)) is not None and not (isinstance(value, int) and low <= value <= high):
+                flag = name.replace("_", "-")
+                raise InputError(f"--{flag} takes a whole number from {low} to {high:,}, not {value!r}.")
+        for switch in (field.name for field in fields(self) if field.type is bool):
+            if not isinstance(getattr(self, switch), bool):  # the text "false" would switch it on
+                raise InputError(f"{switch} is True or False, not {getattr(self, switch)!r}.")
+        if self.device not in get_args(DeviceChoice):
+            raise InputError(f"--device is auto, cpu or cuda, not {self.device!r}.")
+        if self.model_name is not None and not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}", self.model_name):
+            raise InputError(f"--model-name takes up to 100 letters, digits, dots, - and _, not {self.model_name!r}.")
+        if self.resume_anyway and self.name is None:
+            raise InputError("--resume-anyway needs the sweep's --name, which `medsweep list` shows.")
+        if self.pack and self.workers:
+            raise InputError("--pack puts several trials on a device, and --workers a trial on several. Give one.")
+        if self.in_process and (self.workers or 1) > 1:
+            raise InputError(f"--in-process trains on one device, and --workers asks for {self.workers}. Give one.")
+        if self.workers and self.max_devices and self.workers > self.max_devices:
+            raise InputError(
+                f"Each trial needs --workers {self.workers} devices, and --max-devices allows {self.max_devices}."
+            )
+
+
+def parse_duration(text: str) -> float:
+    part = r"\s*(\d+(?:\.\d+)?)\s*([dhms])"
+    seconds = sum(float(number) * _SECONDS_IN[unit] for number, unit in re.findall(part, text.lower()))
+    if not re.fullmatch(f"(?:{part})+", text.lower().strip()):
+        raise InputError(f"--time-limit takes a time such as 2h, 90m or 1h30m, not {text!r}.")
+    if seconds <= RESERVE_SECONDS:
+        raise InputError(f"--time-limit must be over the {RESERVE_SECONDS} seconds that are kept for registering.")
+    return seconds

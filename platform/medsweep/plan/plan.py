@@ -1,0 +1,72 @@
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from medsweep.plan.options import Invocation, Options
+from medsweep.space.budget import Budget
+from medsweep.space.configs import Values, config_values, make_config
+from medsweep_datasets import InputError, Shards
+from medsweep_models import Objective, Recipe
+
+if TYPE_CHECKING:  # workers import this module, and Ray Tune would cost each of them seconds
+    from ray.tune.search import Searcher
+
+    from medsweep.space.space import Space
+
+
+@dataclass(frozen=True)
+class Plan:
+    """One run of a sweep, with every choice made: its declaration after the options, and its data opened."""
+
+    script: str  # starts the sweep's default name
+    recipe: Recipe
+    data: Shards
+    space: "Space"
+    objective: Objective
+    budget: Budget
+    search: "str | Searcher"
+    seed: int
+    workers: int | None  # devices for each trial, under Ray Train
+    time_limit: float | None  # in seconds
+    options: Options
+    invocation: Invocation
+
+    @property
+    def test(self) -> bool:
+        return not self.options.no_test
+
+    @property
+    def model_name(self) -> str:
+        if self.options.model_name:
+            return self.options.model_name
+        task = [
+            f"{name}-{value:g}" if isinstance(value, float) else f"{name}-{value}"
+            for name, value in self.space.fixed.items()
+            if name in self.recipe.task and value != getattr(self.recipe.config, name, None)
+        ]
+        return "-".join([self.recipe.name, self.data.manifest.name, *task])
+
+    @property
+    def paper_values(self) -> Values | None:
+        """The published settings, on this sweep's task and where its objective can compare them."""
+        if self.recipe.paper is None:
+            return None
+        try:
+            values = {**self.space.fixed, **self.recipe.paper, **self.compared_at}
+            return config_values(make_config(self.recipe.config, values))
+        except InputError:
+            if self.compared_at:
+                return None  # such as four length scales on two channels
+            raise
+
+    @property
+    def confirming_trials(self) -> int:
+        """At most."""
+        budget = self.budget
+        return (min(budget.finalists, budget.trials or 1) + (self.recipe.paper is not None)) * budget.seeds
+
+    @property
+    def compared_at(self) -> Values:
+        return {name: getattr(self.sample_config(0), name) for name in self.objective.compared_at}
+
+    def sample_config(self, number: int) -> Any:
+        return make_config(self.recipe.config, self.space.values(self.space.random_draw(self.seed, number)))

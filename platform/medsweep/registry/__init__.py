@@ -1,1 +1,0 @@
-"""Turning the winner into a registered model that needs nothing of ours."""

@@ -1,0 +1,59 @@
+import re
+from pathlib import Path
+
+from medsweep.journal.state import MODEL_ROW, SweepState
+from medsweep.pages.tables import as_markdown
+from medsweep.report.rows import other_metrics_table, results_table, title_of
+from medsweep.storage.layout import CARD_FILE
+
+_ORIGIN = re.compile(
+    r"^It was trained on (?P<data>.+?)\. Source and terms:.*"
+    r"^This model is trial \S+ of the sweep (?P<sweep>\S+), .*"
+    r"^- data_digest: `(?P<digest>\w{8})",
+    re.MULTILINE | re.DOTALL,
+)
+
+
+def card_heading(state: SweepState, credit: str | None, needs: str) -> str:
+    """What a model card says whatever the recipe."""
+    assert state.chosen
+    created, trial = state.created, state.trials[state.chosen.model_trial]
+    table = "\n".join(as_markdown(rows) for rows in (results_table(state), other_metrics_table(state)) if rows[1:])
+    title = title_of(state).replace("\n", "\n\n")
+    origin = "\n".join(f"- {name}: `{value}`" for name, value in {**trial.provenance, "seed": trial.drawn.seed}.items())
+    return f"""\
+# {created.model_name}
+
+**For research only; not a medical device.** It has not been validated for any decision about a patient.
+
+It was trained on {created.data_name}. Source and terms: {credit or "not recorded"}.
+
+## Loading
+
+{needs} FOLDER is the one that holds this card, which `medsweep status {created.name}` prints.
+
+```python
+import mlflow
+
+model = mlflow.pyfunc.load_model("FOLDER")
+```
+
+With an MLflow server, `models:/{created.model_name}/VERSION` can take its place. Do not point another environment at a
+local `mlflow.db`: a newer MLflow migrates the file, and the study's own can then no longer open it.
+
+## Scores
+
+This model is trial {trial.id} of the sweep {created.name}, and the row "{MODEL_ROW}" below.
+
+{title}
+
+{table}
+{origin}
+"""
+
+
+def origin_of(model: Path) -> str:
+    """The sweep and the data that a model's card names. The card goes wherever the folder is copied."""
+    card = model / CARD_FILE
+    found = _ORIGIN.search(card.read_text(encoding="utf-8")) if card.is_file() else None
+    return "from the sweep {sweep}, trained on {data} ({digest})".format_map(found) if found else "of unknown origin"

@@ -1,0 +1,42 @@
+"""The finalists as rows of text, each beside its untrained self where that was scored."""
+
+from collections.abc import Sequence
+
+from medsweep.journal.exact import exact_results
+from medsweep.journal.facts import PAPER
+from medsweep.journal.ranking import Ranking
+from medsweep.journal.state import SweepState
+from medsweep.report.rows import mean_and_spread, named_settings, setting, untrained_note
+
+
+def finalists_table(state: SweepState) -> list[list[str]]:
+    swept = state.created.swept
+    rows = [["finalist", f"validation {state.objective}", *swept]]
+    for candidate, seeds in Ranking(state).finalists().items():
+        score = mean_and_spread([trial.score for trial in seeds if trial.score is not None]) + untrained_note(seeds[0])
+        rows.append([_label(state, candidate), score, *(setting(seeds[0].settings.get(name, "")) for name in swept)])
+    return rows
+
+
+def exact_tables(state: SweepState) -> dict[str, list[list[str]]]:
+    """By title."""
+    tables = {}
+    for split, finalists in exact_results(state).items():
+        names = list(dict.fromkeys(name for row in finalists.values() for name in row["trained"]))
+        rows = [["", *names]]
+        for candidate, row in finalists.items():
+            label = f"{_label(state, candidate)} {named_settings(row['size'])}".rstrip()
+            rows.append([label, *_cells(row["trained"], names)])
+            rows.append(["  untrained", *_cells(row["untrained"], names)])
+        tables[f"Exact scores on the {split} split, from up to {state.exact_rows:,} rows: mean ± sd (seeds)"] = rows
+    return tables
+
+
+def _cells(metrics: dict[str, list[float]], names: Sequence[str]) -> list[str]:
+    return [mean_and_spread(metrics[name]) if name in metrics else "undefined" for name in names]
+
+
+def _label(state: SweepState, candidate: str) -> str:
+    if state.chosen and state.chosen.candidate == candidate:
+        return f"{candidate} (winner)"
+    return f"{candidate} (baseline)" if candidate == PAPER and Ranking(state).settings_broken_by_paper() else candidate

@@ -1,1 +1,0 @@
-"""What to try, and for how long."""

@@ -1,0 +1,1 @@
+"""What to try, and for how long: spaces, searchers and budgets."""

@@ -1,0 +1,44 @@
+"""What a trial leaves beside its weights: per-patient scores, and PNG figures that show no single real patient."""
+
+import hashlib
+import io
+from collections.abc import Mapping
+from typing import Any
+
+from medsweep.storage.folder import Folder
+from medsweep.storage.tensors import LOST, read_tensors, to_bytes
+from medsweep_models import Score
+
+FIGURES = "figures"
+
+
+def save_figures(sweep: Folder, trial: str, figures: Mapping[str, Any]) -> None:
+    for name, picture in figures.items():
+        picture.save(content := io.BytesIO(), "PNG")
+        sweep.write(f"{FIGURES}/{trial}/{name}.png", content.getvalue())
+
+
+def baseline_key(trial: str, baseline: str) -> str:
+    """The key of a baseline's score beside this trial. Its name is hashed, since it may be any text."""
+    return f"{trial}-baseline-{hashlib.sha256(baseline.encode()).hexdigest()[:16]}"
+
+
+def save_score(sweep: Folder, key: str, split: str, score: Score) -> None:
+    about = {"metrics": {name: float(value) for name, value in score.metrics.items()}, "patients": list(score.patients)}
+    sweep.write(_name(key, split), to_bytes(score.per_patient, about))
+
+
+def load_score(sweep: Folder, key: str, split: str) -> Score | None:
+    try:
+        per_patient, about = read_tensors(sweep, _name(key, split))
+    except LOST:
+        return None
+    return Score(about["metrics"], about["patients"], per_patient)
+
+
+def delete_score(sweep: Folder, key: str, split: str) -> None:
+    sweep.delete(_name(key, split))
+
+
+def _name(key: str, split: str) -> str:
+    return f"scores/{split}/{key}.safetensors"

@@ -1,0 +1,47 @@
+"""Files for MLflow's runs: the finalists' figures and the sweep's report."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from mlflow import MlflowClient
+from mlflow.entities import LifecycleStage
+
+from medsweep import settings
+from medsweep.journal.state import SweepState
+from medsweep.storage.folder import Folder
+from medsweep.storage.results import FIGURES
+from medsweep.tracking.tracker import open_client
+from medsweep_datasets import InputError
+
+
+def log_figures(client: MlflowClient, state: SweepState, sweep: Folder) -> None:
+    """Those in the storage that each trial's run lacks."""
+    for trial in sweep.names(FIGURES):
+        run_id, stored = state.trials[trial].run_id, sweep / FIGURES / trial
+        if run_id is None or client.get_run(run_id).info.lifecycle_stage != LifecycleStage.ACTIVE:
+            continue
+        logged = {Path(file.path).name for file in client.list_artifacts(run_id, FIGURES)}
+        if missing := set(stored.names()) - logged:
+            with TemporaryDirectory() as scratch:
+                for name in missing:
+                    Path(scratch, name).write_bytes(stored.read(name))
+                client.log_artifacts(run_id, scratch, FIGURES)
+
+
+def attach_report(state: SweepState, folder: Path, files: Sequence[Path]) -> str:
+    """Only these files: the folder may hold others of the user's. Returns what to tell the user."""
+    advice = f"Run `medsweep sync {state.created.name}`, and then this again."
+    if state.parent_run_id is None:
+        return f"MLflow has no run to attach it to. {advice}"
+    try:
+        client = open_client()
+        for file in files:
+            client.log_artifact(
+                state.parent_run_id, str(file), Path("report", file.parent.relative_to(folder)).as_posix()
+            )
+    except InputError as error:
+        return f"It could not be attached to its MLflow run. {error}"
+    except Exception as error:  # each of MLflow's stores raises its own kinds
+        return f"It could not be attached to its run at {settings.tracking_uri()} ({error}). {advice}"
+    return "It is also on the sweep's MLflow run, under report/."

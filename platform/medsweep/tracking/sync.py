@@ -1,0 +1,139 @@
+import queue
+import threading
+import time
+from collections.abc import Callable, Sequence
+
+from mlflow import MlflowClient
+
+from medsweep.console import say
+from medsweep.errors import SweepError
+from medsweep.journal.facts import Drawn, Ended, Fact, FiguresStored, Measured, Reported, Retried, Started, Tracked
+from medsweep.journal.state import SweepState
+from medsweep.journal.writer import Journal
+from medsweep.tracking.copier import RunCopier
+from medsweep.tracking.runs import parent_run, trial_run
+from medsweep.tracking.tracker import Tracker, is_outage
+from medsweep_datasets import InputError
+
+OUTAGE_PATIENCE_SECONDS = 30.0
+_RETRY_SECONDS = 2
+
+
+class MlflowSync:
+    """The one writer to MLflow's runs: a thread that follows the stored journal, so training never waits for it."""
+
+    def __init__(self, tracker: Tracker, journal: Journal) -> None:
+        self._tracker, self._journal = tracker, journal
+        self._state = SweepState(journal.earlier_facts)
+        self._stale: dict[str | None, None] = {}  # an ordered set of trials, where None is the parent run
+        self._copier: RunCopier | None = None
+        self._failures = 0  # in a row
+        self._inbox: queue.SimpleQueue[Sequence[Fact] | threading.Event] = queue.SimpleQueue()
+        self._closed = self._has_given_up = False
+        journal.followers.append(self._inbox.put)
+        self._thread = threading.Thread(target=self._copy_until_closed, name="mlflow", daemon=True)
+        self._thread.start()
+
+    def when_caught_up(self, work: Callable[[MlflowClient], None]) -> bool:
+        """For work that needs the runs to exist, and is safe to repeat. False if an outage outlasts our patience."""
+        deadline = None
+        while self._wait(None):
+            self._journal.check_still_driving()
+            try:
+                work(self._tracker.client)
+                return True
+            except (SweepError, InputError):
+                raise
+            except Exception as error:  # each of MLflow's stores raises its own kinds
+                if not is_outage(error):
+                    raise SweepError(f"MLflow refused: {error}\nFix that, and run the same command again.") from None
+                deadline = deadline or time.monotonic() + OUTAGE_PATIENCE_SECONDS
+                if time.monotonic() > deadline:
+                    say(f"Cannot write to MLflow ({error}).")
+                    break
+            time.sleep(_RETRY_SECONDS)
+        return False
+
+    def close(self, patience: float | None = None) -> bool:
+        """Returns whether MLflow has all that the journal has."""
+        has_caught_up = self._wait(patience)
+        self._closed = True
+        self._inbox.put([])
+        self._thread.join(None if has_caught_up else 0)
+        return has_caught_up
+
+    def _wait(self, patience: float | None) -> bool:
+        """Wait until MLflow has caught up. Gives up after a long outage, and then at once in any later one."""
+        self._journal.wait_until_stored()
+        done = threading.Event()
+        start = last_success = time.monotonic()
+        self._inbox.put(done)
+        while not done.wait(0.1):
+            self._journal.raise_if_broken()
+            now = time.monotonic()
+            if not self._failures:
+                last_success = now
+            elif self._has_given_up or now - last_success > OUTAGE_PATIENCE_SECONDS:
+                self._has_given_up = True
+                return False
+            if patience and now - start > patience:
+                return False
+        return True
+
+    def _copy_until_closed(self) -> None:
+        waiting: list[threading.Event] = []
+
+        def receive() -> None:
+            message = self._inbox.get()
+            if isinstance(message, threading.Event):
+                waiting.append(message)
+            else:
+                self._note(message)
+
+        receive()  # a driver whose first write is refused must leave nothing in MLflow
+        self._stale |= dict.fromkeys([None, *self._state.trials])  # this tracker may have none of them
+        while not self._closed:
+            while not (self._stale or waiting or self._closed) or not self._inbox.empty():
+                receive()
+            if self._stale and not self._closed:
+                try:
+                    self._copy_one()
+                except SweepError:  # the journal is broken, and the driver's own thread raises that
+                    return
+            while waiting and not self._stale:
+                waiting.pop().set()
+
+    def _note(self, facts: Sequence[Fact]) -> None:
+        for fact in facts:
+            self._state.apply(fact)
+            if isinstance(fact, Ended) and fact.state != "interrupted":
+                self._copier = None  # a new one looks again, and drops any run that a replaced driver made late
+            if isinstance(fact, Drawn | Reported | Retried | Measured):
+                self._stale[fact.trial] = None
+            elif isinstance(fact, Started | Ended):
+                self._stale |= dict.fromkeys(
+                    [None, *(t.id for t in self._state.trials.values() if t.state == "running")]
+                )
+            elif not isinstance(fact, Tracked | FiguresStored):
+                self._stale[None] = None
+
+    def _copy_one(self) -> None:
+        state = self._state
+        trial = None if None in self._stale else next(iter(self._stale))
+        self._journal.check_still_driving()
+        try:
+            self._copier = self._copier or RunCopier(self._tracker, state)
+            run_id = self._copier.copy(trial, trial_run(state, state.trials[trial]) if trial else parent_run(state))
+        except Exception as error:  # each of MLflow's stores raises its own kinds
+            self._copier, self._failures = None, self._failures + 1
+            self._stale[None] = None  # another server may answer, and a child needs its parent
+            if self._failures == 2:  # the first may be a run that a user has just deleted, which a new copier skips
+                say(f"Cannot write to MLflow ({error}). Nothing is lost: it will catch up.")
+            time.sleep(_RETRY_SECONDS * (self._failures > 1))
+            return
+        known = self._journal.state
+        if run_id != (known.trials[trial].run_id if trial else known.parent_run_id):
+            self._journal.append(Tracked(trial, run_id))
+        del self._stale[trial]
+        if trial or not self._stale:  # the parent's success says nothing of a child that keeps failing
+            self._failures = 0

@@ -1,0 +1,79 @@
+"""A winner's model version. Safe to repeat after a crash at any point, and after whatever a user has done."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from mlflow import MlflowClient
+from mlflow.entities.model_registry import ModelVersion
+from mlflow.exceptions import MlflowException
+
+from medsweep import settings
+from medsweep.journal.facts import Registered
+from medsweep.journal.state import SweepState
+from medsweep.redaction import redacted
+from medsweep.storage.folder import Folder
+from medsweep.storage.layout import CARD_FILE
+from medsweep.tracking.champion import ORIGIN_TAG, contest_champion, contestant_tags, is_original
+
+_LONGEST_DESCRIPTION = 5000
+
+
+def register_version(
+    client: MlflowClient, state: SweepState, model: Folder, run_id: str, earlier: Sequence[Registered]
+) -> Registered:
+    """Registers the model of `state`'s winner, unless this tracker has it or a user has deleted it.
+
+    `run_id` is its trial's run in this tracker, and `earlier` its registrations in any tracker.
+    """
+    assert state.chosen
+    name, trial = state.created.model_name, state.trials[state.chosen.model_trial]
+    origin = f"{state.created.id}-{trial.id}"
+    registered = partial(Registered, run_id=run_id, trial=trial.id, tracker=_this_tracker())
+    version = next(filter(is_original, client.search_model_versions(f"tags.{ORIGIN_TAG} = '{origin}'")), None)
+    if version is None and (here := [past for past in earlier if past.run_id == run_id]):
+        return registered(here[-1].model_uri, champion="", is_deleted=True)
+
+    if version is None:
+        source = f"{client.get_run(run_id).info.artifact_uri}/model"
+        create = partial(client.create_model_version, name, source, run_id)
+        if earlier and earlier[-1].is_deleted:  # its number must not pass to a later model
+            if all(int(v.version) < kept_number(earlier) for v in client.search_model_versions(f"name = {name!r}")):
+                client.delete_model_version(name, _numbered(client, name, create, kept_number(earlier)).version)
+            return registered(earlier[-1].model_uri, champion="", is_deleted=True)
+        with model.local_copy() as folder:
+            client.log_artifacts(run_id, str(folder), "model")
+        tags = {
+            **trial.provenance,
+            **contestant_tags(state),
+            ORIGIN_TAG: origin,
+            "sweep": state.created.name,
+            "trial": trial.id,
+            "seed": trial.drawn.seed,
+            "test": state.model_score("test"),
+        }
+        description = model.read(CARD_FILE).decode()[:_LONGEST_DESCRIPTION]
+        version = _numbered(client, name, partial(create, tags=tags, description=description), kept_number(earlier))
+    champion = contest_champion(client, version, state.created.direction)
+    return registered(f"models:/{version.name}/{version.version}", champion=champion)
+
+
+def kept_number(earlier: Sequence[Registered]) -> int:
+    """The version's first number at this tracker's address, or else anywhere. 0 if it has had none."""
+    first = next((past for past in earlier if past.tracker == _this_tracker()), earlier[0] if earlier else None)
+    return int(first.model_uri.rpartition("/")[2]) if first else 0
+
+
+def _numbered(client: MlflowClient, name: str, create: Callable[[], ModelVersion], least: int) -> ModelVersion:
+    """MLflow only counts upwards, so lower numbers are used up. An old URI then never leads to another model."""
+    try:
+        client.create_registered_model(name)
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_ALREADY_EXISTS":
+            raise
+    while int((version := create()).version) < least:
+        client.delete_model_version(name, version.version)
+    return version
+
+
+def _this_tracker() -> str:
+    return redacted(settings.tracking_uri())

@@ -1,0 +1,61 @@
+"""A worker as a Ray actor."""
+
+import gc
+from typing import Any
+
+import ray
+from ray.exceptions import ActorDiedError, ActorUnavailableError, OutOfMemoryError, RayTaskError
+
+from medsweep.console import say
+from medsweep.errors import SweepError
+from medsweep.workers.backend import Call, WorkerDied
+from medsweep.workers.ray.nodes import require_access
+from medsweep.workers.worker import Worker, WorkerContext
+from medsweep_datasets import InputError
+
+NAMESPACE = "medsweep"
+# Otherwise glibc returns a step's large buffers to the system, and the next step faults them in again.
+WORKER_ENVIRONMENT = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
+SELF_EXPLAINING = (InputError, SweepError)  # the driver raises these without the worker's traceback
+
+
+class RayWorker(Worker):
+    """A worker in a process of its own, on a node that may lack what the driver has."""
+
+    def start(self) -> int:
+        gc.freeze()  # the libraries' objects, which every full collection would walk
+        context, node = self._context, ray.get_runtime_context().get_node_id()[:6]
+        require_access(context.sweep, context.data, node)
+        if context.placement.gpus and context.device.type == "cpu":
+            say(f"The GPU of Ray node {node} has no CUDA that torch can use, so its worker trains on a CPU core.")
+        return super().start()
+
+
+class ActorHandle:
+    """The driver's end of a `RayWorker` actor."""
+
+    def __init__(self, name: str, context: WorkerContext) -> None:
+        options: dict[str, Any] = {"num_cpus": context.placement.cpus, "num_gpus": context.placement.gpus}
+        worker = ray.remote(RayWorker).options(
+            name=name, namespace=NAMESPACE, **options, runtime_env={"env_vars": WORKER_ENVIRONMENT}
+        )
+        self._actor: Any = worker.remote(context)
+
+    def call(self, method: str, *arguments: Any) -> Call:
+        return getattr(self._actor, method).remote(*arguments)
+
+    def result(self, call: Call) -> Any:
+        try:
+            return get_result(call)
+        except (ActorDiedError, ActorUnavailableError, OutOfMemoryError) as error:
+            raise WorkerDied(str(error)) from None
+
+    def stop(self) -> None:
+        ray.kill(self._actor)
+
+
+def get_result(call: Call) -> Any:
+    try:
+        return ray.get(call)
+    except RayTaskError as error:
+        raise error.cause if isinstance(error.cause, SELF_EXPLAINING) else error from None

@@ -1,0 +1,124 @@
+"""Joining the user's Ray cluster, or starting a private one that stays on loopback."""
+
+import logging
+import os
+import secrets
+import signal
+import site
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import ray
+from ray._common.utils import get_default_ray_temp_dir
+from ray._private import ray_constants
+
+from medsweep import settings
+from medsweep.storage.home import private_cache
+from medsweep.storage.layout import open_folder
+from medsweep_datasets import InputError
+
+_TOKEN = secrets.token_hex(32)  # Ray reads one only once in a process, so a second private cluster must share it
+
+_WITHOUT_EXTRAS = {
+    # Our workers have their own environment, so they cannot use the processes that Ray would start and wait for.
+    "enable_worker_prestart": False,
+    "prestart_worker_first_driver": False,
+    # No dashboard reads these metrics. A second cluster's exporter outlives `ray.shutdown` and can crash the exit.
+    "enable_open_telemetry": False,
+}
+
+# A variable that we give the workers. Ray logs its name, which tells our sessions from others.
+_OUR_MARK = b'"RAY_API_SERVER_ADDRESS"'
+
+
+@contextmanager
+def connection() -> Iterator[None]:
+    """Connects for the block. A connection that was there before is used, and stays."""
+    if ray.is_initialized():
+        yield
+        return
+    try:
+        _connect()
+        yield
+    finally:
+        ray.shutdown()
+
+
+def _connect() -> None:
+    on_sigterm = signal.getsignal(signal.SIGTERM)
+    if address := settings.ray_address():
+        try:
+            ray.init(logging_level=logging.ERROR)
+        except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
+            raise InputError(
+                f"Cannot join the Ray cluster at RAY_ADDRESS={address}: {error}\n"
+                "Start it, or unset RAY_ADDRESS to run on this machine."
+            ) from None
+    else:
+        _start_private_cluster()
+    if signal.getsignal(signal.SIGTERM) is not on_sigterm:  # Ray's own handler would skip our clean-up
+        signal.signal(signal.SIGTERM, on_sigterm)
+
+
+def _start_private_cluster() -> None:
+    # Ray finds its address by probing a public one, unless told that it is alone. It reads the variable on
+    # import, which a script does before it reaches us, so this process needs the constant changed too.
+    os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+    ray_constants.ENABLE_RAY_CLUSTER = False
+    os.environ["RAY_AUTH_TOKEN"] = _TOKEN
+
+    sessions = _private_sessions_folder()
+    _close_old_sessions()
+
+    # Ray asks three clouds' metadata addresses where it runs, unless HOME holds an autoscaler file.
+    real_home = str(Path.home())
+    stand_in = open_folder(private_cache() / "ray-home")
+    stand_in.write("ray_bootstrap_config.yaml", b"{}")
+    os.environ["HOME"] = str(stand_in)
+    os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())  # packages installed under the real HOME
+    loopback = "lo0" if sys.platform == "darwin" else "lo"
+    for_workers = {
+        "HOME": real_home,
+        "GLOO_SOCKET_IFNAME": loopback,
+        "NCCL_SOCKET_IFNAME": loopback,
+        "RAY_LOGGER_LEVEL": "error",  # Ray Train warns every few seconds that there is no dashboard
+        # A port that nothing can answer on, or Ray Train would ask another Ray on this machine about our actors.
+        "RAY_API_SERVER_ADDRESS": "http://127.0.0.1:0",
+    }
+    try:
+        ray.init(
+            address="local",
+            include_dashboard=False,
+            logging_level=logging.ERROR,
+            object_store_memory=2**28,  # only small messages pass through it
+            runtime_env={"env_vars": for_workers},
+            _system_config=_WITHOUT_EXTRAS,
+            _temp_dir=str(sessions),
+        )
+    finally:
+        os.environ["HOME"] = real_home
+
+
+def _private_sessions_folder() -> Path:
+    """For the workers' logs. Ray opens its folder to everyone, so it goes inside a closed one.
+
+    The names are short, because the paths of Ray's sockets below them may have only 107 bytes.
+    """
+    closed = Path(f"{get_default_ray_temp_dir()}-{os.geteuid()}").absolute()
+    closed.mkdir(0o700, parents=True, exist_ok=True)
+    if closed.lstat().st_uid != os.geteuid():
+        raise InputError(f"{closed} belongs to another account. Set RAY_TMPDIR to a folder of your own.")
+    closed.chmod(0o700)
+    return closed / "s"
+
+
+def _close_old_sessions() -> None:
+    """Earlier releases left theirs in Ray's own folder, beside those of clusters that the user started."""
+    for session in Path(get_default_ray_temp_dir()).glob("session_2*"):
+        with suppress(OSError):
+            found = session.lstat()
+            is_open = found.st_uid == os.geteuid() and found.st_mode & 0o077
+            if is_open and _OUR_MARK in (session / "logs/runtime_env_agent.log").read_bytes():
+                session.chmod(0o700)

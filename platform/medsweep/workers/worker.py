@@ -1,0 +1,83 @@
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import torch
+
+from medsweep.errors import SweepError
+from medsweep.plan.options import DeviceChoice
+from medsweep.space.configs import make_config
+from medsweep.storage.checkpoints import latest_checkpoint
+from medsweep.storage.failures import text_withheld
+from medsweep.storage.folder import Folder
+from medsweep.workers.devices import Placement, local_device
+from medsweep.workers.loop import TrainingLoop
+from medsweep.workers.messages import StepResult, TrialSpec
+from medsweep_datasets import Shards
+from medsweep_models import Objective, Pack, Recipe, Trial
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class WorkerContext:
+    """All that a worker knows of its sweep. Jobs get one, and build their trials from it."""
+
+    recipe: Recipe
+    data: Shards
+    objective: Objective
+    sweep: Folder
+    device_choice: DeviceChoice
+    placement: Placement
+
+    @property
+    def device(self) -> torch.device:
+        """Only the worker's own node knows whether its GPU has CUDA."""
+        return local_device(self.device_choice if self.placement.gpus else "cpu")
+
+    def without_pack(self) -> "WorkerContext":
+        return replace(self, recipe=replace(self.recipe, packing=None))
+
+    def config(self, trial: TrialSpec) -> Any:
+        return make_config(self.recipe.config, trial.config)
+
+    def untrained(self, trial: TrialSpec) -> Trial:
+        return self.recipe.build(self.config(trial), self.data, trial.seed, self.device)
+
+    def trained(self, trial: TrialSpec) -> Trial:
+        """The plain trial, at its last checkpoint."""
+        step, state = latest_checkpoint(self.sweep, trial.trial, trial.checkpoint)
+        if state is None or step != trial.checkpoint:
+            raise SweepError(
+                f"The weights of {trial.trial} have just been lost or damaged. "
+                "Run the same command again, and they train again."
+            )
+        plain = self.untrained(trial)
+        plain.load(state)
+        return plain
+
+
+class Worker:
+    """Trains trials on one device with `advance`, and runs other jobs that need the data and a device with `run`."""
+
+    def __init__(self, context: WorkerContext, plain_pack: Callable[[], Pack] | None = None) -> None:
+        torch.set_num_threads(max(1, context.placement.cpus))
+        self._context, self._plain_pack = context, plain_pack
+
+    def start(self) -> int:
+        """Returns how many trials suit this device."""
+        context, device = self._context, self._context.device
+        ranks = torch.distributed.get_world_size() if self._plain_pack else 1
+        devices = ranks * (1 if device.type == "cuda" else torch.get_num_threads())
+        self._loop = TrainingLoop(
+            context.recipe, context.data, context.objective.name, context.sweep, device, self._plain_pack, devices
+        )
+        return context.recipe.packing.size(device) if context.recipe.packing else 1
+
+    def advance(self, admit: Sequence[TrialSpec], drop: Sequence[str], seconds: float) -> StepResult:
+        with text_withheld(self._context.sweep):
+            return self._loop.advance(admit, drop, seconds)
+
+    def run(self, job: Callable[..., Result], *arguments: Any) -> Result:
+        with text_withheld(self._context.sweep):
+            return job(self._context, *arguments)
