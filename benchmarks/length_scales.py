@@ -60,7 +60,7 @@ def study(scratch: Path, budget: Budget, seeds: int) -> dict[str, list[dict[str,
         for name, space in SPACES.items():
             swept = replace(sweep, space=space, presets={"full": budget})
             result = swept.run(data=shards, objective="dci_estimate", seed=seed, name=f"{name}-{seed}")
-            latents, config = result.load_model().predict(rows).iloc[:, 2:], result.config
+            latents, config = pd.DataFrame(result.load_model().predict(rows)).iloc[:, 2:], result.config
             results[name].append({**recovery(latents.to_numpy(), truth.to_numpy()), "config": config})
         results["untrained"].append(recovery(untrained_latents(Shards(shards), seed), truth.to_numpy()))
         print({name: found[-1] for name, found in results.items()}, flush=True)

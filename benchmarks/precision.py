@@ -12,7 +12,7 @@ from medsweep_datasets import Shards
 from medsweep_datasets.icu.stays import KIND
 from medsweep_models import dgpvae, sdtnet
 from medsweep_models.dgpvae.packed.pack import PACKING
-from medsweep_models.precision import Precision
+from medsweep_models.training.precision import Precision
 
 PRECISIONS: tuple[Precision, ...] = ("float32", "bfloat16")
 

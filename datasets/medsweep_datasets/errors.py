@@ -3,7 +3,7 @@ from contextlib import contextmanager
 
 
 class InputError(ValueError):
-    """Something the user can mend. Commands print it without a traceback and exit with status 2."""
+    """Something the user can fix. Commands print it without a traceback and exit with status 2."""
 
 
 class OutputError(OSError):

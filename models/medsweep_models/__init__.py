@@ -5,7 +5,7 @@ from medsweep_models.protocols.inference import Inference
 from medsweep_models.protocols.pack import Pack, Packing
 from medsweep_models.protocols.recipe import Baseline, Objective, Recipe
 from medsweep_models.protocols.trial import Score, Trial
-from medsweep_models.replicas import Replicas
+from medsweep_models.training.replicas import Replicas
 
 __all__ = [
     "Baseline",

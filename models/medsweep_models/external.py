@@ -6,7 +6,7 @@ from typing import Any
 from medsweep_datasets import InputError
 from medsweep_datasets.registered import RegisteredModel
 
-_PACKAGE_OF_KIND = {"icu-series": "icu", "scans": "sdtnet"}
+_PACKAGE_OF_KIND = {"icu-series": "icu", "scans": "segmentation"}
 
 
 def scorer_of(model: RegisteredModel) -> Any:

@@ -17,7 +17,7 @@ from medsweep.export.loading import load_model
 from medsweep_datasets import InputError, Shards
 from medsweep_datasets.cardiac.predict import predict
 from medsweep_datasets.outputs import writing
-from medsweep_models.sdtnet.evaluation import Outcome, mean_dice
+from medsweep_models.segmentation.scores import ScoredVolume, mean_dice
 from tests.journeys.tree import copy_tree
 from tests.records import Home, unroutable_packets
 from tests.standalone import run_standalone
@@ -92,7 +92,7 @@ np.save("masks.npy", [model.predict({{"image": image, "spacing": spacing}})["mas
 """
     run_standalone(code, journey.folder, tmp_path)
     pairs = zip(np.load(tmp_path / "masks.npy"), truths, strict=True)
-    dice = mean_dice([Outcome(mask, truth.get_fdata(), None) for mask, truth in pairs], [1, 2, 3])
+    dice = mean_dice([ScoredVolume(mask, truth.get_fdata(), None) for mask, truth in pairs], [1, 2, 3])
     assert dice == pytest.approx(journey.status["winner"]["test"], abs=1e-3)
     assert dice > 0.01  # barely trained, but empty masks would agree with any empty masks
 

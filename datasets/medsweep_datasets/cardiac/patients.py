@@ -8,8 +8,8 @@ import numpy as np
 
 from medsweep_datasets.scans.preprocessing import SIZE, View
 from medsweep_datasets.scans.stacks import Stack
+from medsweep_datasets.shards.loading import Shards
 from medsweep_datasets.shards.manifest import Split
-from medsweep_datasets.shards.reader import Shards
 
 KIND = "cardiac-mri"
 GROUPS = ("NOR", "MINF", "DCM", "HCM", "RV")

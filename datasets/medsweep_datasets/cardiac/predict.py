@@ -1,7 +1,7 @@
 """`medsweep predict` for a cardiac model: NIfTI in; masks, indices.csv and syntheses out."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path, PurePosixPath
 
@@ -15,6 +15,7 @@ from medsweep_datasets.errors import InputError, blaming
 from medsweep_datasets.outputs import Output
 from medsweep_datasets.raw.export import to_spreadsheet_csv
 from medsweep_datasets.raw.files import FileSearch, RawFile
+from medsweep_datasets.reader import Progress
 from medsweep_datasets.registered import RegisteredModel
 from medsweep_datasets.scans.masking import IMAGES, MaskingRun, Result
 from medsweep_datasets.scans.nifti import SYNTHESISED_MARK, Scan, read_scan
@@ -30,7 +31,7 @@ def predict(
     model: RegisteredModel,
     raw: Path,
     output: Output,
-    progress: Callable[[str, int], None],
+    progress: Progress,
     synthesise: bool = False,
     pathology: str | None = None,
 ) -> list[str]:

@@ -1,7 +1,6 @@
 """ACDC's files to shards, one patient at a time."""
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from medsweep_datasets.cardiac.folds import FOLDS, LAST_TRAINING_PATIENT, SPLIT_
 from medsweep_datasets.cardiac.info import SIMULATED_KEY
 from medsweep_datasets.cardiac.patients import CLASSES, GROUPS, KIND, VIEW, Patient
 from medsweep_datasets.errors import InputError, blaming
+from medsweep_datasets.reader import Progress
 from medsweep_datasets.scans.nifti import Scan
 from medsweep_datasets.scans.preprocessing import Resampler
 from medsweep_datasets.shards.manifest import SPLITS, Manifest
@@ -21,7 +21,7 @@ from medsweep_datasets.shards.writer import writing_shards
 def prepare(
     raw: Path,
     out: Path,
-    progress: Callable[[str, int], None] = lambda what, count: None,
+    progress: Progress = lambda what, count: None,
     fold: str = "0",
     accept_predicted: bool = False,
 ) -> Manifest:

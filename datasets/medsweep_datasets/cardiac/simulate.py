@@ -1,6 +1,5 @@
 """Beating phantoms in ACDC's layout: a ring of muscle round the left ventricle, and a crescent beside it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from medsweep_datasets.cardiac.folds import LAST_TRAINING_PATIENT
 from medsweep_datasets.cardiac.info import SIMULATED_KEY
 from medsweep_datasets.cardiac.patients import GROUPS
 from medsweep_datasets.errors import InputError
+from medsweep_datasets.reader import Progress
 from medsweep_datasets.scans.nifti import SIMULATED_MARK
 
 MAX_PATIENTS = 999
@@ -35,9 +35,7 @@ _HEARTS = {
 }
 
 
-def simulate(
-    out: Path, patients: int, seed: int = 0, progress: Callable[[str, int], None] = lambda what, count: None
-) -> None:
+def simulate(out: Path, patients: int, seed: int = 0, progress: Progress = lambda what, count: None) -> None:
     if not 1 <= patients <= MAX_PATIENTS:
         raise InputError(f"The number of patients must be between 1 and {MAX_PATIENTS}.")
     for number in range(1, patients + 1):

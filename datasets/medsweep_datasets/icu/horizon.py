@@ -13,8 +13,8 @@ import numpy as np
 from medsweep_datasets.errors import InputError
 from medsweep_datasets.icu.preprocessing import Grid
 from medsweep_datasets.icu.stays import OUTCOMES, UNKNOWN_OUTCOME, grid_of, stays_of_split
+from medsweep_datasets.shards.loading import Shards
 from medsweep_datasets.shards.manifest import Manifest, Split
-from medsweep_datasets.shards.reader import Shards
 
 ENOUGH_STAYS = 10  # of each outcome in each split, or a quarter of them where that is fewer
 

@@ -14,13 +14,14 @@ from medsweep_datasets.icu.cleaning import clean_stays
 from medsweep_datasets.icu.model_input import layout_of_input, left_out_in_training, model_inputs
 from medsweep_datasets.icu.preprocessing import Grid
 from medsweep_datasets.icu.renamed import refuse_renamed
-from medsweep_datasets.icu.source import IcuSource, Progress, RawStay
+from medsweep_datasets.icu.source import IcuSource, RawStay
 from medsweep_datasets.icu.table.stay_table import StayTable
 from medsweep_datasets.icu.unit_check import UnitCheck
 from medsweep_datasets.outputs import Output
 from medsweep_datasets.raw.cells import plain
 from medsweep_datasets.raw.export import to_spreadsheet_csv
 from medsweep_datasets.raw.files import FileSearch
+from medsweep_datasets.reader import Progress
 from medsweep_datasets.registered import RegisteredModel
 
 LATENTS_FILE = "latents.csv"

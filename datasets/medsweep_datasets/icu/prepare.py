@@ -19,8 +19,9 @@ from medsweep_datasets.icu.fingerprints import Fingerprints
 from medsweep_datasets.icu.horizon import latest_horizons, steps_in
 from medsweep_datasets.icu.preprocessing import Grid, scale_and_fill
 from medsweep_datasets.icu.scaling import FEWEST_PATIENTS, fit_scaling
-from medsweep_datasets.icu.source import IcuSource, Progress
+from medsweep_datasets.icu.source import IcuSource
 from medsweep_datasets.icu.stays import KIND, OUTCOMES, UNKNOWN_OUTCOME
+from medsweep_datasets.reader import Progress
 from medsweep_datasets.shards.manifest import SPLITS, Manifest
 from medsweep_datasets.shards.splits import split_with_copies
 from medsweep_datasets.shards.writer import writing_shards

@@ -6,7 +6,7 @@ from itertools import groupby
 import numpy as np
 
 from medsweep_datasets.icu.preprocessing import Grid
-from medsweep_datasets.shards.reader import Shards
+from medsweep_datasets.shards.loading import Shards
 
 FEWEST_PATIENTS = 10
 

@@ -16,6 +16,7 @@ from scipy.special import expit
 from medsweep_datasets.errors import InputError
 from medsweep_datasets.icu.hirid.outcomes import SIMULATED_COLUMN
 from medsweep_datasets.icu.hirid.variables import GRID
+from medsweep_datasets.reader import Progress
 
 MAX_STAYS = 1_000_000
 STAYS_PER_PART = 136
@@ -67,9 +68,7 @@ _VARIABLES: dict[str, tuple[str, Callable[[np.ndarray], np.ndarray]]] = {
 }
 
 
-def simulate(
-    out: Path, stays: int, seed: int = 0, progress: Callable[[str, int], None] = lambda what, count: None
-) -> None:
+def simulate(out: Path, stays: int, seed: int = 0, progress: Progress = lambda what, count: None) -> None:
     if not 1 <= stays <= MAX_STAYS:
         raise InputError(f"The number of stays must be between 1 and {MAX_STAYS:,}.")
     parts, truth = out / "imputed_stage" / "parquet", out / "concepts"

@@ -13,8 +13,6 @@ from medsweep_datasets.icu.preprocessing import MAX_MINUTE, MAX_STAY_DAYS, Grid
 from medsweep_datasets.raw.cells import refuse_cell
 from medsweep_datasets.raw.files import FileSearch, RawFile
 
-Progress = Callable[[str, int], None]  # what is being counted, and how many so far
-
 
 @dataclass(frozen=True)
 class RawStay:

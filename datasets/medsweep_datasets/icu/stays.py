@@ -6,8 +6,8 @@ import numpy as np
 
 from medsweep_datasets.icu.preprocessing import Grid
 from medsweep_datasets.icu.scaling import rescale, scaling_of
+from medsweep_datasets.shards.loading import Shards
 from medsweep_datasets.shards.manifest import Split
-from medsweep_datasets.shards.reader import Shards
 
 KIND = "icu-series"
 OUTCOMES = {"deaths": 1, "survivors": 0}  # each label, by its name in a manifest

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from medsweep_datasets.shards.loading import Shards
 from medsweep_datasets.shards.manifest import Split
-from medsweep_datasets.shards.reader import Shards
 
 KIND = "image-series"
 SIDE = 64

@@ -2,7 +2,6 @@
 
 import io
 import re
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +11,10 @@ from PIL import Image
 
 from medsweep_datasets.errors import InputError
 from medsweep_datasets.images.frames import SIDE
-from medsweep_datasets.images.source import ImageSource
 from medsweep_datasets.outputs import Output
 from medsweep_datasets.raw.export import to_spreadsheet_csv
 from medsweep_datasets.raw.files import FileSearch, RawFile
+from medsweep_datasets.reader import Progress
 from medsweep_datasets.registered import RegisteredModel
 
 MAX_FRAMES = 100_000
@@ -24,9 +23,7 @@ LATENTS_FILE = "latents.csv"
 _PICTURES = FileSearch(r".*\.(png|jpe?g|bmp)")
 
 
-def predict(
-    source: ImageSource, model: RegisteredModel, raw: Path, output: Output, progress: Callable[[str, int], None]
-) -> list[str]:
+def predict(model: RegisteredModel, raw: Path, output: Output, progress: Progress) -> list[str]:
     """Returns what to tell the user."""
     staged, mode = output.stage(LATENTS_FILE), "RGB" if model.settings["frame"][-1] == 3 else "L"
     frames: dict[str, np.ndarray] = {}

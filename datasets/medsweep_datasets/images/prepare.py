@@ -1,7 +1,6 @@
 """An image set to shards: each split's factor sequences, and one copy of every image that they show."""
 
 import math
-from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 
@@ -11,6 +10,7 @@ from medsweep_datasets.errors import InputError
 from medsweep_datasets.images.frames import KIND
 from medsweep_datasets.images.sequences import SEED, STEPS, draw_sequences
 from medsweep_datasets.images.source import ImageSource
+from medsweep_datasets.reader import Progress
 from medsweep_datasets.shards.manifest import SPLITS, Manifest
 from medsweep_datasets.shards.writer import writing_shards
 
@@ -25,7 +25,7 @@ def prepare(
     source: ImageSource,
     raw: Path,
     out: Path,
-    progress: Callable[[str, int], None] = lambda what, count: None,
+    progress: Progress = lambda what, count: None,
     series: int | None = None,
 ) -> Manifest:
     """`series` is for training. The validation and test splits each get a twentieth as many."""

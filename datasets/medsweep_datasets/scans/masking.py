@@ -13,6 +13,7 @@ from medsweep_datasets.errors import InputError, blaming
 from medsweep_datasets.outputs import Output
 from medsweep_datasets.raw.export import to_spreadsheet_csv
 from medsweep_datasets.raw.files import FileSearch, RawFile
+from medsweep_datasets.reader import Progress
 from medsweep_datasets.registered import RegisteredModel
 from medsweep_datasets.scans.names import MASK_WORD, NIFTI
 from medsweep_datasets.scans.nifti import PREDICTED_MARK, Scan
@@ -37,7 +38,7 @@ class MaskingRun:
         self._volumes_path = output.stage(VOLUMES_FILE)
         self._columns = {label: f"{name}_ml" for label, name in labelled_classes(model.settings).items() if label}
 
-    def each_image(self, raw: Path, segment: Segment, progress: Callable[[str, int], None]) -> None:
+    def each_image(self, raw: Path, segment: Segment, progress: Progress) -> None:
         """Stage what `segment` yields for each image. It gets the file, and its name in the output without a suffix."""
         root = raw if raw.is_dir() else raw.parent
         done = set[PurePosixPath]()

@@ -87,7 +87,7 @@ def read_scan(file: RawFile) -> Scan:
         if math.prod(image.shape) > MAX_VOXELS:
             raise ValueError(f"its shape is {image.shape}, and the limit is {MAX_VOXELS:,} voxels")
         voxels = image.get_fdata(dtype=np.float32)
-        # Unchecked, since nibabel would mend a size of 0 to 1 mm.
+        # Unchecked, since nibabel would correct a size of 0 to 1 mm.
         sizes = nibabel.Nifti1Header.from_fileobj(io.BytesIO(content), check=False)["pixdim"][1:4]
         unit, _ = image.header.get_xyzt_units()
     if voxels.ndim not in (3, 4):

@@ -1,18 +1,19 @@
 """`medsweep predict` for a model of a user's scans: NIfTI in; masks and volumes.csv out."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from medsweep_datasets.errors import InputError, blaming
 from medsweep_datasets.outputs import Output
 from medsweep_datasets.raw.files import RawFile
+from medsweep_datasets.reader import Progress
 from medsweep_datasets.registered import RegisteredModel
 from medsweep_datasets.scans.masking import MaskingRun, Result
 from medsweep_datasets.scans.nifti import read_scan
 
 
-def predict(model: RegisteredModel, raw: Path, output: Output, progress: Callable[[str, int], None]) -> list[str]:
+def predict(model: RegisteredModel, raw: Path, output: Output, progress: Progress) -> list[str]:
     """Returns what to tell the user."""
     run, channel, channels = MaskingRun(model, output), model.settings["channel"], model.settings["channels"]
 

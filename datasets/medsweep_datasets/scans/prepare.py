@@ -1,13 +1,14 @@
 """`medsweep prepare scans`: a user's NIfTI files to shards, one scan at a time."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 
 from medsweep_datasets.errors import InputError, blaming
+from medsweep_datasets.reader import Progress
 from medsweep_datasets.scans.cohort import SPLIT_SEED, Cohort
 from medsweep_datasets.scans.preprocessing import SIZE, Resampler, View
 from medsweep_datasets.scans.stacks import KIND, Stack
@@ -24,7 +25,7 @@ _COUNTED = ("patients", "with masks", "scans", "labelled slices", "all slices")
 def prepare(
     raw: Path,
     out: Path,
-    progress: Callable[[str, int], None] = lambda what, count: None,
+    progress: Progress = lambda what, count: None,
     *,
     name: str = KIND,
     patients: Path | None = None,

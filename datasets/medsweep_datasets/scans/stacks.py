@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from medsweep_datasets.scans.preprocessing import View
+from medsweep_datasets.shards.loading import Shards
 from medsweep_datasets.shards.manifest import Split
-from medsweep_datasets.shards.reader import Shards
 
 KIND = "scans"
 

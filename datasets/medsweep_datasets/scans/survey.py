@@ -2,7 +2,6 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from medsweep_datasets.errors import InputError, blaming
 from medsweep_datasets.raw.files import FileSearch, RawFile
+from medsweep_datasets.reader import Progress
 from medsweep_datasets.scans.description import DESCRIPTION_FILE, Description
 from medsweep_datasets.scans.fingerprints import fingerprints_of
 from medsweep_datasets.scans.names import NIFTI, names_of
@@ -53,9 +53,7 @@ class Pair:
 
 
 class Survey:
-    def __init__(
-        self, raw: Path, spool: Path, channel: int, accept_predicted: bool, progress: Callable[[str, int], None]
-    ) -> None:
+    def __init__(self, raw: Path, spool: Path, channel: int, accept_predicted: bool, progress: Progress) -> None:
         self.description, self.dropped, self.channel = Description(), Counter[str](), channel
         self.pairs: dict[str, Pair] = {}
         self.copies: dict[str, str] = {}  # for each scan that is left out, the one of `pairs` that it repeats

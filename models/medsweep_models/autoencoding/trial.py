@@ -9,12 +9,12 @@ from torch import Tensor, nn
 
 from medsweep_datasets import Shards
 from medsweep_datasets.shards.manifest import Split
-from medsweep_models.adam_state import adam_state, load_adam_state
-from medsweep_models.autoencoding.draws import example_keys, standard_normal
 from medsweep_models.autoencoding.model import NewModel
 from medsweep_models.protocols.recipe import Baseline
 from medsweep_models.protocols.trial import Score, State, Trial
-from medsweep_models.replicas import Replicas, require_even_shares
+from medsweep_models.training.adam_state import adam_state, load_adam_state
+from medsweep_models.training.hashed_draws import example_keys, standard_normal
+from medsweep_models.training.replicas import Replicas, require_even_shares
 
 
 class AutoencoderTrial(ABC):

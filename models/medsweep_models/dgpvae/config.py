@@ -3,7 +3,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 from medsweep_models.autoencoding import limits
-from medsweep_models.precision import Precision
+from medsweep_models.training.precision import Precision
 
 Kernel = Literal["cauchy", "rbf", "brownian_bridge", "free_brownian_bridge", "fractional_brownian"]
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from medsweep_models.autoencoding.draws import example_keys, standard_normal
+from medsweep_models.training.hashed_draws import example_keys, standard_normal
 
 
 class KeyedNoise(TorchFunctionMode):

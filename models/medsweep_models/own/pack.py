@@ -11,13 +11,13 @@ from torch import Tensor
 
 from medsweep_datasets import Shards
 from medsweep_datasets.shards.manifest import Split
-from medsweep_models.causes import first_line
-from medsweep_models.own.likeness import Attribute, likeness, own_floats
 from medsweep_models.own.parts import Parts
 from medsweep_models.own.stack import Stack
 from medsweep_models.own.trial import ModuleTrial
+from medsweep_models.own.vmap_signature import Attribute, own_floats, vmap_signature
 from medsweep_models.protocols.pack import Losses, Packing
 from medsweep_models.protocols.trial import Score, State
+from medsweep_models.training.causes import first_line
 
 _SLOTS = {"cpu": 16, "cuda": 64}
 
@@ -26,7 +26,7 @@ _SLOTS = {"cpu": 16, "cuda": 64}
 class _Member:
     trial: ModuleTrial
     own_floats: list[Attribute]
-    likeness: Hashable
+    vmap_signature: Hashable
     obstacle: str | None  # to vectorising it
 
 
@@ -53,7 +53,7 @@ class ModulePack:
             if member.obstacle:
                 losses[key] = _repeat(member.trial.step, steps)
             else:
-                alike[member.likeness][key] = member
+                alike[member.vmap_signature][key] = member
         for members in alike.values():
             stack = Stack([one.trial for one in members.values()], [one.own_floats for one in members.values()])
             terms = _repeat(stack.step, steps)
@@ -81,7 +81,7 @@ def packing(parts: Parts) -> Packing:
 def _member(trial: ModuleTrial, obstacles: dict[Hashable, str | None]) -> _Member:
     """If the user's code needs a float to be one, the trial is stacked only with those whose floats are equal."""
     candidates = [own_floats(trial.model, with_the_users) for with_the_users in (True, False)]
-    for own, like in [(own, likeness(trial.model, own)) for own in candidates]:
+    for own, like in [(own, vmap_signature(trial.model, own)) for own in candidates]:
         if like not in obstacles:
             obstacles[like] = _obstacle(trial, own)
         if not obstacles[like]:

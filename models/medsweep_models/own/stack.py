@@ -7,12 +7,12 @@ import torch
 from torch import Tensor
 from torch.func import functional_call, vmap
 
-from medsweep_models.adam_state import ADAM_MOMENTS
-from medsweep_models.autoencoding.draws import example_keys
-from medsweep_models.own.likeness import Attribute
 from medsweep_models.own.trial import ModuleTrial
+from medsweep_models.own.vmap_signature import Attribute
 from medsweep_models.protocols.trial import State
-from medsweep_models.stacked_adam import Scales, update
+from medsweep_models.training.adam_state import ADAM_MOMENTS
+from medsweep_models.training.hashed_draws import example_keys
+from medsweep_models.training.stacked_adam import Scales, update
 
 
 class Stack:

@@ -10,15 +10,15 @@ from torch import Tensor, nn
 from medsweep_datasets import InputError, Shards
 from medsweep_datasets.icu.stays import grid_of
 from medsweep_datasets.shards.manifest import Split
-from medsweep_models.adam_state import adam_state, load_adam_state
-from medsweep_models.autoencoding.draws import example_keys
 from medsweep_models.own.causal import Network, causal
 from medsweep_models.own.examples import Examples, load_examples
 from medsweep_models.own.noise import KeyedNoise, seeded
 from medsweep_models.own.parts import Parts
 from medsweep_models.own.scoring import score_of
 from medsweep_models.protocols.trial import Score, State
-from medsweep_models.replicas import Replicas
+from medsweep_models.training.adam_state import adam_state, load_adam_state
+from medsweep_models.training.hashed_draws import example_keys
+from medsweep_models.training.replicas import Replicas
 
 
 class WithLoss(nn.Module):

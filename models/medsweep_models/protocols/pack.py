@@ -37,7 +37,7 @@ class Packing:
     build: an empty pack for configurations like this one; the flag allows compilation.
     group: configurations with equal groups share a pack on a device.
     size: how many trials a device should hold.
-    obstacle: why the pack would train this plain trial no faster than alone, if so. A rehearsal says it.
+    obstacle: why the pack would train this plain trial no faster than alone, if so. The preflight check says it.
     """
 
     build: Callable[[Any, Shards, torch.device, bool], Pack]

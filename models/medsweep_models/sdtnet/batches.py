@@ -14,14 +14,14 @@ import torch
 from torch import Tensor
 
 from medsweep_datasets import Shards
-from medsweep_models.replicas import Replicas
-from medsweep_models.sdtnet.augmentation import random_grid, vary_intensity, warp_images, warp_masks
 from medsweep_models.sdtnet.config import SDNetConfig
-from medsweep_models.sdtnet.consistency import strong_views
-from medsweep_models.sdtnet.draws import Draws
 from medsweep_models.sdtnet.model import Batch, SDTNet, UNet
-from medsweep_models.sdtnet.patients import labelled_patients
-from medsweep_models.sdtnet.slices import TrainingSlices
+from medsweep_models.segmentation.augmentation import random_grid, vary_intensity, warp_images, warp_masks
+from medsweep_models.segmentation.consistency import strong_views
+from medsweep_models.segmentation.patients import labelled_patients
+from medsweep_models.segmentation.slices import TrainingSlices
+from medsweep_models.training.replicas import Replicas
+from medsweep_models.training.step_draws import Draws
 
 
 class Batches:

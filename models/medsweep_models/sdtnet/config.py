@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
-from medsweep_models.precision import Precision
+from medsweep_models.training.precision import Precision
 
 _RANGES = {
     "base_width": (1, 256),

@@ -14,11 +14,11 @@ from medsweep_datasets.scans.preprocessing import PIXEL_MM_RANGE, SIZE
 from medsweep_datasets.scans.stacks import classes_of, view_of
 from medsweep_models.protocols.inference import Inference
 from medsweep_models.sdtnet.config import Config
-from medsweep_models.sdtnet.evaluation import score_predictions
 from medsweep_models.sdtnet.model import SDTNet, UNet
-from medsweep_models.sdtnet.patients import has_heartbeats, labelled_patients, stacks_by_patient
 from medsweep_models.sdtnet.trial import SegmentationTrial
-from medsweep_models.sdtnet.wrapper import Segmenter
+from medsweep_models.segmentation.patients import has_heartbeats, labelled_patients, stacks_by_patient
+from medsweep_models.segmentation.scores import score_predictions
+from medsweep_models.segmentation.wrapper import Segmenter
 
 PIXEL_MARGIN = 3  # times finer or coarser than any scan that was swept. Centimetres for millimetres are 10.
 

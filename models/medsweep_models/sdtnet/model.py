@@ -14,13 +14,13 @@ from medsweep_datasets.cardiac.patients import CLASSES, GROUPS
 from medsweep_datasets.scans.preprocessing import SIZE
 from medsweep_models.sdtnet import losses
 from medsweep_models.sdtnet.config import Config, SDNetConfig, UNetConfig
-from medsweep_models.sdtnet.consistency import consistency_loss
 from medsweep_models.sdtnet.networks.anatomy import AnatomyEncoder
 from medsweep_models.sdtnet.networks.decoder import Decoder
 from medsweep_models.sdtnet.networks.layers import threshold
 from medsweep_models.sdtnet.networks.modality import ModalityEncoder
 from medsweep_models.sdtnet.networks.segmentor import Segmentor
 from medsweep_models.sdtnet.networks.transformer import Transformer
+from medsweep_models.segmentation.consistency import consistency_loss
 
 Batch = dict[str, Tensor]
 Terms = dict[str, Tensor]

@@ -9,8 +9,8 @@ from PIL import Image, ImageDraw
 from medsweep_datasets.scans.pictures import to_rgb
 from medsweep_datasets.scans.preprocessing import SIZE
 from medsweep_models.sdtnet.model import SDNet
-from medsweep_models.sdtnet.patients import stacks_by_patient
 from medsweep_models.sdtnet.trial import SegmentationTrial
+from medsweep_models.segmentation.patients import stacks_by_patient
 
 _PATIENTS = 4
 _HEADING_PIXELS = 16

@@ -3,11 +3,11 @@ from typing import Any
 
 from medsweep_datasets import InputError, Shards
 from medsweep_models.protocols.recipe import Objective, Recipe
-from medsweep_models.replicas import require_even_shares
 from medsweep_models.sdtnet.config import Config, SDNetConfig, UNetConfig
 from medsweep_models.sdtnet.inference import inference
-from medsweep_models.sdtnet.patients import require_scans
 from medsweep_models.sdtnet.trial import SegmentationTrial
+from medsweep_models.segmentation.patients import require_scans
+from medsweep_models.training.replicas import require_even_shares
 
 _TASK = ("label_fraction", "real_masks")
 # The paper's configuration keeps the sweep's size and schedule, so that the two train on the same budget.

@@ -11,15 +11,15 @@ from medsweep_datasets import Shards
 from medsweep_datasets.scans.stacks import classes_of
 from medsweep_datasets.shards.manifest import Split
 from medsweep_models.protocols.trial import Score, State
-from medsweep_models.replicas import Replicas
 from medsweep_models.sdtnet.batches import Batches
 from medsweep_models.sdtnet.config import UNetConfig
 from medsweep_models.sdtnet.evaluation import evaluate
 from medsweep_models.sdtnet.model import Terms, UNet
-from medsweep_models.sdtnet.patients import has_heartbeats
 from medsweep_models.sdtnet.schedule import ema_decay, triangular_rate
 from medsweep_models.sdtnet.tuning import Step, fastest, float_state
 from medsweep_models.sdtnet.updates import Updates, prefixed, unprefixed
+from medsweep_models.segmentation.patients import has_heartbeats
+from medsweep_models.training.replicas import Replicas
 
 
 class SegmentationTrial:

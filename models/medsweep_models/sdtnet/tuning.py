@@ -5,9 +5,9 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from medsweep_models.compiling import captured
 from medsweep_models.sdtnet.model import Batch, Terms
 from medsweep_models.sdtnet.networks.anatomy import AnatomyEncoder
+from medsweep_models.training.compiling import captured
 
 Rate = float | Tensor  # a graph reads it from the device
 Step = Callable[[Batch, Rate], Terms]

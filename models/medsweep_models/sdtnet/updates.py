@@ -8,17 +8,17 @@ from torch import Tensor, nn
 
 from medsweep_datasets.cardiac.patients import CLASSES
 from medsweep_datasets.scans.preprocessing import SIZE
-from medsweep_models.adam_state import adam_state, load_adam_state
-from medsweep_models.compiling import CHECKED_STEPS, is_sound
-from medsweep_models.precision import matmul_dtype
 from medsweep_models.protocols.trial import State
-from medsweep_models.replicas import Replicas
 from medsweep_models.sdtnet import tuning
 from medsweep_models.sdtnet.config import SDNetConfig, UNetConfig
 from medsweep_models.sdtnet.losses import discriminator_loss
 from medsweep_models.sdtnet.model import Batch, Terms, model_for
 from medsweep_models.sdtnet.networks.discriminator import Discriminator
 from medsweep_models.sdtnet.tuning import Rate, Step
+from medsweep_models.training.adam_state import adam_state, load_adam_state
+from medsweep_models.training.compiling import CHECKED_STEPS, matches_plain
+from medsweep_models.training.precision import matmul_dtype
+from medsweep_models.training.replicas import Replicas
 
 # The modality's terms are left out: its batch norm magnifies each pixel that rounding takes across the threshold.
 _CHECKED_TERMS = ("loss", "supervised", "discriminator")
@@ -95,7 +95,7 @@ class Updates:
             finally:
                 self.load(saved, at)
 
-        is_trusted = is_sound(lambda: losses(faster), lambda: losses(lambda: self.step), _TOLERANCE[self.dtype])
+        is_trusted = matches_plain(lambda: losses(faster), lambda: losses(lambda: self.step), _TOLERANCE[self.dtype])
         return faster() if is_trusted else self.step
 
     def update_model(self, batch: Batch, rate: Rate) -> tuple[Terms, Tensor | None]:

@@ -8,12 +8,13 @@ from typer import Argument, Option
 from medsweep.cli import reader_options as flags
 from medsweep.console import counting, say, say_table
 from medsweep.data.dvc_folders import close_dvc_folders
-from medsweep.data.readers import READERS, Reader
 from medsweep_datasets.errors import InputError
 from medsweep_datasets.outputs import writing_folder
+from medsweep_datasets.reader import Reader
+from medsweep_datasets.readers import READERS
 from medsweep_datasets.shards.destination import preparing
 
-_SIMULATED = {name: reader for name, reader in READERS.items() if reader.demo_size and reader.how_to_get}
+_SIMULATED = {name: reader for name, reader in READERS.items() if reader.simulate}
 
 
 def prepare(
@@ -55,7 +56,7 @@ def prepare(
     # DVC quotes a path for the shell only when it passes it as an option.
     raw_from_dvc: Annotated[Path | None, Option("--raw", hidden=True)] = None,
 ) -> None:
-    """StepResult raw files into shards, split by patient."""
+    """Turn raw files into shards, split by patient."""
     reader = _one_of(READERS, data_set)
     raw = raw or raw_from_dvc
     if not reader.how_to_get:
@@ -71,10 +72,9 @@ def prepare(
     table = {**columns, "label": label, "patient": patient, "ignore": ignore, "step": step, "concepts": concepts}
     table |= {"inputs": inputs}
     scans = {"patients": patients, "channel": channel, "field_mm": field_mm, "accept_predicted": accept_predicted}
+    options = reader.own_options(name=name, stage=stage, fold=fold, series=series, **table, **scans)
     with preparing(out, overwrite, source=reader.name), counting() as progress:
-        manifest = reader.prepare(
-            raw, out, progress, name=name, stage=stage, fold=fold, series=series, **table, **scans
-        )
+        manifest = reader.prepare(raw, out, progress, **options)
 
     close_dvc_folders(out)
     say(f"Prepared {manifest.name}, digest {manifest.digest[:8]}")
@@ -95,6 +95,7 @@ def simulate(
 ) -> None:
     """Make up patients, in the publisher's file layout."""
     reader = _one_of(_SIMULATED, data_set)
+    assert reader.simulate
     patients = patients or reader.demo_size
     with writing_folder(out, f"the simulation of {reader.name}", overwrite) as folder, counting() as progress:
         reader.simulate(folder, patients, seed, progress)

@@ -5,9 +5,9 @@ from typer import Argument, Option
 
 from medsweep.cli import reader_options as flags
 from medsweep.console import counting, say
-from medsweep.data.readers import READERS
 from medsweep_datasets.errors import InputError
 from medsweep_datasets.outputs import writing
+from medsweep_datasets.readers import READERS
 
 if TYPE_CHECKING:
     from medsweep.export.loading import LoadedModel
@@ -52,10 +52,10 @@ def predict(
     columns: dict[str, object] = {"stay": stay, "time": time, "day": day, "variable": variable, "value": value}
     columns |= {"time_unit": time_unit, "dates": dates, "max_gap": max_gap, "ignore": ignore}
     job = f"predict with the model {model.id} on {raw.resolve()}"
+    reader = READERS[model.source]
+    options = reader.own_options(stage=stage, synthesise=synthesise, pathology=pathology, **columns)
     with writing(out, job, overwrite) as output, counting() as progress:
-        lines = READERS[model.source].predict(
-            model, raw, output, progress, stage=stage, synthesise=synthesise, pathology=pathology, **columns
-        )
+        lines = reader.predict(model, raw, output, progress, **options)
     say("\n".join(lines))
 
 

@@ -19,8 +19,8 @@ from medsweep.plan.plan import Plan
 from medsweep.plan.spec import SweepSpec
 from medsweep.space.configs import parse_assignments
 from medsweep.space.space import Space
-from medsweep.storage.manifests import shared_patients
 from medsweep_datasets import InputError, Shards
+from medsweep_datasets.shards.overlap import shared_patients
 
 _SEED = 2**31  # past any --seed, or a tuned method would train again on the lucky seeds that chose it
 

@@ -5,9 +5,10 @@ from typing import Any
 
 from medsweep.journal.state import SweepState
 from medsweep.journal.status import read_state
-from medsweep.storage.manifests import SEEN_SPLITS, load_manifest, shared_patients
+from medsweep.storage.manifests import SEEN_SPLITS, load_manifest
 from medsweep_datasets import InputError
 from medsweep_datasets.shards.manifest import Manifest
+from medsweep_datasets.shards.overlap import shared_patients
 
 
 def tuning_sweeps(names: Sequence[str], recipe: str) -> list[SweepState]:

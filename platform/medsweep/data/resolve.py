@@ -10,12 +10,12 @@ from medsweep import settings
 from medsweep.console import counting, say
 from medsweep.data.dvc_folders import OUTPUTS, close_dvc_folders
 from medsweep.data.dvc_outputs import dvc_output, workspace_output
-from medsweep.data.readers import READERS
 from medsweep.data.remote import shards_in
 from medsweep.errors import StorageError
 from medsweep.storage.home import private_cache, private_lock
 from medsweep.storage.layout import open_folder, storage_root
 from medsweep_datasets import InputError, Shards
+from medsweep_datasets.readers import READERS
 from medsweep_datasets.shards.manifest import MANIFEST_FILE
 
 _NO_REPOSITORY = "There is no DVC repository with git history here. In a Ray job, set MEDSWEEP_DVC_REPO to yours."

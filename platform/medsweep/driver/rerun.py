@@ -8,7 +8,7 @@ from medsweep.space.configs import make_config
 from medsweep.workers.devices import local_device, one_thread
 from medsweep.workers.packs import lone_pack
 from medsweep_datasets import InputError
-from medsweep_models.compiling import uncompiled
+from medsweep_models.training.compiling import uncompiled
 
 
 def rerun_trial(plan: Plan, trial_id: str) -> None:

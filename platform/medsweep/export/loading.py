@@ -1,13 +1,9 @@
 """A registered model, as our own commands use it."""
 
 import json
-import math
-import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import mlflow
@@ -19,6 +15,7 @@ from medsweep.export.standalone import FORMAT_VERSION
 from medsweep.storage.manifests import load_manifest
 from medsweep_datasets.errors import InputError, require_known_format
 from medsweep_datasets.registered import Kind
+from medsweep_datasets.registered.migration import from_format_1
 
 
 @dataclass(frozen=True)
@@ -81,53 +78,11 @@ def load_model(folder: Path, sources: Collection[str]) -> LoadedModel:
         networks=about.flavors["python_function"]["artifacts"].keys() - {"config", "settings", "weights"},
         wrapper=mlflow.pyfunc.load_model(str(folder)).unwrap_python_model().wrapper,
     )
-    return _from_format_1(model) if metadata["format_version"] == 1 else model
-
-
-def _from_format_1(model: LoadedModel) -> LoadedModel:
-    """Only its wrapper's class says what kind it is. It runs the code that it was stored with, so its outputs stay."""
-    wrapper = model.wrapper
-    match type(wrapper).__name__:
-        case "LatentTrajectories":
-            settings = _icu_settings_of_format_1(model)
-            decode = partial(_decode_in_windows, wrapper.decoder, settings["window"])
-            methods = SimpleNamespace(predict=wrapper.predict, decode=decode)
-            return replace(model, kind="icu-series", settings=settings, wrapper=methods)
-        case "Segmenter":
-            return replace(model, kind="scans", settings={**model.settings, "pixel_range_mm": None})
-        case "FrameLatents":
-            return replace(model, kind="images")
-    return model
-
-
-def _decode_in_windows(decoder: Callable[[np.ndarray], np.ndarray], window: int, latents: np.ndarray) -> np.ndarray:
-    """Format 1's decoder takes only whole windows, though it decodes each step alone."""
-    count, steps, channels = latents.shape
-    windows = np.pad(latents, ((0, 0), (0, -steps % window), (0, 0))).reshape(-1, window, channels)
-    decoded = decoder(windows)
-    return decoded.reshape(count, -1, decoded.shape[2])[:, :steps]
-
-
-def _icu_settings_of_format_1(model: LoadedModel) -> dict[str, Any]:
-    """It left its horizon and stage in its data's manifest, of which only its sweep's storage has a copy."""
+    if metadata["format_version"] > 1:
+        return model
     try:
         manifest = load_manifest(model.data_digest)
     except StorageError:
         manifest = None
-    stored, scored_output = model.settings, None
-    if "probe_hours" in model.config:
-        hours = model.config["probe_hours"] or (manifest and manifest.settings["probe_hours"])
-        horizon = hours and math.floor(round(hours * 60 / stored["grid"]["step_minutes"], 6))
-    else:  # a user's module. With one output, it is taken to be scored as that format's example was.
-        horizon = stored["window"]
-        scored_output = {"column": "z0", "step": horizon - 1} if stored["latent_dim"] == 1 else None
-    stage = re.search(r"Read HiRID's (\w+) stage", " ".join(manifest.notes)) if manifest else None
-    return {
-        **stored,
-        "probe_steps": horizon,
-        "scored_output": scored_output,
-        "stage": stage and stage[1],
-        "usual": None,
-        "look_back": None,
-        "is_causal": False,
-    }
+    kind, settings, wrapper = from_format_1(model.wrapper, config, stored, manifest)
+    return replace(model, kind=kind, settings=settings, wrapper=wrapper)

@@ -11,7 +11,7 @@ from medsweep.export.standalone import network_runner
 from medsweep.storage.tensors import to_bytes
 from medsweep_datasets import InputError
 from medsweep_models import Inference
-from medsweep_models.causes import first_line
+from medsweep_models.training.causes import first_line
 
 _ALWAYS_NEEDED = ("mlflow", "numpy", "pandas")
 

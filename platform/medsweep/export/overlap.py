@@ -4,9 +4,10 @@ import pandas as pd
 
 from medsweep.export.loading import LoadedModel
 from medsweep.storage.layout import storage_root
-from medsweep.storage.manifests import SEEN_SPLITS, have_one_publisher, load_manifest, shared_patients
+from medsweep.storage.manifests import SEEN_SPLITS, load_manifest
 from medsweep_datasets.raw.export import to_spreadsheet_csv
 from medsweep_datasets.shards.manifest import Manifest, Split
+from medsweep_datasets.shards.overlap import have_two_sources, share_numbering, shared_patients
 from medsweep_datasets.shards.units import unit_of
 
 
@@ -21,7 +22,7 @@ def find_overlap(model: LoadedModel, manifest: Manifest, split: Split) -> tuple[
     unit = unit_of(manifest)
     shared = {seen: shared_patients(swept, [seen], manifest, split) for seen in SEEN_SPLITS}
     if not any(shared.values()):
-        return set(), _none_found(swept, manifest, unit)
+        return set(), _none_found(swept, manifest, split, unit)
     trained = set(shared["train"])
     shared["validation"] = [patient for patient in shared["validation"] if patient not in trained]
     table = pd.DataFrame([(id, seen) for seen, ids in shared.items() for id in ids], columns=["patient", "seen_in"])
@@ -33,13 +34,20 @@ def find_overlap(model: LoadedModel, manifest: Manifest, split: Split) -> tuple[
     )
 
 
-def _none_found(swept: Manifest, manifest: Manifest, unit: str) -> str:
+def _none_found(swept: Manifest, manifest: Manifest, split: Split, unit: str) -> str:
     if swept is manifest:
         return f"No overlap: this is the model's own data set, and none of these {unit} trained or chose it."
-    by_ids = have_one_publisher(swept, manifest)
+    by_ids = share_numbering(swept, manifest)
     if lacking := [one for one in (swept, manifest) if not one.fingerprints]:
         return (
             f"Overlap was NOT checked by content{', and no id is shared' * by_ids}: the shards of {lacking[0].name} "
             f"({lacking[0].digest[:8]}) record no fingerprints. Prepare them again, and evaluate on them once."
         )
-    return f"No overlap: by their {'ids and ' * by_ids}content, none of these {unit} trained or chose the model."
+    none = f"No overlap: by their {'ids and ' * by_ids}content, none of these {unit} trained or chose the model."
+    alike = {id for seen in SEEN_SPLITS for id in swept.splits[seen]}.intersection(manifest.splits[split])
+    if not alike or have_two_sources(swept, manifest):
+        return none
+    return (
+        f"{none} {len(alike):,} have the id of one who did, and are taken for other people. If they are the same, "
+        f"prepare both data sets with one --name."
+    )

@@ -2,7 +2,8 @@
 
 from medsweep.storage.folder import Folder
 from medsweep.storage.layout import storage_root
-from medsweep.storage.manifests import load_manifest, shared_patients
+from medsweep.storage.manifests import load_manifest
+from medsweep_datasets.shards.overlap import shared_patients
 
 
 def record_test_opening(digest: str, opening: str) -> int:

@@ -1,4 +1,4 @@
-"""ACDC's files as people hold them, sound and broken."""
+"""ACDC's files as people hold them, valid and broken."""
 
 import gzip
 import re

@@ -112,7 +112,7 @@ def test_an_input_column_of_a_long_table_is_read_again(tmp_path):
         handed(data, tmp_path, rows.rename(columns={"Age": "Years"}))
 
 
-@pytest.mark.parametrize("others", [{}, {"HR": 80}], ids=["alone", "beside a sound one"])
+@pytest.mark.parametrize("others", [{}, {"HR": 80}], ids=["alone", "beside a valid one"])
 def test_a_variable_in_another_unit_is_refused_and_not_emptied(tmp_path, monkeypatch, others):
     monkeypatch.setattr(model_input, "CELLS_AT_ONCE", 1)
     rows = pd.DataFrame({"stay": range(12), "minute": 0, **dict.fromkeys(physionet2012.GRID.names), **others})

@@ -6,7 +6,6 @@ import pytest
 from PIL import Image
 
 from medsweep_datasets import InputError
-from medsweep_datasets.images import sprites
 from medsweep_datasets.images.predict import predict
 from medsweep_datasets.outputs import writing
 
@@ -17,7 +16,7 @@ def test_latents_are_in_counting_order_and_another_models_do_not_replace_them(tm
     for number in (2, 10):
         Image.fromarray(np.full((64, 64), number, np.uint8)).save(tmp_path / f"frame{number}.png")
     with writing(tmp_path / "out", "one model") as output:
-        predict(sprites.SOURCE, MODEL, tmp_path, output, print)
+        predict(MODEL, tmp_path, output, print)
     with pytest.raises(InputError, match="add --overwrite"), writing(tmp_path / "out", "another") as output:
-        predict(sprites.SOURCE, MODEL, tmp_path, output, print)
+        predict(MODEL, tmp_path, output, print)
     assert pd.read_csv(tmp_path / "out/latents.csv")["z0"].tolist() == [2, 10]

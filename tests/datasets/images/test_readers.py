@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import torch
 
-from medsweep.data.readers import READERS
 from medsweep_datasets import InputError, Shards
 from medsweep_datasets.images import prepare
+from medsweep_datasets.readers import READERS
 from medsweep_models.images.library import Library
 from tests.datasets.images import files
 

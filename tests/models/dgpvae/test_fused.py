@@ -80,10 +80,10 @@ def test_unobserved_values_do_not_count():
 
 
 def test_a_nan_shows_in_its_own_slot_alone(icu_data):
-    sound, poisoned = stack_of([ODD, ODD], icu_data), stack_of([ODD, ODD], icu_data)
+    valid, poisoned = stack_of([ODD, ODD], icu_data), stack_of([ODD, ODD], icu_data)
     state = poisoned.state(0, ODD)
     state["weights.encoder.conv.bias"][0] = torch.nan
     poisoned.put(0, ODD, 0, state)
-    found, expected = poisoned.step(FUSED), sound.step(FUSED)
+    found, expected = poisoned.step(FUSED), valid.step(FUSED)
     assert found[:, 0].isnan().all()
     assert torch.equal(found[:, 1], expected[:, 1])

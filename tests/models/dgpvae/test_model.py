@@ -5,11 +5,11 @@ import pytest
 import torch
 from torch.distributions import MultivariateNormal, kl_divergence
 
-from medsweep_models.autoencoding.draws import example_keys, standard_normal
 from medsweep_models.dgpvae import DGPVAE, Config, ImageConfig, ImageDGPVAE
 from medsweep_models.dgpvae.packed import recurrence
 from medsweep_models.dgpvae.posterior import banded_gaussian, paper_bands, signed_bands
 from medsweep_models.dgpvae.prior import prior_covariance
+from medsweep_models.training.hashed_draws import example_keys, standard_normal
 
 
 def readable(covariance, mean, diagonal, upper, noise):

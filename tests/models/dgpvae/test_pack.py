@@ -6,11 +6,11 @@ from unittest.mock import patch
 import pytest
 import torch
 
-from medsweep_models.compiling import uncompiled
 from medsweep_models.dgpvae import RECIPE, Config
 from medsweep_models.dgpvae.packed.cuda_graph import fastest_sound_stepper
 from medsweep_models.dgpvae.packed.pack import StackedPack
 from medsweep_models.dgpvae.packed.stack import Stack
+from medsweep_models.training.compiling import uncompiled
 
 CPU = torch.device("cpu")
 PAPER = Config(precision="float32")

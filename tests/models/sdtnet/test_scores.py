@@ -10,9 +10,9 @@ import torch
 from medsweep_datasets import InputError, Shards
 from medsweep_datasets.cardiac.patients import read_patients
 from medsweep_datasets.scans.prepare import prepare
-from medsweep_models.sdtnet import external
-from medsweep_models.sdtnet.classes import match_classes
 from medsweep_models.sdtnet.evaluation import evaluate
+from medsweep_models.segmentation import external
+from medsweep_models.segmentation.classes import match_classes
 from tests import own_scans
 from tests.own_scans import DISC, SQUARE, segmenter
 

@@ -12,12 +12,12 @@ from medsweep_datasets.cardiac.simulate import simulate
 from medsweep_models import Replicas
 from medsweep_models.sdtnet import Config, SDTNet, UNetConfig
 from medsweep_models.sdtnet.batches import Batches
-from medsweep_models.sdtnet.draws import Draws
 from medsweep_models.sdtnet.schedule import triangular_rate
-from medsweep_models.sdtnet.slices import TrainingSlices, contractions
 from medsweep_models.sdtnet.trial import SegmentationTrial
 from medsweep_models.sdtnet.tuning import with_compiled_trunk
 from medsweep_models.sdtnet.updates import Updates
+from medsweep_models.segmentation.slices import TrainingSlices, contractions
+from medsweep_models.training.step_draws import Draws
 
 pytestmark = pytest.mark.slow
 

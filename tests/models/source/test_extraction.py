@@ -24,7 +24,7 @@ if __name__ == "__main__":
 """
 
 
-def test_an_excerpt_has_all_that_a_definition_uses_and_nothing_else(tmp_path, monkeypatch):
+def test_extracted_source_has_all_that_a_definition_uses_and_nothing_else(tmp_path, monkeypatch):
     (tmp_path / "my_script.py").write_text(SCRIPT)
     monkeypatch.syspath_prepend(tmp_path)
     source, defined = extracted_source(importlib.import_module("my_script").Wanted), {}

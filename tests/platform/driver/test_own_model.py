@@ -1,4 +1,4 @@
-"""A user's module, from its rehearsal to the registry."""
+"""A user's module, from its preflight to the registry."""
 
 import json
 from pathlib import Path
@@ -12,7 +12,7 @@ from ray import tune
 from medsweep import Budget, Sweep, When
 from medsweep.cli.model_commands import predict
 from medsweep.driver.dry_run import dry_run
-from medsweep.driver.stages.preflight import rehearse
+from medsweep.driver.stages.preflight import preflight
 from medsweep.errors import SweepError
 from medsweep.plan.build import make_plan
 from medsweep.plan.options import Options
@@ -70,6 +70,6 @@ def test_a_bare_list_in_a_space_gets_a_hint():
 
 def test_a_module_that_can_be_registered_in_no_way_is_refused(icu_data):
     recipe = networks.recipe_with(network=lambda config, shape: networks.Network(config, shape))
-    assert rehearse(recipe, icu_data, CPU, {"own": networks.Config()}) == []
+    assert preflight(recipe, icu_data, CPU, {"own": networks.Config()}) == []
     with pytest.raises(InputError, match="Define it and its config at the top level of a file"):
-        rehearse(recipe, icu_data, CPU, {"own": networks.Config(twist="branch")})
+        preflight(recipe, icu_data, CPU, {"own": networks.Config(twist="branch")})

@@ -7,8 +7,9 @@ from types import SimpleNamespace
 import pytest
 
 from medsweep.driver import deadline, dry_run
-from medsweep.driver.deadline import Deadline, parse_duration
+from medsweep.driver.deadline import Deadline
 from medsweep.journal.status import read_state, sweep_names
+from medsweep.plan.options import parse_duration
 from medsweep_datasets import InputError
 
 

@@ -76,8 +76,8 @@ def test_more_trials_run_only_the_new_ones(run_sweep, home, search):
 def test_no_test_shard_is_opened_until_the_winner_is_fixed(run_sweep, home, hirid_folder, tmp_path):
     data = shutil.copytree(hirid_folder, tmp_path / "shards")
     shard = data / "test-00000.safetensors"
-    sound = shard.read_bytes()
-    shard.write_bytes(bytes(len(sound)))  # any reader now fails on its hash
+    valid = shard.read_bytes()
+    shard.write_bytes(bytes(len(valid)))  # any reader now fails on its hash
 
     run_sweep("--name", "s", "--no-test", data=data)
     winner = home.status("s")["winner"]
@@ -85,7 +85,7 @@ def test_no_test_shard_is_opened_until_the_winner_is_fixed(run_sweep, home, hiri
     assert "its hash differs" in run_sweep("--name", "other", data=data, status=2)
     assert home.status("other")["winner"]["trial"]
 
-    shard.write_bytes(sound)
+    shard.write_bytes(valid)
     assert "Searching" not in run_sweep("--name", "s", "--log-examples", data=data)
     status = home.status("s")
     assert (status["winner"]["trial"], status["winner"]["test"] > 0) == (winner["trial"], True)

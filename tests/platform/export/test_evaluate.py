@@ -134,3 +134,11 @@ def test_shards_without_fingerprints_are_not_called_free_of_overlap(command, enc
     assert "Overlap was NOT checked by content" in command(main, *arguments).output
     save_manifest(swept.manifest)
     assert "OVERLAP" in command(main, *arguments).output
+
+
+def test_another_hospital_that_numbers_its_stays_alike_has_no_overlap(evaluate, encoder, swept, tmp_path):
+    data = prepared(tmp_path / "other", cohort(1).query("stay >= 7"))
+    output = evaluate(encoder, data)
+    alike = set(Shards(data).manifest.splits["test"]) - set(swept.manifest.splits["test"])
+    assert alike and "OVERLAP" not in output
+    assert f"{len(alike)} have the id of one who did" in output

@@ -60,7 +60,7 @@ def test_one_sweep_alone_does_not_take_anothers_number(medsweep, home, new_track
 
 
 def test_a_damaged_journal_is_named_and_the_rest_are_copied(medsweep, home):
-    finished_sweep("sound", 0.5)
+    finished_sweep("valid", 0.5)
     start_sweep("damaged")
     (home.sweep_folder("damaged") / "journal/00000000.json").write_text("{")
     assert "damaged: " in medsweep("sync", "--all", status=1)

@@ -8,7 +8,7 @@ import pytest
 from ray import tune
 
 from medsweep.cli.app import main
-from medsweep.tracking import sync as mirror
+from medsweep.tracking import sync as sync_module
 from tests import servers, tiny
 
 
@@ -29,7 +29,7 @@ def test_a_wrong_password_fails_the_check(run_sweep, home, server_uri, monkeypat
 def test_a_sweep_that_outlasts_an_outage_finishes_and_syncs_to_any_server(
     run_sweep, command, home, server_uri, monkeypatch
 ):
-    monkeypatch.setattr(mirror, "OUTAGE_PATIENCE_SECONDS", 1)
+    monkeypatch.setattr(sync_module, "OUTAGE_PATIENCE_SECONDS", 1)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://admin:{servers.PASSWORD}@127.0.0.1:{servers.free_port()}")
     output = run_sweep("--name", "s", "--trials", 4, "--confirm", 0, sweep=tiny.SWEEP)
     assert "run `medsweep sync s`" in output

@@ -113,8 +113,8 @@ def test_a_trial_that_raises_on_every_rank_fails_alone(run_sweep, home):
     sweep = replace(tiny.UNREGISTERED_SWEEP, space={"fault": tune.grid_search(["raise", "none"])})
     output = run_sweep("--name", "s", "--workers", 2, "--trials", 2, *ONLY_SEARCH, sweep=sweep)
     assert "its devices all do the same work" in output
-    failed, sound = home.status("s")["trials"]
-    assert (failed["state"], sound["state"]) == ("failed", "completed")
+    failed, valid = home.status("s")["trials"]
+    assert (failed["state"], valid["state"]) == ("failed", "completed")
     assert failed["error"].endswith("RuntimeError: planted fault\n")
 
 

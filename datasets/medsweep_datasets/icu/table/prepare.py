@@ -10,12 +10,13 @@ from typing import Any
 from medsweep_datasets.errors import InputError
 from medsweep_datasets.icu import prepare as icu
 from medsweep_datasets.icu.preprocessing import Grid, Variable
-from medsweep_datasets.icu.source import IcuSource, Progress, RawStay
+from medsweep_datasets.icu.source import IcuSource, RawStay
 from medsweep_datasets.icu.table.clock import step_minutes
 from medsweep_datasets.icu.table.concepts import read_concept_map
 from medsweep_datasets.icu.table.layout import Layout
 from medsweep_datasets.icu.table.stay_table import StayTable
 from medsweep_datasets.raw.cells import plain
+from medsweep_datasets.reader import Progress
 from medsweep_datasets.shards.destination import preparing
 from medsweep_datasets.shards.manifest import Manifest, data_set_name
 

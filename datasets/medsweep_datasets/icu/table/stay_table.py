@@ -15,7 +15,7 @@ import pyarrow.parquet
 from medsweep_datasets.batching import groups_of_size
 from medsweep_datasets.errors import InputError
 from medsweep_datasets.icu.preprocessing import longest_stay_minutes
-from medsweep_datasets.icu.source import Progress, RawStay
+from medsweep_datasets.icu.source import RawStay
 from medsweep_datasets.icu.table.clock import NUMBERED_DATES, SECONDS_IN, Clock
 from medsweep_datasets.icu.table.constants import Constants
 from medsweep_datasets.icu.table.layout import Layout
@@ -25,6 +25,7 @@ from medsweep_datasets.icu.table.variables import Variables
 from medsweep_datasets.raw.cells import refuse_cell
 from medsweep_datasets.raw.files import DiskFile
 from medsweep_datasets.raw.tables import Table
+from medsweep_datasets.reader import Progress
 
 MAX_FILE_GIB = 64
 MAX_GRID_CELLS = 4 * 10**9

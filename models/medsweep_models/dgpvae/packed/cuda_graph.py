@@ -7,8 +7,8 @@ from functools import cache, partial
 import torch
 from torch import Tensor
 
-from medsweep_models.compiling import CHECKED_STEPS, captured, is_sound
 from medsweep_models.dgpvae.packed.stack import Stack
+from medsweep_models.training.compiling import CHECKED_STEPS, captured, matches_plain
 
 _TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 5e-2}
 
@@ -23,7 +23,7 @@ def fastest_sound_stepper(stack: Stack, dtype: torch.dtype) -> Callable[[], Tens
         with _undone(stack):
             return captured(partial(stack.step, FUSED))
 
-    is_trusted = is_sound(lambda: _losses(stack, graphed()), lambda: _losses(stack, stack.step), _TOLERANCE[dtype])
+    is_trusted = matches_plain(lambda: _losses(stack, graphed()), lambda: _losses(stack, stack.step), _TOLERANCE[dtype])
     return graphed() if is_trusted else stack.step
 
 

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from medsweep_models import stacked_adam
-from medsweep_models.autoencoding.draws import example_keys, standard_normal
 from medsweep_models.dgpvae.packed import networks, recurrence
 from medsweep_models.icu.windows import TrainingWindows
+from medsweep_models.training import stacked_adam
+from medsweep_models.training.hashed_draws import example_keys, standard_normal
 
 LOG_TWO_PI = math.log(2 * math.pi)
 

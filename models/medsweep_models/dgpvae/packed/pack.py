@@ -16,9 +16,9 @@ from medsweep_models.dgpvae.packed.stack import TERMS, Stack
 from medsweep_models.icu.scores import rung_scores
 from medsweep_models.icu.trial import IcuTrial
 from medsweep_models.icu.windows import TrainingWindows, window_of
-from medsweep_models.precision import matmul_dtype
 from medsweep_models.protocols.pack import Losses, Packing
 from medsweep_models.protocols.trial import Score, State
+from medsweep_models.training.precision import matmul_dtype
 
 _CPU_SLOTS = 4
 _MAX_GPU_SLOTS = 128

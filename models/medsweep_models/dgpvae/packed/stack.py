@@ -7,7 +7,6 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
-from medsweep_models.adam_state import ADAM_MOMENTS
 from medsweep_models.dgpvae.config import Config
 from medsweep_models.dgpvae.model import DGPVAE, causal_filters
 from medsweep_models.dgpvae.packed import networks, recurrence
@@ -15,7 +14,8 @@ from medsweep_models.dgpvae.packed.operations import PLAIN, Operations
 from medsweep_models.dgpvae.prior import prior_covariance
 from medsweep_models.icu.windows import TrainingWindows
 from medsweep_models.protocols.trial import State
-from medsweep_models.stacked_adam import Scales
+from medsweep_models.training.adam_state import ADAM_MOMENTS
+from medsweep_models.training.stacked_adam import Scales
 
 TERMS = ("nll", "kl", "loss", "gradient_norm")
 

@@ -2,7 +2,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from medsweep_models.stacked_adam import BETAS, EPSILON, Scales
+from medsweep_models.training.stacked_adam import BETAS, EPSILON, Scales
 
 _BLOCK = 2048
 

@@ -3,6 +3,7 @@ import time
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from types import FunctionType
 from typing import Any, TypeVar
 
 import fsspec
@@ -61,10 +62,12 @@ class Shards:
 
     def cached(self, load: Callable[..., Loaded], *arguments: Hashable) -> Loaded:
         """`load(self, *arguments)`, computed once in a process and shared by all its trials."""
-        key = (load.__module__, load.__qualname__, arguments)
+        # A lambda is a new object each time that its line runs, so a function is known by its code and captured values.
+        code, captured = _code_and_captured(load)
+        key = (code, tuple(map(id, captured)), arguments)
         if key not in self._loaded:
-            self._loaded[key] = load(self, *arguments)
-        return self._loaded[key]
+            self._loaded[key] = load(self, *arguments), captured  # kept, so that no other object gets their ids
+        return self._loaded[key][0]
 
     def verify(self) -> None:
         """Check every shard's size, and the hash of those at hand. The test shards stay unopened."""
@@ -116,3 +119,10 @@ class Shards:
         self._require_same_manifest()
         advice = "Restore it with `dvc checkout --force`, or prepare the data again."
         return InputError(f"Shard {self._path(shard)} {fault}. {advice}")
+
+
+def _code_and_captured(load: Callable[..., Any]) -> tuple[Hashable, list[Any]]:
+    if not isinstance(load, FunctionType):
+        return load, []
+    defaults = [*(load.__defaults__ or ()), *(load.__kwdefaults__ or {}).values()]
+    return load.__code__, [load.__globals__, *defaults, *(cell.cell_contents for cell in load.__closure__ or ())]

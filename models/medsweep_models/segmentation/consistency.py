@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from medsweep_models.sdtnet.draws import Draws
+from medsweep_models.training.step_draws import Draws
 
 CONFIDENCE = 0.95
 _BLUR_RADIUS = 6

@@ -10,8 +10,8 @@ from torch.nn import functional as F
 from medsweep_datasets import Shards
 from medsweep_datasets.cardiac.patients import GROUPS, Patient
 from medsweep_datasets.scans.preprocessing import SIZE
-from medsweep_models.sdtnet.draws import Draws
-from medsweep_models.sdtnet.patients import stacks_by_patient
+from medsweep_models.segmentation.patients import stacks_by_patient
+from medsweep_models.training.step_draws import Draws
 
 
 class Contraction(NamedTuple):

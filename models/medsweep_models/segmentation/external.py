@@ -11,9 +11,9 @@ from medsweep_datasets.scans.stacks import labelled_classes
 from medsweep_datasets.shards.manifest import Split
 from medsweep_models.protocols.recipe import Objective
 from medsweep_models.protocols.trial import Score
-from medsweep_models.sdtnet.classes import Classes, has_name, listed, match_classes
-from medsweep_models.sdtnet.evaluation import Outcome, foreground_of, predicted_outcomes, score_outcomes
-from medsweep_models.sdtnet.patients import require_scans
+from medsweep_models.segmentation.classes import Classes, has_name, listed, match_classes
+from medsweep_models.segmentation.patients import require_scans
+from medsweep_models.segmentation.scores import ScoredVolume, foreground_of, predicted_volumes, score_volumes
 
 
 def method(model: RegisteredModel, data: Shards, split: Split) -> str:
@@ -39,14 +39,14 @@ def score(model: RegisteredModel, data: Shards, split: Split) -> dict[str, Score
     covering: dict[int, Counter[int]] = defaultdict(Counter)
     unnamed = [label for label, name in wanted.items() if not has_name(name) and has_name(known[label])]
 
-    def translated() -> Iterator[list[Outcome]]:
-        for outcomes in predicted_outcomes(model.predict, data, split):
-            for mask, truth, _ in outcomes:
+    def translated() -> Iterator[list[ScoredVolume]]:
+        for volumes in predicted_volumes(model.predict, data, split):
+            for mask, truth, _ in volumes:
                 for label in unnamed:
                     covering[label].update(dict(enumerate(np.bincount(mask[truth == label]).tolist())))
-            yield [outcome._replace(mask=translation[outcome.mask]) for outcome in outcomes]
+            yield [volume._replace(mask=translation[volume.mask]) for volume in volumes]
 
-    found = score_outcomes(translated(), data, split)
+    found = score_volumes(translated(), data, split)
     _refuse_another_order(covering, known)
     return {"model": found}
 

@@ -27,7 +27,7 @@ def own_floats(model: WithLoss, with_the_users: bool) -> list[Attribute]:
     return [attribute for attribute in floats if is_own(*attribute)]
 
 
-def likeness(model: WithLoss, own: list[Attribute]) -> tuple[Any, ...]:
+def vmap_signature(model: WithLoss, own: list[Attribute]) -> tuple[Any, ...]:
     """Equal for two models only if one can run on the other's tensors and own floats."""
     left_out = {(id(holder), name) for holder, name in own}
     attributes = [

@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from medsweep_datasets.scans.preprocessing import SIZE
-from medsweep_models.sdtnet.draws import Draws
+from medsweep_models.training.step_draws import Draws
 
 _SHIFT_PIXELS = 10
 

@@ -32,3 +32,14 @@ def test_a_later_or_edited_manifest_is_refused(folder, change, message):
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | change))
     with pytest.raises(InputError, match=message):
         Shards(folder)
+
+
+def test_a_cached_result_belongs_to_one_functions_code_and_the_values_that_it_captured(hirid_folder):
+    data, calls = Shards(hirid_folder), []
+    assert (data.cached(lambda data: "first"), data.cached(lambda data: "second")) == ("first", "second")
+
+    def counting(word):
+        return data.cached(lambda data: calls.append(word) or word)
+
+    assert [counting(word) for word in ("a", "b", "a")] == ["a", "b", "a"]
+    assert calls == ["a", "b"]

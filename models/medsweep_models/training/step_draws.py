@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from medsweep_models.replicas import Replicas
+from medsweep_models.training.replicas import Replicas
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""What any segmenter needs, whatever its networks: slices, augmentation, scores and the registered wrapper."""

@@ -1,0 +1,1 @@
+"""What trials and packs share: random draws, Adam, precision, compiling and data-parallel replicas."""
