@@ -1,5 +1,6 @@
 import os
 import re
+import shutil
 import uuid
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from medsweep_datasets.images.prepare import prepare as prepare_images
 from medsweep_datasets.scans.prepare import prepare as prepare_scans
 from tests import own_scans, servers
 from tests.drivers import drivers
+from tests.records import Home
 
 RAY_FIXTURES = {"shared_ray", "start_driver"}
 SLOW_FIXTURES = {"s3_server", "redis_server", "server_uri", "real_data"}
@@ -42,9 +44,9 @@ def _away_from_the_users_sweeps(tmp_path_factory):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "journeys" in item.path.parts or RAY_FIXTURES & set(item.fixturenames):
+        if RAY_FIXTURES & set(item.fixturenames):
             item.add_marker("ray")
-        if SLOW_FIXTURES & set(item.fixturenames):
+        if "journeys" in item.path.parts or SLOW_FIXTURES & set(item.fixturenames):
             item.add_marker("slow")
 
 
@@ -56,6 +58,18 @@ def empty_database(tmp_path_factory):
     path = tmp_path_factory.mktemp("database") / "mlflow.db"
     MlflowClient(f"sqlite:///{path}").search_experiments()
     return path
+
+
+@pytest.fixture(scope="session")
+def make_home(tmp_path_factory, empty_database):
+    """Makes a MEDSWEEP_HOME with an empty MLflow database, for commands in other processes."""
+
+    def make():
+        home = Home(tmp_path_factory.mktemp("home"))
+        shutil.copy(empty_database, home.path)
+        return home
+
+    return make
 
 
 @pytest.fixture(scope="session")

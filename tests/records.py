@@ -9,6 +9,7 @@ import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import pytest
 from mlflow import MlflowClient
 
 
@@ -80,3 +81,9 @@ def unroutable_packets():
         return None
     names, values = (line.split() for line in Path("/proc/net/snmp").read_text().splitlines()[:2])
     return values[names.index("OutNoRoutes")]
+
+
+def assert_none_sent(before, after):
+    if before is None:
+        pytest.skip("packets can be counted only with no network but loopback, as under `unshare --net`")
+    assert after == before

@@ -80,6 +80,14 @@ class TinyTrial:
         self.network.weight.data, self.steps = state["weight"].clone(), int(state["steps"])
 
 
+def error_after(trial, data, split):
+    """What a trial of a sweep's status should score, by training it again without the platform."""
+    again = TinyTrial(Config(rate=trial["config"]["rate"]), data, trial["seed"], "cpu")
+    for _ in range(trial["step"]):
+        again.step()
+    return again.score(split).metrics["error"]
+
+
 def inference(trial):
     def rescore(predict):
         return score_of(lambda inputs: torch.from_numpy(predict(inputs.numpy())), trial.data, "validation")

@@ -11,24 +11,29 @@ import nibabel
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from PIL import Image
 
 from medsweep.export.loading import load_model
 from medsweep_datasets import InputError, Shards
 from medsweep_datasets.cardiac.predict import predict
 from medsweep_datasets.outputs import writing
+from medsweep_models import sdtnet
 from medsweep_models.segmentation.scores import ScoredVolume, mean_dice
 from tests.journeys.tree import copy_tree
-from tests.records import Home, unroutable_packets
+from tests.records import assert_none_sent, unroutable_packets
 from tests.standalone import run_standalone
+
+pytestmark = pytest.mark.ray
 
 MODEL = "sdtnet-acdc-simulated-label_fraction-0.5"
 SETTINGS = "base_width=4 transformer_width=2 batch_size=2 peak_rate=0.02 label_fraction=0.5 condition_on_pathology=1"
+SETTINGS += " ema_decay=0 lambda2=0.1"
 
 
 @pytest.fixture(scope="module")
-def journey(tmp_path_factory, acdc_raw):
-    clone, home = copy_tree(tmp_path_factory.mktemp("clone")), Home(tmp_path_factory.mktemp("home"))
+def journey(tmp_path_factory, make_home, acdc_raw):
+    clone, home = copy_tree(tmp_path_factory.mktemp("clone")), make_home()
     shutil.copytree(acdc_raw, clone / "raw/acdc")
     environment = home.environment
 
@@ -41,7 +46,7 @@ def journey(tmp_path_factory, acdc_raw):
     sweep = ["python", "sweeps/sdtnet_acdc.py", "--preset", "quick", "--steps", "59", "--trials", "1", "--name", "s"]
     sweep += [f"--set={setting}" for setting in SETTINGS.split()]
     output = run(*sweep)
-    assert unroutable_packets() == packets
+    packets_after = unroutable_packets()
     folder = Path(home.client.get_model_version(MODEL, 1).source.removeprefix("file://"))
     model = load_model(folder, ["acdc"])
     return SimpleNamespace(**locals(), status=home.status("s"), data=Shards(clone / "data/acdc"))
@@ -64,6 +69,10 @@ def test_the_sweep_runs_under_ray_train_in_whole_cycles_and_logs_every_term(jour
     )
 
 
+def test_nothing_tries_to_leave_the_machine(journey):
+    assert_none_sent(journey.packets, journey.packets_after)
+
+
 def test_evaluate_repeats_the_test_score(journey):
     output = journey.run("medsweep", "evaluate", f"models:/{MODEL}@champion", "--data", "acdc")
     assert float(re.search(r"\nmodel +1 +([\d.]+)", output)[1]) == pytest.approx(
@@ -75,7 +84,7 @@ def test_pictures_reach_mlflow_only_when_asked_for(journey):
     artifacts = journey.home.path / "mlflow-artifacts"
     assert not list(artifacts.rglob("*.png"))
     assert not [path for path in artifacts.rglob("*") if path.is_file() and b"patient00" in path.read_bytes()]
-    journey.run(*journey.sweep, "--log-examples")
+    journey.run(*journey.sweep, "--log-examples", "--in-process")
     assert {path.name for path in artifacts.rglob("*.png")} == {"masks.png", "anatomy.png"}
 
 
@@ -94,7 +103,9 @@ np.save("masks.npy", [model.predict({{"image": image, "spacing": spacing}})["mas
     pairs = zip(np.load(tmp_path / "masks.npy"), truths, strict=True)
     dice = mean_dice([ScoredVolume(mask, truth.get_fdata(), None) for mask, truth in pairs], [1, 2, 3])
     assert dice == pytest.approx(journey.status["winner"]["test"], abs=1e-3)
-    assert dice > 0.01  # barely trained, but empty masks would agree with any empty masks
+    config = sdtnet.Config(**journey.status["winner"]["config"])
+    untrained = sdtnet.RECIPE.build(config, journey.data, 0, torch.device("cpu")).score("test").metrics["dice"]
+    assert dice > 0.3 > 3 * untrained
 
 
 def test_masks_are_the_same_at_any_batch_size(journey, acdc_raw, monkeypatch):

@@ -20,6 +20,8 @@ from tests.ray_cluster import ray_cluster
 from tests.records import Home
 from tests.relay import Relay
 
+pytestmark = pytest.mark.ray
+
 SWEEP = ["python", "sweeps/dgpvae_hirid.py", "--preset", "quick", "--confirm", "0", "--set", "conv_channels=16"]
 GIT = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.org"]
 

@@ -28,6 +28,8 @@ from tests.ray_cluster import ray_cluster
 from tests.records import Home
 from tests.standalone import run_standalone
 
+pytestmark = pytest.mark.ray
+
 FIRST_PLANTED_ID = 7_355_608_000
 PLANTED_ID = re.compile(rb"(?<![\d.])7355608\d{3}(?!\d)")
 MODEL = "models:/dgpvae-hirid-simulated"

@@ -15,15 +15,15 @@ from medsweep_datasets.images.sprites import render
 from medsweep_models import dgpvae
 from tests.datasets.images import files
 from tests.journeys.tree import copy_tree
-from tests.records import Home
 from tests.standalone import run_standalone
 
 SWEEP = "python sweeps/image_benchmark.py --preset quick --steps 9 --trials 1 --confirm 0 --set downsample=4"
+SWEEP += " --in-process"
 
 
 @pytest.fixture(scope="module")
-def journey(tmp_path_factory):
-    clone, home = copy_tree(tmp_path_factory.mktemp("clone")), Home(tmp_path_factory.mktemp("home"))
+def journey(tmp_path_factory, make_home):
+    clone, home = copy_tree(tmp_path_factory.mktemp("clone")), make_home()
     params = clone / "params.yaml"
     params.write_text(params.read_text().replace("series: 10000", "series: 30"))
     (clone / "raw/dsprites").mkdir(parents=True)

@@ -48,6 +48,7 @@ def repository(tmp_path_factory):
     return clone
 
 
+@pytest.mark.ray
 def test_the_tutorial_runs_from_a_wheel(repository, real_data, tmp_path):
     downloads = real_data("challenge-2012")
     subprocess.run([*PIP, "wheel", *OFFLINE, "--wheel-dir", tmp_path, repository], check=True)
@@ -62,7 +63,16 @@ def test_the_tutorial_runs_from_a_wheel(repository, real_data, tmp_path):
 
     status = installed.home.status("first")
     assert (status["state"], status["winner"]["model_uri"]) == ("finished", "models:/dgpvae-physionet2012/1")
+    # An untrained encoder also passes 0.7, so the registered one must be the one that was trained and tested.
     assert status["winner"]["test"] > 0.7
+    evaluated = installed.run("cd study; medsweep evaluate first --data physionet2012")
+    assert (
+        f"{status['winner']['test']:.3f}" == re.search(r"\nrefitted probe on its latents +\d+ +([\d.]+)", evaluated)[1]
+    )
+    assert status["winner"]["test"] not in status["results"]["test"]["untrained encoder"]["values"]
+    (trial,) = (trial for trial in status["confirmations"] if trial["id"] == status["winner"]["model_trial"])
+    (_, first), *_, (_, last) = installed.home.history(trial["run_id"], "nll")
+    assert last < 0.8 * first
     assert f"{status['winner']['test']:.3f}" in (tmp_path / "study/first-report/report.html").read_text()
     latents = pd.read_csv(tmp_path / "study/predictions/latents.csv")
     assert latents["stay"].nunique() > 1_990
@@ -77,6 +87,6 @@ def test_a_starter_project_sweeps_its_own_model_from_a_git_url(repository, tmp_p
     assert installed.run("python -c 'import medsweep; print(medsweep.__file__)'").startswith(str(installed.packages))
 
     sweep = "python sweeps/own_model.py --data demo --preset quick --trials 3 --steps 18 --confirm 0 --name own"
-    installed.run(f"medsweep init 'my study'; cd 'my study'; {sweep}")
+    installed.run(f"medsweep init 'my study'; cd 'my study'; {sweep} --in-process")
 
     assert installed.home.status("own")["winner"]["model_uri"].endswith("-hirid-simulated/1")

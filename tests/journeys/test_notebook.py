@@ -7,16 +7,16 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
-from tests.records import Home
 from tests.test_layout import ROOT
+
+pytestmark = pytest.mark.ray
 
 
 @pytest.fixture(scope="module")
-def kernel(tmp_path_factory, empty_database):
+def kernel(make_home):
     """Gives the notebook after its run, a function that runs one more cell, and the home."""
     notebook = nbformat.read(ROOT / "notebooks/own_network.ipynb", as_version=4)
-    home = Home(tmp_path_factory.mktemp("notebook"))
-    (home.path / "mlflow.db").write_bytes(empty_database.read_bytes())
+    home = make_home()
     client = NotebookClient(notebook, timeout=600)
 
     def run(source):

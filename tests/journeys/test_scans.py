@@ -9,19 +9,18 @@ import pytest
 
 from medsweep_datasets import Shards
 from tests import own_scans
-from tests.records import Home
 from tests.test_layout import ROOT
 
 SMALL = ["base_width=4", "batch_size=2", "peak_rate=0.03", "lambda2=0", "lambda0=10", "ema_decay=0"]
 MODEL = "models:/sdtnet-discs@champion"
 
 
-def test_from_a_folder_to_masks(tmp_path):
+def test_from_a_folder_to_masks(tmp_path, make_home):
     raw = own_scans.write(tmp_path / "raw", "imagesTr/case_{}_0000.nii.gz", "labelsTr/case_{}.nii.gz")
     (raw / "dataset.json").write_text('{"labels": {"background": 0, "disc": 7, "square": 300}}')
-    home = Home(tmp_path / "home")
+    home = make_home()
     home.run("medsweep", "prepare", "scans", raw, "--name", "discs", "--out", tmp_path / "shards")
-    budget = ["--preset=quick", "--trials=1", "--steps=40", "--confirm=0", "--name=own"]
+    budget = ["--preset=quick", "--trials=1", "--steps=40", "--confirm=0", "--name=own", "--in-process"]
     budget += [f"--set={setting}" for setting in SMALL]
     home.run("python", ROOT / "sweeps/sdtnet_acdc.py", "--data", tmp_path / "shards", *budget, "--log-examples")
     tested = home.status("own")["winner"]["test"]

@@ -8,12 +8,11 @@ import pytest
 
 from medsweep_datasets import Shards
 from tests.own_table import widened
-from tests.records import Home
 from tests.test_layout import ROOT
 
 LONG = ["--stay", "RecordID", "--time", "Time", "--variable", "Parameter", "--value", "Value"]
 WIDE = ["--stay", "RecordID", "--time", "hours"]
-SWEEP = ["--preset", "quick", "--steps", "18", "--trials", "3", "--confirm", "1", "--name", "own"]
+SWEEP = ["--preset", "quick", "--steps", "18", "--trials", "3", "--confirm", "1", "--name", "own", "--in-process"]
 MODEL = "models:/dgpvae-table@champion"
 
 
@@ -31,8 +30,10 @@ def exported(real_data, tmp_path):
     widened(rows.rename(columns={"Parameter": "Item", "Value": "Result"})).to_parquet(tmp_path / "wide.parquet")
 
 
-def test_long_and_wide_give_the_same_shards_and_a_sweep_without_labels_gives_a_usable_model(exported, tmp_path):
-    home = Home(tmp_path / "home")
+def test_long_and_wide_give_the_same_shards_and_a_sweep_without_labels_gives_a_usable_model(
+    exported, tmp_path, make_home
+):
+    home = make_home()
     run = partial(home.run, cwd=tmp_path)
     prepare, label = ["medsweep", "prepare", "table"], ["--label", "In-hospital_death"]
     run(*prepare, "long.csv", "--out", "long", *LONG, *label, "--step", "1h")

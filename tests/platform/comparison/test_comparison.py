@@ -114,7 +114,6 @@ def test_tuned_settings_are_taken_only_where_their_sweep_never_saw_the_test(comp
     assert page.table("error")["tuning"].item().startswith("5 trials, ")
 
 
-@pytest.mark.ray
 def test_a_diverged_cell_is_named_and_the_rest_are_kept(compare, hirid_folder, tmp_path):
     methods = {"broken": fixed(fault="nan"), "valid": fixed(rate=0.01)}
     assert "1 of 2 cells" in compare("--data", hirid_folder, "--seeds", 1, methods=methods, status=1)

@@ -29,7 +29,7 @@ def test_finalists_are_measured_once_beside_their_untrained_selves(run_sweep, ho
 
     assert newly_measured("--no-test")[1] == []
     output, jobs = newly_measured("--no-test", "--exact-rows", 60)
-    assert "Searching" not in output
+    assert log.read_text().splitlines() == jobs  # and no step of training
     assert len(jobs) == 3 * 2 + 2  # the three candidates' seeds, and one untrained network for each seed
     assert all("validation" in job for job in jobs)
 
@@ -74,7 +74,6 @@ def test_a_finalist_with_the_papers_settings_is_confirmed_only_once(run_sweep, h
     assert [trial["id"] for trial in home.status("s")["confirmations"]] == ["paper-seed0"]
 
 
-@pytest.mark.ray
 def test_the_paper_is_confirmed_at_the_size_that_the_objective_compares_at(run_sweep, home):
     sized = Objective("error", "min", compared_at=("step_seconds",))
     recipe = replace(EXAMINED.recipe, objectives=(sized,), paper={"rate": 0.001, "step_seconds": 0.0})

@@ -24,7 +24,7 @@ from tests.standalone import run_standalone
 CPU = torch.device("cpu")
 
 
-@pytest.mark.ray
+@pytest.mark.slow
 def test_a_module_that_neither_packs_nor_exports_is_reported_first_and_still_registered(
     run_sweep, home, icu_data, tmp_path, request
 ):
@@ -34,7 +34,7 @@ def test_a_module_that_neither_packs_nor_exports_is_reported_first_and_still_reg
         "noise": When(tune.uniform(0, 1), widths=(8,)),
     }
     sweep = Sweep(networks.RECIPE, "hirid", space, {"full": Budget(trials=4, steps=6, first_rung=2)})
-    before_training = run_sweep("--name", "s", sweep=sweep).partition("Searching")[0]
+    before_training, _ = run_sweep("--name", "s", sweep=sweep).split("Searching", 1)
     assert "own cannot be vectorised, so its trials train one by one" in before_training
     assert "ONNX cannot express this network" in before_training
 

@@ -54,7 +54,6 @@ def test_the_deadline_leaves_room_for_confirmation_and_registration(monkeypatch)
     assert [Deadline(plan, pace, started=0).has_room_for(steps) for steps in (99, 101)] == [True, False]
 
 
-@pytest.mark.ray
 def test_a_sweep_out_of_time_still_concludes_and_only_more_time_extends_it(run_sweep, home, monkeypatch):
     asked = count()
     monkeypatch.setattr(Deadline, "has_room_for", lambda self, steps: not self._plan.time_limit or next(asked) < 8)

@@ -8,13 +8,13 @@ import sys
 import psutil
 import pytest
 
-from tests.records import unroutable_packets, wait_for
+from tests.records import assert_none_sent, unroutable_packets, wait_for
 from tests.test_layout import ROOT
 
 pytestmark = pytest.mark.ray
 
 
-def test_ctrl_c_then_sigkill_then_the_same_command(home, hirid_folder):
+def test_ctrl_c_then_sigkill_then_the_same_command(home, hirid_folder, subtests):
     script = [sys.executable, ROOT / "tests/tiny.py", "--data", hirid_folder, "--name", "s"]
     command = [*script, "--trials", "30", "--confirm", "1", "--set", "step_seconds=0.08"]
     packets = unroutable_packets()
@@ -65,4 +65,5 @@ def test_ctrl_c_then_sigkill_then_the_same_command(home, hirid_folder):
         assert [step for step, _ in home.history(trial["run_id"], "loss")] == list(range(1, trial["step"] + 1))
     assert len(home.client.search_model_versions()) == 1
     assert_all_end(ray_processes)  # Ray's two agents take a minute to notice
-    assert unroutable_packets() == packets
+    with subtests.test("nothing tried to leave the machine"):
+        assert_none_sent(packets, unroutable_packets())

@@ -1,4 +1,4 @@
-"""Whole sweeps of the tiny recipe, on Ray and MLflow."""
+"""Whole sweeps of the tiny recipe, with MLflow."""
 
 import re
 import shutil
@@ -23,8 +23,9 @@ def by_id(trials):
 
 
 @pytest.mark.ray
-def test_a_sweep_prunes_confirms_tests_and_registers_once(run_sweep, home, icu_data):
-    output = run_sweep("--name", "s", sweep=tiny.SWEEP)
+def test_a_sweep_prunes_confirms_tests_and_registers_once(run_sweep, home, icu_data, tmp_path):
+    flags = ["--name", "s", "--set", f"step_log={tmp_path}/steps"]
+    output = run_sweep(*flags, sweep=tiny.SWEEP)
     status = home.status("s")
     home.assert_tracked_once("s")
     assert status["state"] == "finished"
@@ -51,7 +52,9 @@ def test_a_sweep_prunes_confirms_tests_and_registers_once(run_sweep, home, icu_d
     assert "always zero" in output
     assert f"load_model('{home.sweep_folder('s')}/models/{winner['model_trial']}')" in output
 
-    assert "Searching" not in run_sweep("--name", "s", sweep=tiny.SWEEP)
+    (tmp_path / "steps").unlink()
+    run_sweep(*flags, sweep=tiny.SWEEP)
+    assert not (tmp_path / "steps").exists()
     assert home.status("s") == status
 
     # A worse sweep on the same data gets a version, and not the alias.
@@ -79,21 +82,24 @@ def test_no_test_shard_is_opened_until_the_winner_is_fixed(run_sweep, home, hiri
     valid = shard.read_bytes()
     shard.write_bytes(bytes(len(valid)))  # any reader now fails on its hash
 
-    run_sweep("--name", "s", "--no-test", data=data)
+    flags = ["--name", "s", "--set", f"step_log={tmp_path}/steps"]
+    run_sweep(*flags, "--no-test", data=data)
     winner = home.status("s")["winner"]
     assert (winner["test"], winner["model_uri"]) == (None, None)
     assert "its hash differs" in run_sweep("--name", "other", data=data, status=2)
     assert home.status("other")["winner"]["trial"]
 
     shard.write_bytes(valid)
-    assert "Searching" not in run_sweep("--name", "s", "--log-examples", data=data)
+    (tmp_path / "steps").unlink()
+    run_sweep(*flags, "--log-examples", data=data)
+    assert not (tmp_path / "steps").exists()
     status = home.status("s")
-    assert (status["winner"]["trial"], status["winner"]["test"] > 0) == (winner["trial"], True)
+    tested = tiny.error_after(by_id(status["confirmations"])[winner["model_trial"]], Shards(data), "test")
+    assert (status["winner"]["trial"], status["winner"]["test"]) == (winner["trial"], tested)
     logged = next((home.path / "mlflow-artifacts").rglob("test_patients.csv")).read_text().splitlines()
     assert [line.split(",")[0] for line in logged[1:]] == Shards(data).manifest.splits["test"]
 
 
-@pytest.mark.ray
 def test_pruned_diverged_and_failed_trials_are_told_apart(run_sweep, home):
     space = {"rate": tune.grid_search([0.1, 0.05, 1e-3, 1e-5]), "fault": tune.grid_search(["none", "nan", "raise"])}
     run_sweep("--name", "s", "--confirm", 0, sweep=replace(tiny.UNREGISTERED_SWEEP, space=space))
@@ -113,7 +119,7 @@ def test_pruned_diverged_and_failed_trials_are_told_apart(run_sweep, home):
     assert status["winner"]["config"]["fault"] == "none"
 
 
-def test_a_sweep_with_no_sound_trial_fails_with_the_reason(run_sweep, home):
+def test_a_sweep_with_no_valid_trial_fails_with_the_reason(run_sweep, home):
     output = run_sweep("--name", "s", "--set", "fault=raise", "--trials", 1, status=1)
     assert "RuntimeError\n`medsweep status s --errors`" in output
     assert home.status("s")["state"] == "failed"

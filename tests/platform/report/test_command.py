@@ -56,7 +56,8 @@ def test_a_clear_lead_is_reported_and_only_its_own_files_are_attached(run_sweep,
     assert "Mattered by more than chance: rate." in page.text
     record = page.table("record")["value"]
     assert (record["data digest"], record["openings of the test split"][:2]) == (icu_data.manifest.digest, "1,")
-    assert float(record["device hours"].partition(",")[0]) > 0
+    seconds = sum(report.device_seconds for trial in read_state("s").trials.values() for report in trial.reports)
+    assert seconds and float(record["device hours"].partition(",")[0]) == pytest.approx(seconds / 3600, rel=0.01)
     assert "weights, of" in page.text
     assert "--name s --steps 54" in page.text
     assert len(page.table("trials")) == len(status["trials"] + status["confirmations"])

@@ -14,8 +14,6 @@ from medsweep.workers.messages import TrialSpec
 from medsweep_models import Packing
 from tests import tiny
 
-pytestmark = pytest.mark.ray
-
 QUICK = ["--name", "s", "--confirm", 0, "--no-test"]
 
 
@@ -49,6 +47,7 @@ def with_one_pack_for_all(recipe):
     return replace(recipe, packing=Packing(SharedPack, lambda config, device: 0, lambda device: 4))
 
 
+@pytest.mark.ray
 def test_a_trial_that_raises_runs_out_of_memory_or_kills_its_worker_fails_alone(run_sweep, home):
     faults = ["none", "raise", "memory", "none", "none", "die"]
     sweep = tiny.UNREGISTERED_SWEEP
@@ -71,7 +70,8 @@ def test_when_every_trial_fails_the_sweep_stops_early(run_sweep, home):
     assert len(home.status("all")["trials"]) < 20
 
 
-def test_quick_failures_do_not_stop_sound_trials_that_have_yet_to_report_nor_does_retrying_them(run_sweep, home):
+@pytest.mark.ray
+def test_quick_failures_do_not_stop_valid_trials_that_have_yet_to_report_nor_does_retrying_them(run_sweep, home):
     space = {"fault": tune.grid_search(["none"] + ["raise"] * 10), "step_seconds": 0.1}
     flags = [*QUICK, "--trials", 12, "--pack", 9, "--max-devices", 1]
     for again in ([], ["--retry-failed"]):
@@ -80,11 +80,11 @@ def test_quick_failures_do_not_stop_sound_trials_that_have_yet_to_report_nor_doe
 
 
 def test_retry_failed_goes_on_from_the_checkpoint(run_sweep, home, tmp_path):
-    flags = [*QUICK, "--trials", 3, "--search", "tpe", "--set", f"raises_unless={tmp_path}/mended"]
+    flags = [*QUICK, "--trials", 3, "--search", "tpe", "--set", f"raises_unless={tmp_path}/fixed"]
     run_sweep(*flags, status=1)
     failed = [trial["id"] for trial in home.status("s")["trials"] if trial["state"] == "failed"]
     assert failed
-    (tmp_path / "mended").touch()
+    (tmp_path / "fixed").touch()
     run_sweep(*flags, "--retry-failed")
     home.assert_tracked_once("s")
     for trial in home.status("s")["trials"]:
@@ -109,14 +109,16 @@ def test_a_truncated_checkpoint_falls_back_on_the_one_before(icu_data, tmp_path)
     assert len((tmp_path / "from 9").read_text().splitlines()) == 27 - 3
 
 
-def test_the_winner_survives_the_truncation_of_its_last_checkpoint(run_sweep, home):
+def test_the_winner_survives_the_truncation_of_its_last_checkpoint(run_sweep, home, icu_data):
     flags = ["--name", "s", "--confirm", 0, "--trials", 1]
     run_sweep(*flags, "--no-test")
     (home.sweep_folder("s") / "checkpoints/t0000/27.safetensors").write_bytes(b"cut")
     run_sweep(*flags)
-    assert home.status("s")["winner"]["test"] > 0
+    (trial,) = home.status("s")["trials"]
+    assert home.status("s")["winner"]["test"] == tiny.error_after(trial, icu_data, "test")
 
 
+@pytest.mark.ray
 def test_a_worker_that_dies_exporting_beside_the_evaluation_is_replaced(run_sweep, home, tmp_path):
     def dying_once(trial):
         if not (tmp_path / "died").exists():
