@@ -3,7 +3,7 @@ class SweepError(RuntimeError):
 
 
 class StorageError(SweepError):
-    """Never a trial's fault: it resumes once the storage is mended."""
+    """Never a trial's fault: it resumes once the storage is fixed."""
 
 
 class Replaced(SweepError):

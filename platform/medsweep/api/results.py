@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 from medsweep.errors import SweepError
 from medsweep.journal.state import SweepState
 from medsweep.journal.status import liveness, read_state
-from medsweep.report.rows import result_notes, tally
+from medsweep.report.rows import result_notes, tally, trial_rows
 from medsweep.storage.layout import model_folder, sweep_folder
 
 if TYPE_CHECKING:
@@ -47,14 +47,8 @@ class SweepResult:
         """
         from pandas import DataFrame
 
-        state, own = self._state, ["trial", "state", "seed", "step", self._state.objective]
-        swept = state.created.swept
-        rows = [
-            [t.id, t.state, t.drawn.seed, t.scored_at, t.score, *map(t.settings.get, swept)]
-            for t in state.search_trials
-        ]
-        table = DataFrame(rows, columns=[*own, *(f"config.{name}" if name in own else name for name in swept)])
-        return table.astype({state.objective: float})
+        header, *rows = trial_rows(self._state, self._state.search_trials)
+        return DataFrame(rows, columns=header).astype({self._state.objective: float})
 
     @property
     def scores(self) -> "DataFrame":

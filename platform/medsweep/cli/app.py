@@ -3,10 +3,10 @@
 from medsweep.cli import data_commands, model_commands, sweep_commands
 from medsweep.cli.doctor import command as doctor_command
 from medsweep.cli.exits import new_app, run_and_exit
-from medsweep.cli.starter import command as init_command
+from medsweep.cli.starter import project
 
 app = new_app()
-app.command()(init_command.init)
+app.command()(project.init)
 app.command()(data_commands.prepare)
 app.command()(data_commands.simulate)
 app.command("list")(sweep_commands.list_sweeps)

@@ -38,20 +38,12 @@ def list_sweeps() -> None:
             rows.append([name, "unreadable", "", "", "", ""])
             continue
         score = state.model_score("validation")
-        rows.append(
-            [
-                name,
-                journals.liveness(state)[0],
-                str(len(state.search_trials)),
-                "" if score is None else f"{state.objective} {score:.3f}",
-                state.model_uri or "",
-                f"{datetime.fromtimestamp(state.created.time):%Y-%m-%d %H:%M:%S}",
-            ]
-        )
+        progress = journals.liveness(state)[0], str(len(state.search_trials))
+        outcome = "" if score is None else f"{state.objective} {score:.3f}", state.model_uri or ""
+        rows.append([name, *progress, *outcome, f"{datetime.fromtimestamp(state.created.time):%Y-%m-%d %H:%M:%S}"])
+    rows.sort(key=lambda row: row[-1])
     if rows:
-        say_table(
-            [["name", "state", "trials", "validation", "model", "created"], *sorted(rows, key=lambda row: row[-1])]
-        )
+        say_table([["name", "state", "trials", "validation", "model", "created"], *rows])
     else:
         say(f"There are no sweeps in {storage_root()} yet.")
 

@@ -60,11 +60,8 @@ def plan_cells(comparison: ComparisonSpec, options: Options, invocation: Invocat
                 plan = replace(make_plan(bare, replace(options, data=data), invocation), seed=_SEED)
                 check(plan)
             except InputError as error:
-                advice = (
-                    f"\nIts settings are from {tuned_by.created.name}. Sweep with the condition's own, by --set."
-                    if tuned_by
-                    else ""
-                )
+                source = tuned_by and tuned_by.created.name
+                advice = f"\nIts settings are from {source}. Sweep with the condition's own, by --set." * bool(source)
                 raise InputError(f"{method}, under {name}: {error}{advice}") from None
             plan = replace(plan, script=f"{plan.script}_{method}_{name}")
             yield Cell(method, name, plan, identify(plan), tuned_by)

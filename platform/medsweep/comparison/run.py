@@ -59,10 +59,8 @@ def _sections(
     for key, group in groupby(outcomes, lambda outcome: (outcome[0].condition, outcome[0].method)):
         folds = list(group)
         if len(trained := [(cell, state) for cell, state in folds if state]) == len(folds):
-            results[key], tuning[key] = (
-                result_of(trained, comparison.measures),
-                tuning_budget([cell.tuned_by for cell, _ in folds]),
-            )
+            results[key] = result_of(trained, comparison.measures)
+            tuning[key] = tuning_budget([cell.tuned_by for cell, _ in folds])
         else:
             broken.append(Finding(f"{key[1]}, {key[0]}: left out, since a seed diverged or failed."))
 

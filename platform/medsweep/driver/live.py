@@ -1,6 +1,7 @@
 """A line of progress: above a live table of the leaders in a terminal, and as plain lines in a log."""
 
 import time
+from contextlib import ExitStack
 
 from rich.console import Group
 from rich.live import Live
@@ -13,19 +14,13 @@ from medsweep.report.rows import leaders_table, untrained_note
 _LOG_SECONDS = 15
 
 
-class LiveView:
+class LiveView(ExitStack):
+    """Shows progress from its creation to the end of its `with` block."""
+
     def __init__(self) -> None:
-        self._live = Live(console=console, auto_refresh=False) if console.is_terminal else None
+        super().__init__()
+        self._live = self.enter_context(Live(console=console, auto_refresh=False)) if console.is_terminal else None
         self._next_line = 0.0
-
-    def __enter__(self) -> "LiveView":
-        if self._live:
-            self._live.start()
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        if self._live:
-            self._live.stop()
 
     def is_due(self) -> bool:
         return bool(self._live) or time.monotonic() >= self._next_line

@@ -15,25 +15,18 @@ from medsweep.workers.messages import StepResult
 _REFRESH_SECONDS = 0.5
 
 
-class ProgressDisplay:
-    """Also keeps `published` up to date, for `medsweep status`."""
+class ProgressDisplay(LiveView):
+    """Shows a stage's progress, and keeps `published` up to date, for `medsweep status`."""
 
     def __init__(
         self, stage: str, plan: Plan, state: SweepState, workers: WorkerManager, pace: Pace, published: Progress
     ) -> None:
+        super().__init__()
+        self.callback(lambda: self.show(self._line(), state))
         self._stage, self._plan, self._state, self._workers, self._published = stage, plan, state, workers, published
-        self._view = LiveView()
         self._steps: dict[str, int] = {}
         self._pace = pace
         self._refreshed = time.monotonic()
-
-    def __enter__(self) -> "ProgressDisplay":
-        self._view.__enter__()
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self._view.show(self._line(), self._state)
-        self._view.__exit__()
 
     def update(self, results: list[StepResult]) -> None:
         now = time.monotonic()
@@ -43,8 +36,8 @@ class ProgressDisplay:
             self._refreshed = now
             self._steps = {t: step for t, step in self._steps.items() if self._state.trials[t].state == "running"}
             self._published.update(line=self._line(), steps=dict(self._steps))
-            if self._view.is_due():
-                self._view.show(self._published["line"], self._state)
+            if self.is_due():
+                self.show(self._published["line"], self._state)
 
     def _line(self) -> str:
         state = self._state

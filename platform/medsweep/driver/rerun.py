@@ -11,12 +11,9 @@ from medsweep_datasets import InputError
 from medsweep_models.training.compiling import uncompiled
 
 
+@uncompiled()
+@one_thread()
 def rerun_trial(plan: Plan, trial_id: str) -> None:
-    with plan.data.held(), uncompiled(), one_thread():
-        _rerun(plan, trial_id)
-
-
-def _rerun(plan: Plan, trial_id: str) -> None:
     created = identify(plan)
     try:
         state = read_state(created.name)

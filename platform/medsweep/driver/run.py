@@ -38,7 +38,8 @@ def carry_out(plan: Plan) -> SweepState | None:
     if plan.options.dry_run:
         dry_run(plan)
     elif plan.options.trial is not None:
-        rerun_trial(plan, plan.options.trial)
+        with plan.data.held():
+            rerun_trial(plan, plan.options.trial)
     else:
         state = drive(plan)
         summary.print_outcome(state, sweep_folder(state.created.name))

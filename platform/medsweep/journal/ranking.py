@@ -39,10 +39,8 @@ class Ranking:
 
     def winner(self) -> Chosen | None:
         """The contender with the best mean among those whose seeds all completed, and its median seed."""
-        state, whole = (
-            self._state,
-            {n: seeds for n, seeds in self.contenders().items() if all(map(_is_complete, seeds))},
-        )
+        state = self._state
+        whole = {name: seeds for name, seeds in self.contenders().items() if all(map(_is_complete, seeds))}
         if not whole:
             return None
         name, seeds = next(iter(self._best_first(whole).items()))

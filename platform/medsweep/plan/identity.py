@@ -42,11 +42,10 @@ def identify(plan: Plan) -> Created:
         "rungs": plan.budget.rungs,
         "seed": plan.seed,
     }
+    name = plan.options.name
     created = Created(
         id=uuid.uuid4().hex,
-        name=default_name(plan.script, identity, any_script=not plan.invocation.script)
-        if plan.options.name is None
-        else plan.options.name,
+        name=default_name(plan.script, identity, any_script=not plan.invocation.script) if name is None else name,
         script=plan.script,
         identity=identity,
         direction=plan.objective.direction,

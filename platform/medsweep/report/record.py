@@ -1,8 +1,10 @@
 """The recipe's own figures, and what a reviewer needs to repeat the sweep."""
 
+from typing import Any
+
 from medsweep.journal.state import SweepState
-from medsweep.pages.blocks import Block, Cell, Code, Picture, Table
-from medsweep.report.rows import whole_setting
+from medsweep.pages.blocks import Block, Code, Picture, Table
+from medsweep.report.rows import trial_rows, whole_setting
 from medsweep.storage.layout import sweep_folder
 from medsweep.storage.manifests import load_manifest
 from medsweep.storage.openings import count_test_openings
@@ -36,13 +38,12 @@ def section(state: SweepState) -> list[Block]:
         "search": f"{created.identity['search']}, seed {created.identity['seed']}",
         "device hours": f"{state.device_hours:.3g}, in training and scoring ({', '.join(sorted(hardware))})",
         "openings of the test split": f"{count_test_openings(digest)}, by everything in this storage",
-        "registered model": state.registered and state.registered.model_uri,
+        "registered model": state.model_uri,
     }
     rows = [[name, value] for name, value in facts.items() if value]
-    blocks: list[Block] = [
-        Table("record", "A device is a GPU, or a CPU core.", ["fact", "value"], rows),
-        _trials(state),
-    ]
+    header, *trials = ([*map(_cell, row)] for row in trial_rows(state, state.trials.values()))
+    blocks: list[Block] = [Table("record", "A device is a GPU, or a CPU core.", ["fact", "value"], rows)]
+    blocks.append(Table("trials", "", header, trials, is_csv_only=True))
     return [*blocks, "To repeat it, or to resume it:", Code(_command(state))] if state.started else blocks
 
 
@@ -56,13 +57,5 @@ def _command(state: SweepState) -> str:
     return " ".join([state.started.command, *([" # with"] if is_call else []), *more])
 
 
-def _trials(state: SweepState) -> Table:
-    def cell(value: object) -> Cell:
-        return value if isinstance(value, int | float) and not isinstance(value, bool) else whole_setting(value)
-
-    swept = state.created.swept
-    rows = [
-        [t.id, t.state, t.drawn.seed, t.scored_at, t.score, *(cell(t.settings.get(name, "")) for name in swept)]
-        for t in state.trials.values()
-    ]
-    return Table("trials", "", ["trial", "state", "seed", "step", state.objective, *swept], rows, is_csv_only=True)
+def _cell(value: Any) -> Any:
+    return whole_setting(value) if isinstance(value, bool | list | dict) else value

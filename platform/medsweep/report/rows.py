@@ -116,3 +116,10 @@ def mean_and_spread(values: Sequence[float]) -> str:
 def _score(result: dict[str, Any]) -> str:
     interval = " [{:.3f}, {:.3f}]".format(*result["interval"]) if result["interval"] else ""
     return mean_and_spread(result["values"]) + interval
+
+
+def trial_rows(state: SweepState, trials: Iterable[TrialRecord]) -> list[list[Any]]:
+    """A header, and each trial's last score and swept settings. A setting with a column's name is `config.NAME`."""
+    own, swept = ["trial", "state", "seed", "step", state.objective], state.created.swept
+    rows = ([t.id, t.state, t.drawn.seed, t.scored_at, t.score, *map(t.settings.get, swept)] for t in trials)
+    return [[*own, *(f"config.{name}" if name in own else name for name in swept)], *rows]

@@ -40,10 +40,8 @@ def section(state: SweepState) -> list[Block]:
     leads = _leads(state, split)
     blocks += [Finding(sentence) for sentence in (*_verdicts(leads), *_against_the_runner_up(state))]
     if not leads:
-        advice = "A comparison sets it beside other methods."
-        advice = (
-            advice if state.confirmations else f"--confirm 3 adds the paper's configuration, if there is one. {advice}"
-        )
+        advice = "--confirm 3 adds the paper's configuration, if there is one. " * (not state.confirmations)
+        advice += "A comparison sets it beside other methods."
         blocks.append(Finding(f"No baseline was run, so nothing here says that it is better than one. {advice}"))
     if split == "validation":
         blocks.append("The test split has not been opened. Validation chose the winner, and so flatters it.")

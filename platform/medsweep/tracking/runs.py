@@ -96,7 +96,7 @@ def parent_run(state: SweepState) -> RunContent:
     if started:
         tags |= {**started.provenance, "command": started.command[:_LONGEST_TEXT], "trials": str(started.trials)}
     if state.chosen:
-        tags |= {"winner": state.chosen.candidate, "model_uri": state.registered.model_uri if state.registered else ""}
+        tags |= {"winner": state.chosen.candidate, "model_uri": state.model_uri or ""}
     identity = {name: value for name, value in created.identity.items() if name not in ("space", "source", "data")}
     return RunContent(
         name=created.name,

@@ -1,6 +1,11 @@
+import shlex
 from importlib.resources import files
 from pathlib import Path
+from typing import Annotated
 
+from typer import Argument
+
+from medsweep.console import say
 from medsweep_datasets.errors import InputError
 from medsweep_datasets.outputs.staging import staging
 
@@ -29,3 +34,9 @@ def write_project(folder: Path) -> list[str]:
             staged.path(name).write_bytes((files(__package__) / "templates" / template).read_bytes())
         staged.commit()
     return list(_TEMPLATES)
+
+
+def init(folder: Annotated[Path, Argument(metavar="DIR", help="It is made if need be.")]) -> None:
+    """Write a starter project: sweep scripts to edit, and DVC stages for your data."""
+    say(f"Wrote {', '.join(write_project(folder))}. Try it on simulated patients:")
+    say(f"  cd {shlex.quote(str(folder))}\n  python sweeps/dgpvae_hirid.py --data demo --preset quick")
