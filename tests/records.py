@@ -12,6 +12,8 @@ from pathlib import Path
 import pytest
 from mlflow import MlflowClient
 
+from medsweep.journal.status import read_state, status, sweep_names
+
 
 @dataclass
 class Home:
@@ -41,6 +43,8 @@ class Home:
         return self.path / "storage/sweeps" / name
 
     def status(self, name):
+        if not self.settings and os.environ["MEDSWEEP_HOME"] == str(self.path):  # spares a process
+            return json.loads(json.dumps(status(read_state(name)))) if name in sweep_names() else None
         command = [sys.executable, "-m", "medsweep", "status", name, "--json"]
         finished = subprocess.run(command, env=self.environment, capture_output=True)
         return json.loads(finished.stdout) if finished.returncode == 0 else None

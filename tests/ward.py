@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from medsweep.export.model import export_model
+from medsweep.driver.stages.export import export_on
 from medsweep.space.configs import config_values
 from medsweep.storage.checkpoints import save_checkpoint
 from medsweep.storage.layout import open_folder
@@ -66,9 +66,9 @@ def exported(recipe, config, data, folder):
         trial.step()
     save_checkpoint(sweep, "t", 3, trial.state())
     objective = next(objective for objective in recipe.objectives if not objective.why_not_on(data))
-    bench = WorkerContext(recipe, data, objective, sweep, "cpu", Placement(1))
+    context = WorkerContext(recipe, data, objective, sweep, "cpu", Placement(1))
     score = trial.score("validation").metrics[objective.name]
-    export_model(bench, TrialSpec("t", config_values(config), 0, 3, [3], 1), score)
+    export_on(context, TrialSpec("t", config_values(config), 0, 3, [3], 1), score)
     return folder / "ward-sweep/models/t"
 
 

@@ -16,7 +16,6 @@ from medsweep.driver.summary import print_outcome, registration
 from medsweep.errors import SweepError
 from medsweep.journal import status as journals
 from medsweep.journal.ranking import Ranking
-from medsweep.journal.retention import clean as clean_sweep
 from medsweep.journal.state import SweepState
 from medsweep.report.rows import leaders_table, tally
 from medsweep.storage.failures import withheld_errors
@@ -138,7 +137,9 @@ def sync(
 
 def clean(name: SweepName) -> None:
     """Free a sweep's checkpoints. Its record, scores and model stay."""
-    freed, kept = clean_sweep(name)
+    from medsweep.journal import retention
+
+    freed, kept = retention.clean(name)
     say(f"Freed {decimal(freed)}.")
     if kept:
         say(f"Kept the weights of {', '.join(kept)}, which the sweep still needs.")

@@ -34,7 +34,7 @@ def refusal(command, home, hirid_folder):
         (["--objective", "loss"], "A loss is never an objective"),
         (["--workers", "3"], "--workers 3 must divide the batch of 64"),
         (["--workers", "2", "--pack", "2"], "Give one"),
-        (["--preset", "huge"], "This script has: quick, full"),
+        (["--preset", "huge"], "This sweep has: quick, full"),
         (["--name", "../up"], "cannot name a sweep"),
         (["--trial", "t0000"], "There is no sweep named"),
     ],

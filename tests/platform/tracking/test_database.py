@@ -12,6 +12,7 @@ from mlflow.store.db.utils import _get_alembic_config
 from sqlalchemy import Engine, event
 
 from medsweep.cli.app import main
+from medsweep.report.card import origin_of
 from medsweep.tracking.resolve import resolve_model
 from medsweep.tracking.tracker import Tracker
 from medsweep_datasets import InputError
@@ -88,7 +89,7 @@ def test_a_newer_file_gets_the_true_remedy_and_the_storage_still_serves(home, co
     refused = command(main, "medsweep", "sync", "s")
     assert refused.status == 2 and "PASSWORD" not in refused.output
     assert "pip install --upgrade mlflow" in refused.output
-    assert "from the sweep s" in resolve_model("s").description
+    assert "from the sweep s" in origin_of(resolve_model("s")[0])
     assert command(main, "medsweep", "status", "s").status == 0
     with pytest.raises(InputError, match="migrated by a newer MLflow"):
         resolve_model("models:/m@champion")

@@ -9,12 +9,12 @@ from tests.winners import MODEL, finished_sweep, start_sweep
 def test_a_name_or_uri_gives_its_own_model_and_says_which(medsweep, home, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     finished_sweep("leaky", 1.0)
-    finished_sweep("mended", 0.7, digest="b" * 64)
+    finished_sweep("fixed", 0.7, digest="b" * 64)
     medsweep("sync", "--all")
-    (tmp_path / "mended").mkdir()  # not a model, so it does not hide the sweep
+    (tmp_path / "fixed").mkdir()  # not a model, so it does not hide the sweep
     leaky = "models:/m/1, from the sweep leaky, trained on simulated (aaaaaaaa)"
-    mended = "models:/m/2, from the sweep mended, trained on simulated (bbbbbbbb)"
-    expected = {"models:/m@champion": leaky, "mended": mended, "models:/m/2": mended, "models:/m/latest": mended}
+    fixed = "models:/m/2, from the sweep fixed, trained on simulated (bbbbbbbb)"
+    expected = {"models:/m@champion": leaky, "fixed": fixed, "models:/m/2": fixed, "models:/m/latest": fixed}
     for given, description in expected.items():
         folder, label = resolve_model(given)
         assert f"{label}, {origin_of(folder)}" == description
