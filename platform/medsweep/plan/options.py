@@ -4,9 +4,12 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
-from medsweep_datasets import InputError, Shards
+from medsweep_datasets import InputError
+
+if TYPE_CHECKING:
+    from medsweep_datasets import Shards
 
 DeviceChoice = Literal["auto", "cpu", "cuda"]
 
@@ -31,7 +34,7 @@ class Invocation:
 class Options:
     """The keywords of `Sweep.run`, which are the flags of a sweep script. None leaves the choice to the sweep."""
 
-    data: str | Path | Shards | None = None
+    data: "str | Path | Shards | None" = None
     set: Mapping[str, Any] | Sequence[str] | None = None  # settings to fix, by name or as KEY=VALUE
     objective: str | None = None
     search: str | None = None

@@ -58,4 +58,4 @@ def _command(state: SweepState) -> str:
 
 
 def _cell(value: Any) -> Any:
-    return whole_setting(value) if isinstance(value, bool | list | dict) else value
+    return "" if value is None else whole_setting(value) if isinstance(value, bool | list | dict) else value

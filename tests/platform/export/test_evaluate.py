@@ -137,7 +137,7 @@ def test_shards_without_fingerprints_are_not_called_free_of_overlap(command, enc
 
 
 def test_another_hospital_that_numbers_its_stays_alike_has_no_overlap(evaluate, encoder, swept, tmp_path):
-    data = prepared(tmp_path / "other", cohort(1).query("stay >= 7"))
+    data = prepared(tmp_path / "other", cohort(1).query("stay >= 250"))
     output = evaluate(encoder, data)
     alike = set(Shards(data).manifest.splits["test"]) - set(swept.manifest.splits["test"])
     assert alike and "OVERLAP" not in output

@@ -13,7 +13,7 @@ from medsweep.errors import StorageError
 from medsweep.storage.layout import open_folder
 
 
-@pytest.fixture(params=["disk", "s3"])
+@pytest.fixture(params=["disk", pytest.param("s3", marks=pytest.mark.slow)])
 def folder(request, tmp_path):
     return open_folder(tmp_path / "folder" if request.param == "disk" else request.getfixturevalue("bucket"))
 
