@@ -16,7 +16,7 @@ def with_redis(redis_server, home, monkeypatch):
     return redis_server
 
 
-@pytest.mark.parametrize("kind", ["home", "with_redis"])
+@pytest.mark.parametrize("kind", ["home", pytest.param("with_redis", marks=pytest.mark.slow)])
 def test_one_driver_at_a_time_and_its_progress_shows(request, kind):
     request.getfixturevalue(kind)
     sweep = sweep_folder("s")
