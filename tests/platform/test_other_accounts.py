@@ -110,7 +110,7 @@ def test_dvc_versions_the_shards_and_its_copies_are_closed(machine, medsweep, mo
     run("dvc", "repro", "stays")
     assert readable_by_others(machine, ID) == ["study/raw/stays.csv"]
 
-    first = open_data("stays", "")
+    first = open_data("stays", "", study)
     export(study / "raw/stays.csv", stays=40)
     with first.held(), pytest.raises(AssertionError, match="A sweep is reading"):
         run("dvc", "repro", "stays")
@@ -119,7 +119,7 @@ def test_dvc_versions_the_shards_and_its_copies_are_closed(machine, medsweep, mo
     shutil.rmtree(study / "data")
     run("dvc", "checkout", "stays")
     assert "study/data/stays/manifest.json" in readable_by_others(machine, ID)  # by DVC's own modes
-    assert open_data("stays", "").manifest == first.manifest
+    assert open_data("stays", "", study).manifest == first.manifest
     assert readable_by_others(machine, ID) == ["study/raw/stays.csv"]
 
     medsweep("prepare", "table", "raw/stays.csv", "--out=by-hand", "--label=Died", *COLUMNS)

@@ -134,7 +134,7 @@ def raising(terms):
 
 
 @pytest.mark.parametrize("fault", [None, scaled_loss, raising])
-def test_a_faster_step_is_kept_only_if_sound_and_its_check_leaves_no_trace(cardiac_data, fault, recwarn):
+def test_a_faster_step_is_kept_only_if_it_matches_and_its_check_leaves_no_trace(cardiac_data, fault, recwarn):
     config = replace(SMALL, base_width=2, batch_size=4)
     checked, unchecked = (Updates(config, 0, CPU, Replicas()) for _ in range(2))
     batch = Batches(checked.model, cardiac_data, 0, CPU, Replicas()).at(0)

@@ -7,7 +7,7 @@ import pytest
 
 from tests.mishaps import open_to_all
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.ray
 
 
 def mode(path):
