@@ -2,10 +2,7 @@
 
 import json
 import re
-from pathlib import Path
-from shutil import copytree
 
-import mlflow
 import numpy as np
 import pandas as pd
 import pytest
@@ -21,19 +18,14 @@ from medsweep.storage.manifests import load_manifest
 from medsweep.storage.results import load_score
 from medsweep_datasets import InputError, Shards
 from medsweep_datasets.icu.stays import grid_of, load_stays, to_raw_units
+from medsweep_datasets.images.frames import load_sequences
 from medsweep_datasets.scans.stacks import read_stacks
 from medsweep_models import dgpvae
 from medsweep_models.metrics.logistic_probe import probe_log_odds
 from tests import own_scans
+from tests.datasets.images.files import shown_factors
+from tests.formats.record import arrays
 from tests.records import Home
-
-
-@pytest.fixture(params=["version_1"])
-def kept(request, tmp_path, monkeypatch):
-    """A copy, as this process's MEDSWEEP_HOME."""
-    monkeypatch.setenv("MEDSWEEP_HOME", str(tmp_path / "home"))
-    yield copytree(Path(__file__).with_name(request.param), tmp_path / "home")
-    mlflow.set_tracking_uri(None)
 
 
 def test_shards_hold_what_was_prepared(kept):
@@ -49,6 +41,20 @@ def test_shards_hold_what_was_prepared(kept):
     image, mask = own_scans.scan(int(patient[-3:]))
     np.testing.assert_array_equal(stack.original_images[0], image)
     np.testing.assert_array_equal(stack.original_masks[0] > 0, mask > 0)
+
+
+def test_cardiac_shards_give_the_recorded_arrays(cardiac):
+    data = Shards(cardiac / "shards")
+    assert arrays(data) == json.loads((cardiac / "expected/arrays.json").read_text())
+    assert load_manifest(data.manifest.digest) == data.manifest
+
+
+def test_image_shards_give_the_recorded_arrays_and_each_frame_shows_its_factors(kept):
+    data = Shards(kept / "images/shards")
+    assert arrays(data) == json.loads((kept / "images/expected/arrays.json").read_text())
+    sequences = load_sequences(data, "test")
+    frames = np.unpackbits(sequences.images, axis=2)[sequences.frames]
+    np.testing.assert_array_equal(shown_factors(frames, 5), sequences.factors)
 
 
 @torch.no_grad()
@@ -68,7 +74,7 @@ def log_odds_by_the_first_rules(trial):
     return probe_log_odds(features["train"], died["train"], features["validation"])[0], died["validation"]
 
 
-def test_each_checkpoint_gives_its_recorded_score_and_trains_on(kept):
+def test_each_checkpoint_gives_its_recorded_score(kept):
     data, trials = Shards(kept / "shards/stays"), read_state("kept").trials.values()
     completed = [record for record in trials if record.state == "completed"]
     assert len(completed) >= 5
@@ -82,7 +88,6 @@ def test_each_checkpoint_gives_its_recorded_score_and_trains_on(kept):
         assert (step, roc_auc_score(died, log_odds)) == (18, pytest.approx(record.score))
         stored = load_score(sweep_folder("kept"), record.id, "validation").per_patient["log_odds"]
         torch.testing.assert_close(log_odds, stored, rtol=0, atol=1e-3, check_dtype=False)
-        assert trial.step()["loss"].isfinite()
 
 
 @pytest.mark.slow

@@ -3,12 +3,15 @@
 import hashlib
 import json
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
-from shutil import copy, copytree, rmtree
+from shutil import rmtree
 
 import pytest
 import torch
 
+from medsweep.journal.facts import Drawn, Reported, WeightsLost
+from medsweep.journal.segments import read_facts, segment_count
 from medsweep.journal.status import read_state, status, sweep_names
 from medsweep.space.configs import make_config
 from medsweep.storage.checkpoints import latest_checkpoint
@@ -18,28 +21,22 @@ from medsweep_datasets import Shards
 from medsweep_models import Baseline, Score, dgpvae
 from tests import tiny
 from tests.formats import small_sweep
+from tests.records import Home
 
 SMALL = small_sweep.sweep
 UNREGISTERED = replace(SMALL, recipe=replace(SMALL.recipe, inference=None, figures=None))
 
 
 @pytest.fixture
-def kept(tmp_path, monkeypatch, empty_database):
-    monkeypatch.setenv("MEDSWEEP_HOME", str(tmp_path / "home"))
-    kept = copytree(Path(__file__).with_name("version_1"), tmp_path / "home")
-    copy(empty_database, kept)
-    return kept
+def released():
+    return Path(__file__).with_name("version_1")
 
 
 @pytest.fixture
-def run(kept, monkeypatch, capsys):
-    def run(sweep, *flags, script="small_sweep.py", exit_status=0):
-        monkeypatch.setattr("sys.argv", [script, f"--data={kept}/shards/stays", "--in-process", *flags])
-        with pytest.raises(SystemExit) as exit:
-            sweep.main()
-        output = "".join(capsys.readouterr())
-        assert exit.value.code == exit_status, output
-        return output
+def run(home_folder, command):
+    def run(sweep, *flags, exit_status=0):
+        where = [f"--data={home_folder}/shards/stays", "--in-process"]
+        return command(sweep.main, "small_sweep.py", *where, *flags, exit_status=exit_status)
 
     return run
 
@@ -48,11 +45,11 @@ def files_of(folder):
     return {file: file.read_bytes() for file in folder.rglob("*.*") if file.suffix in (".json", ".safetensors")}
 
 
-def score_today(kept, record):
+def score_today(home, name, record):
     """Of the weights that format 1 stored."""
-    config, data = make_config(dgpvae.Config, record.drawn.config), Shards(kept / "shards/stays")
+    config, data = make_config(dgpvae.Config, record.drawn.config), Shards(home / "shards/stays")
     trial = dgpvae.RECIPE.build(config, data, record.drawn.seed, torch.device("cpu"))
-    trial.load(latest_checkpoint(sweep_folder("kept"), record.id, 18)[1])
+    trial.load(latest_checkpoint(sweep_folder(name), record.id, record.checkpoint)[1])
     return trial.score("validation").metrics["auroc"]
 
 
@@ -74,7 +71,7 @@ def test_resume_anyway_scores_the_trials_again_in_a_new_sweep_and_leaves_the_old
     for record in old.trials.values():
         inherited = new.trials[record.id]
         assert (inherited.drawn.config, inherited.state) == (record.drawn.config, record.state)
-        assert inherited.score == (score_today(kept, record) if record.state == "completed" else None)
+        assert inherited.score == (score_today(kept, "kept", record) if record.state == "completed" else None)
     assert all(report.metrics.get("auroc", 0) <= 1 for trial in new.trials.values() for report in trial.reports)
     means = {name: sum(seed.score for seed in seeds) for name, seeds in new.confirmations.items()}
     assert means[new.chosen.candidate] == max(means.values())
@@ -96,6 +93,48 @@ def test_an_unfinished_sweep_with_lost_weights_goes_on_likewise(kept, run):
     new = read_state("kept")
     assert (sweep_names(), new.ended.state) == (["kept"], "finished")
     assert [trial.is_ranked for trial in new.trials.values()] == [True, True, False, False]
+
+
+def test_a_killed_sweep_gives_its_recorded_status(killed):
+    expected = json.loads((killed / "expected/status.json").read_text())
+    assert {trial["state"] for trial in expected["trials"]} == {"completed", "pruned", "running"}
+    assert status(read_state("killed")).items() >= expected.items()
+
+
+@pytest.mark.slow
+def test_a_killed_sweep_keeps_its_trials_scores_them_again_and_registers_a_model(killed, run):
+    old, flags = read_state("killed"), ["--name=killed", "--trials=12", "--steps=540"]
+    ended = [trial for trial in old.trials.values() if trial.state != "running"]
+    (running,) = (trial for trial in old.trials.values() if trial.state == "running")
+    today = {trial.id: score_today(killed, "killed", trial) for trial in ended if trial.state == "completed"}
+    assert any(score != old.trials[name].score for name, score in today.items())
+    segments = files_of(killed / "storage/sweeps/killed/journal")
+    assert "--resume-anyway" in run(SMALL, *flags, exit_status=2)
+
+    run(SMALL, *flags, "--resume-anyway")
+    new, sweep = read_state("killed"), sweep_folder("killed")
+    assert (sweep_names(), new.ended.state, new.has_outdated_scores) == (["killed"], "finished", False)
+    assert files_of(killed / "storage/sweeps/killed/journal").items() > segments.items()
+    assert len(new.search_trials) == 12
+    assert {trial.state for trial in new.trials.values()} == {"completed", "pruned"}
+    for trial in ended:
+        found = new.trials[trial.id]
+        assert (found.drawn, found.state, found.step) == (trial.drawn, trial.state, trial.step)
+        assert found.is_ranked == (trial.state == "completed")
+    assert new.trials[running.id].drawn == running.drawn
+    assert [report.step for report in new.trials[running.id].reports] == [running.checkpoint, 540]
+
+    added = read_facts(sweep, segment_count(sweep), start=len(segments))
+    assert not any(isinstance(fact, WeightsLost) for fact in added)
+    before_confirming = takewhile(lambda fact: not (isinstance(fact, Drawn) and fact.candidate), added)
+    scores = {fact.trial: fact.metrics.get("auroc") for fact in before_confirming if isinstance(fact, Reported)}
+    assert scores.items() >= today.items()
+    completed = {trial.id: scores[trial.id] for trial in new.search_trials if trial.state == "completed"}
+    (finalist,) = new.confirmations.keys() - {"paper"}
+    assert completed[finalist] == max(completed.values())
+
+    (version,) = Home(killed).client.search_model_versions("tags.sweep = 'killed'")
+    assert new.model_uri == f"models:/{version.name}/{version.version}" == "models:/dgpvae-made-up/1"
 
 
 def constant(value):
