@@ -15,6 +15,8 @@ from medsweep import Budget, Sweep
 from medsweep_datasets.icu.stays import load_stays
 from medsweep_models import Baseline, Findings, Inference, Objective, Recipe, Score
 
+BATCH_SIZE = 32
+
 
 @dataclass(frozen=True)
 class Config:
@@ -64,7 +66,7 @@ class TinyTrial:
             Path(self.config.dies_once_at).touch()
             os._exit(1)
         inputs, target, _ = self.data.cached(first_rows, "train")
-        batch = np.random.default_rng([self.seed, self.steps]).integers(len(inputs), size=32)
+        batch = np.random.default_rng([self.seed, self.steps]).integers(len(inputs), size=BATCH_SIZE)
         loss = (self.network(inputs[batch])[:, 0] - target[batch]).square().mean()
         (gradient,) = torch.autograd.grad(loss, self.network.weight)
         self.network.weight.data -= self.config.rate * gradient

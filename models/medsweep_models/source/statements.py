@@ -2,6 +2,7 @@
 
 import ast
 import dis
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from importlib.util import resolve_name
@@ -11,6 +12,7 @@ from typing import Any
 Name = tuple[str, ...]  # `nn.functional.relu`, split at its dots
 IMPORT = ast.Import | ast.ImportFrom
 _DEFINITION = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+_OUTPUT = re.compile(r"\.(save\w*|dump|set_printoptions)$")  # calls that leave their library as it was
 
 
 def top_level(file: ast.Module) -> list[ast.stmt]:
@@ -29,7 +31,7 @@ def statements_by_name(statements: list[ast.stmt]) -> dict[str, list[ast.stmt]]:
     for line in statements:
         # A decorator of the file's own may be filling a registry.
         decorators = {_root(decorator) for decorator in getattr(line, "decorator_list", ())} - imported
-        for name in {*_bound(line), *_changed(line), *decorators} & defined:
+        for name in {*_bound(line), *_changed(line, imported), *decorators} & defined:
             by_name[name].append(line)
     return dict(by_name)
 
@@ -89,14 +91,16 @@ def _bound(node: ast.AST) -> Iterator[str]:
             yield from _bound(part)
 
 
-def _changed(statement: ast.stmt) -> Iterator[str]:
+def _changed(statement: ast.stmt, imported: set[str]) -> Iterator[str]:
     for node in ast.walk(statement):
         if isinstance(node, ast.Global):
             yield from node.names
         elif isinstance(node, ast.Attribute | ast.Subscript) and isinstance(node.ctx, ast.Store):
             yield _root(node)
         elif isinstance(node, ast.Expr) and not isinstance(statement, _DEFINITION):  # as `WIDTHS.append(8)`
-            yield _root(node.value)
+            is_output = isinstance(node.value, ast.Call) and _OUTPUT.search(ast.unparse(node.value.func))
+            if not (is_output and _root(node.value) in imported):
+                yield _root(node.value)
 
 
 def _root(node: ast.expr) -> str:

@@ -14,6 +14,8 @@ def parse(text: str) -> ast.Module:
     for node in ast.walk(tree := ast.parse(text)):
         if isinstance(body := getattr(node, "body", None), list):
             body[:] = [line for line in body if not _is_docstring(line)] or [ast.Pass(lineno=0, col_offset=0)]
+            if not isinstance(node, ast.ClassDef):  # there a hint makes a field
+                body[:] = map(_without_hint, body)
         if isinstance(node, ast.arg):
             node.annotation = None
         elif isinstance(node, ast.FunctionDef):
@@ -42,6 +44,12 @@ def syntax_of(function: Callable[..., Any]) -> Function | None:
 
     found = [node for node in nodes if isinstance(node, Function) and is_it(node)]
     return found[-1] if found else None
+
+
+def _without_hint(line: ast.stmt) -> ast.stmt:
+    if isinstance(line, ast.AnnAssign) and line.value:
+        return ast.copy_location(ast.Assign([line.target], line.value), line)
+    return line
 
 
 def _is_docstring(statement: ast.AST) -> bool:

@@ -3,6 +3,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast
 
+import torch
 from ray.tune import Trainable
 
 from medsweep.api.results import SweepResult
@@ -35,7 +36,9 @@ class Sweep(SweepSpec):
         With `dry_run` or `trial`, which store nothing, it only prints, and returns None.
         """
         call = f"sweep.run({', '.join(f'{keyword}={value!r}' for keyword, value in options.items())})"
-        state = carry_out(make_plan(self, Options(**options), Invocation(_running_script(), redacted(call))))
+        plan = make_plan(self, Options.of_keywords(options), Invocation.of(_running_script(), redacted(call)))
+        with torch.enable_grad():  # whatever an earlier cell has set, as in a worker
+            state = carry_out(plan)
         return cast(SweepResult, state and SweepResult(state))
 
     def main(self) -> None:
@@ -51,7 +54,9 @@ class Sweep(SweepSpec):
         self, data: str | None = None, preset: str | None = None, steps: int | None = None, seed: int = 0
     ) -> type[Trainable]:
         """One trial for Ray's own `Tuner`. An iteration trains for the first rung's steps, then scores."""
-        plan = make_plan(self, Options(data=data, preset=preset, steps=steps, seed=seed), Invocation(_running_script()))
+        plan = make_plan(
+            self, Options(data=data, preset=preset, steps=steps, seed=seed), Invocation.of(_running_script())
+        )
         check(plan)
         return trainable_for(plan)
 

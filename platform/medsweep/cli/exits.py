@@ -25,7 +25,7 @@ def new_app() -> typer.Typer:
 def invocation() -> Invocation:
     if _is_notebook():
         return Invocation(None, "sweep.main()")
-    return Invocation(Path(sys.argv[0]), redacted(shlex.join(["python", *sys.argv])))
+    return Invocation.of(Path(sys.argv[0]), redacted(shlex.join(["python", *sys.argv])))
 
 
 def run_and_exit(app: typer.Typer) -> None:

@@ -7,7 +7,9 @@ import sysconfig
 from collections.abc import Collection, Sequence
 from functools import lru_cache
 from pathlib import Path
+from types import FunctionType, ModuleType
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from medsweep_datasets import InputError
 from medsweep_models.source.statements import (
@@ -21,10 +23,14 @@ from medsweep_models.source.statements import (
     top_level,
 )
 from medsweep_models.source.syntax import parse
+from medsweep_models.source.values import NO_LITERAL, as_setting, literal_in, require_current, value_now
 
 # Data is covered by its digest, and upgrading the platform must not orphan a sweep.
 _NOT_MODEL_CODE = ("medsweep.", "medsweep_datasets.", "medsweep_models.protocols.")
 _as_first_read: dict[tuple[Path, str], tuple[Any, str]] = {}  # each definition, with the spec of its module's import
+_running_scripts: WeakKeyDictionary[ModuleType, str] = WeakKeyDictionary()
+
+ChangedGlobals = dict[tuple[str, str], Any]  # by module and name: those that no longer have the value in their file
 
 
 class Definitions:
@@ -35,6 +41,7 @@ class Definitions:
 
     def __init__(self, packages: Collection[str]) -> None:
         self.found: set[str] = set()
+        self.changed: ChangedGlobals = {}
         self._packages, self._seen = packages, set[tuple[str, Name]]()
 
     def is_followed(self, module: str) -> bool:
@@ -54,7 +61,7 @@ class Definitions:
             self.add(f"{module}.{name[0]}", name[1:])
         if not (file := self.file_of(module)):
             return
-        by_name = _index(file.read_text(encoding="utf-8"))
+        by_name = _index(_text_of(module, file))
         if not name or name[0] in ("globals", "eval"):
             for each in by_name:
                 self.add(module, (each,))
@@ -62,12 +69,28 @@ class Definitions:
         statements = by_name.get(name[0]) or by_name.get("*", [])
         if forms := [form_of(line) for line in statements if not isinstance(line, IMPORT)]:
             self.found.add(_unless_stale(module, file, name[0], repr(forms)))
+        self._add_value(module, name, literal_in(statements))
         for line in statements:
             if not isinstance(line, IMPORT):
                 read = global_names(compile(ast.Module([line], []), file, "exec", dont_inherit=True))
                 self.add_needs(module, line, read)
                 self.add(module, (getattr(line, "name", name[0]),))  # for what a registry's function decorates
             self.add_imported(module, line, [name])
+
+    def _add_value(self, module: str, name: Name, written: Any) -> None:
+        """A script may change a setting as it runs, as in a loop over sweeps."""
+        if (imported := sys.modules.get(module)) is None:
+            return
+        value = value_now(imported, name)
+        require_current(
+            value, sys.modules.get(getattr(value, "__module__", "")) if isinstance(value, FunctionType) else None
+        )
+        is_changed = written is not NO_LITERAL and as_setting(vars(imported).get(name[0])) != as_setting(written)
+        if is_changed and module != "__main__":
+            self.changed[module, name[0]] = vars(imported).get(name[0])
+        is_computed = written is NO_LITERAL and not module.startswith("medsweep_models")  # ours are imported late
+        if (is_changed or is_computed) and (setting := as_setting(value)) is not None:
+            self.found.add(f"{name} is now {setting!r}")
 
     def add_needs(self, module: str, node: ast.AST, of_the_module: Collection[str]) -> None:
         """What `node` reads: of these names of its module, and of what it imports itself."""
@@ -83,7 +106,13 @@ class Definitions:
             for name in (name for name in names if local in (name[0], "*")):
                 self.add(source, name if local == "*" else (*there, *name[1:]))
                 is_library = not (self.is_followed(source) or source.startswith("medsweep"))
-                self.found.add(f"{local} is {source * is_library} {there}")
+                self.found.add(f"{local} is {'.'.join([source] * is_library + [*there])}")
+
+
+def _text_of(module: str, file: Path) -> str:
+    """A running script is read once: it keeps the code that it started with, and sends that to Ray's workers."""
+    text = file.read_text(encoding="utf-8")
+    return _running_scripts.setdefault(sys.modules[module], text) if module == "__main__" else text
 
 
 @lru_cache(maxsize=512)

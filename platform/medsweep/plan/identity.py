@@ -18,7 +18,7 @@ from medsweep.journal.segments import READS_AT_ONCE, has_segment, read_facts
 from medsweep.journal.state import SweepState
 from medsweep.journal.status import read_state
 from medsweep.plan.plan import Plan
-from medsweep.plan.source import is_same_source, source_hash
+from medsweep.plan.source import is_same_source
 from medsweep.space.searchers import searcher_name
 from medsweep.space.text import as_code
 from medsweep.storage.layout import storage_root, sweep_folder
@@ -34,7 +34,7 @@ def identify(plan: Plan) -> Created:
     """The first fact of the plan's sweep, should it be a new one."""
     identity = {
         "recipe": plan.recipe.name,
-        "source": source_hash(plan.recipe),
+        "source": plan.source.hash,
         "space": plan.space.describe(),
         "data": plan.data.manifest.digest,
         "objective": plan.objective.name,

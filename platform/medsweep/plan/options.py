@@ -2,7 +2,10 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from copy import copy
+from dataclasses import dataclass, field, fields
+from difflib import get_close_matches
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
@@ -14,6 +17,7 @@ if TYPE_CHECKING:
 DeviceChoice = Literal["auto", "cpu", "cuda"]
 
 RESERVE_SECONDS = 60  # of a time limit: for starting up, testing, exporting and registering
+_KINDS = {bool: "True or False", int: "a whole number", str: "text"}
 _SECONDS_IN = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 _RANGES = {"seed": (0, 2**31 - 1), "pack": (1, 4096)} | dict.fromkeys(("trials", "workers", "max_devices"), (1, 10**6))
 
@@ -24,10 +28,12 @@ class Invocation:
 
     script: Path | None = None
     command: str = ""
+    folder: Path = field(default_factory=Path.cwd)
 
-    @property
-    def folder(self) -> Path:
-        return self.script.resolve().parent if self.script else Path.cwd()
+    @classmethod
+    def of(cls, script: Path | None, command: str = "") -> "Invocation":
+        """Its paths are absolute, since Ray may replace a job's working directory as the driver connects."""
+        return cls(script.absolute(), command, script.resolve().parent) if script else cls(None, command)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,14 +65,28 @@ class Options:
     resume_anyway: bool = False
     log_examples: bool = False
 
+    @classmethod
+    def of_keywords(cls, keywords: Mapping[str, Any]) -> "Options":
+        """With the types checked, as the command line checks its flags'."""
+        types, given = {field.name: field.type for field in fields(cls)}, dict[str, Any]()
+        for name, value in keywords.items():
+            if name not in types:
+                guess = "".join(f" Did you mean {match}?" for match in get_close_matches(name, types, 1))
+                raise InputError(f"There is no keyword {name}.{guess} The keywords are: {', '.join(types)}.")
+            given[name] = int(value) if isinstance(value, Integral) and not isinstance(value, bool) else value
+            if name == "data" and not isinstance(value, str | Path | None):
+                given[name] = copy(value)  # without its cache, which earlier code may have filled
+            allowed = get_args(types[name]) or (types[name],)
+            if (kind := next((one for one in _KINDS if one in allowed), None)) and type(given[name]) not in allowed:
+                raise InputError(f"{name} is {_KINDS[kind]}, not {value!r}.")
+        return cls(**given)
+
     def __post_init__(self) -> None:
         for name, (low, high) in _RANGES.items():
-            if (value := getattr(self, name)) is not None and not (isinstance(value, int) and low <= value <= high):
-                flag = name.replace("_", "-")
-                raise InputError(f"--{flag} takes a whole number from {low} to {high:,}, not {value!r}.")
-        for switch in (field.name for field in fields(self) if field.type is bool):
-            if not isinstance(getattr(self, switch), bool):  # the text "false" would switch it on
-                raise InputError(f"{switch} is True or False, not {getattr(self, switch)!r}.")
+            if (value := getattr(self, name)) is not None and not low <= value <= high:
+                raise InputError(
+                    f"--{name.replace('_', '-')} takes a whole number from {low} to {high:,}, not {value}."
+                )
         if self.device not in get_args(DeviceChoice):
             raise InputError(f"--device is auto, cpu or cuda, not {self.device!r}.")
         if self.model_name is not None and not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}", self.model_name):

@@ -1,7 +1,9 @@
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from medsweep.plan.options import Invocation, Options
+from medsweep.plan.source import Source, source_of
 from medsweep.space.budget import Budget
 from medsweep.space.configs import Values, config_values, make_config
 from medsweep_datasets import InputError, Shards
@@ -29,6 +31,10 @@ class Plan:
     time_limit: float | None  # in seconds
     options: Options
     invocation: Invocation
+
+    @cached_property
+    def source(self) -> Source:
+        return source_of(self.recipe)
 
     @property
     def test(self) -> bool:

@@ -9,24 +9,34 @@ from collections.abc import Iterator
 from dataclasses import fields, is_dataclass
 from functools import cached_property, partial
 from types import CodeType, FunctionType, MappingProxyType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
-from medsweep.plan.definitions import Definitions
+from medsweep.plan.definitions import ChangedGlobals, Definitions
 from medsweep_datasets import Shards
 from medsweep_models import Objective, Recipe
 from medsweep_models.source.statements import form_of, global_names, names_read
 from medsweep_models.source.syntax import syntax_of
+from medsweep_models.source.values import require_current
 
 _OF_A_CLASS_ONLY = ("__doc__", "__module__", "__firstlineno__", "__dict__", "__weakref__", "__slotnames__", "_abc_impl")
 
 
-def source_hash(recipe: Recipe) -> str:
-    """The hash of all that trains and scores its trials and, after a "+", that of any exact scores."""
+class Source(NamedTuple):
+    """`hash` covers all that trains and scores a recipe's trials and, after a "+", any exact scores."""
+
+    hash: str
+    changed_globals: ChangedGlobals  # which a worker's own import of their modules would miss
+
+
+def source_of(recipe: Recipe) -> Source:
     parts = [recipe.config, recipe.build, recipe.packing and recipe.packing.build, recipe.paper]
-    model = _Fingerprint([*parts, *recipe.objectives, *recipe.baselines]).digest
-    return f"{model}+{_Fingerprint([recipe.exact.measure]).digest}" if recipe.exact else model
+    found = [_Fingerprint([*parts, *recipe.objectives, *recipe.baselines])]
+    found += [_Fingerprint([recipe.exact.measure])] if recipe.exact else []
+    return Source(
+        "+".join(one.digest for one in found), {k: v for one in found for k, v in one.changed_globals.items()}
+    )
 
 
 def is_same_source(recorded: str, current: str) -> bool:
@@ -40,6 +50,7 @@ class _Fingerprint:
         self._open: set[int] = set()  # the values that are being described, to end a cycle
         self._code: dict[Any, str] = {}  # each function and class is described once
         self.digest = _digest([self._describe(parts), sorted(self._definitions.found)])
+        self.changed_globals = self._definitions.changed
 
     def _describe(self, value: Any) -> Any:
         if value is None or type(value) in (bool, int, float, complex, str):
@@ -106,6 +117,7 @@ class _Fingerprint:
         values = self._describe([held, function.__defaults__, function.__kwdefaults__])
         has_file, read = definitions.file_of(module), global_names(code)
         if has_file and code.co_qualname.isidentifier() and code.co_filename == str(has_file):
+            require_current(function, sys.modules.get(module))
             definitions.add(module, (code.co_name,))
             return [code.co_name, values]
         syntax = syntax_of(function)

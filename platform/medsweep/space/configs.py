@@ -61,7 +61,7 @@ def parse_assignments(config_type: type, assignments: Mapping[str, Any] | Sequen
 
 def _split(assignments: Sequence[str]) -> Iterable[tuple[str, str]]:
     for assignment in [assignments] if isinstance(assignments, str) else assignments:
-        name, equals, text = (part.strip() for part in assignment.partition("="))
+        name, equals, text = (part.strip() for part in str(assignment).partition("="))
         if not equals:
             raise InputError(f"--set takes KEY=VALUE, not {assignment!r}.")
         yield name, text

@@ -30,7 +30,7 @@ def storage_root() -> Folder:
 
 
 def sweep_folder(name: str) -> Folder:
-    if not re.fullmatch(r"\w[\w.-]{0,99}", name):
+    if not isinstance(name, str) or not re.fullmatch(r"\w[\w.-]{0,99}", name):
         raise InputError(
             f"{name!r} cannot name a sweep. Use up to 100 letters, digits, dots, dashes and underscores, "
             "and start with a letter or digit."

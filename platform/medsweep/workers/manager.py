@@ -66,8 +66,10 @@ class WorkerManager:
             self.stop(slot)
 
     def context(self, placement: Placement) -> WorkerContext:
-        plan = self._plan
-        return WorkerContext(plan.recipe, plan.data, plan.objective, self._sweep, plan.options.device, placement)
+        plan, changed = self._plan, self._plan.source.changed_globals
+        return WorkerContext(
+            plan.recipe, plan.data, plan.objective, self._sweep, plan.options.device, placement, changed
+        )
 
     def close(self) -> None:
         self.stop_all()

@@ -1,10 +1,12 @@
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from importlib import import_module
 from typing import Any, TypeVar
 
 import torch
 
 from medsweep.errors import SweepError
+from medsweep.plan.definitions import ChangedGlobals
 from medsweep.plan.options import DeviceChoice
 from medsweep.space.configs import make_config
 from medsweep.storage.checkpoints import latest_checkpoint
@@ -29,6 +31,7 @@ class WorkerContext:
     sweep: Folder
     device_choice: DeviceChoice
     placement: Placement
+    changed_globals: ChangedGlobals = field(default_factory=dict)
 
     @property
     def device(self) -> torch.device:
@@ -63,6 +66,8 @@ class Worker:
     def __init__(self, context: WorkerContext, plain_pack: Callable[[], Pack] | None = None) -> None:
         torch.set_num_threads(max(1, context.placement.cpus))
         self._context, self._plain_pack = context, plain_pack
+        for (module, name), value in context.changed_globals.items():
+            setattr(import_module(module), name, value)
 
     def start(self) -> int:
         """Returns how many trials suit this device."""

@@ -10,7 +10,7 @@ import torch
 
 import medsweep
 from medsweep.journal.status import read_state, status, sweep_names
-from medsweep_datasets import InputError
+from medsweep_datasets import InputError, Shards
 from tests import tiny
 
 
@@ -84,16 +84,16 @@ def test_two_sweeps_in_one_process_leave_it_as_it_was(run):
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"trails": 3}, TypeError, "trails"),
+        ({"trails": 3}, InputError, "Did you mean trials"),
         ({"trials": 0}, InputError, "--trials takes a whole number"),
-        ({"seed": 0.5}, InputError, "--seed takes a whole number"),
+        ({"seed": 0.5}, InputError, "seed is a whole number"),
         ({"confirm": -1}, InputError, "seeds must be"),
         ({"no_test": "false"}, InputError, "True or False"),
         ({"device": "gpu"}, InputError, "auto, cpu or cuda"),
         ({"search": "grid"}, InputError, "random, tpe or"),
         ({"workers": 2}, InputError, "one device"),
         ({"set": {"rat": 1}}, InputError, "Did you mean rate"),
-        ({"time_limit": 90}, InputError, "such as 2h"),
+        ({"time_limit": 90}, InputError, "time_limit is text"),
     ],
 )
 def test_bad_keywords_raise_before_anything_is_stored(run, options, error, message):
@@ -133,3 +133,26 @@ def test_main_in_a_notebook_leaves_the_kernels_flags_alone_and_does_not_exit(hom
     monkeypatch.setattr("sys.argv", ["/lib/ipykernel_launcher.py", "-f", "kernel.json"])
     with pytest.raises(InputError, match="--data no-such-data"):
         replace(tiny.SWEEP, data="no-such-data").main()
+
+
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"seed": None}, "seed is a whole number, not None"),
+        ({"seed": True}, "seed is a whole number"),
+        ({"confirm": "1"}, "confirm is a whole number, not '1'"),
+        ({"name": 5}, "name is text"),
+        ({"set": [("rate", 8)]}, "KEY=VALUE"),
+    ],
+)
+def test_a_wrong_keyword_is_named(home, hirid_folder, keywords, message):
+    with pytest.raises(InputError, match=message):
+        tiny.UNREGISTERED_SWEEP.run(data=hirid_folder, **keywords)
+
+
+def test_what_earlier_cells_left_in_the_shards_cache_or_in_torch_changes_no_result(home, hirid_folder):
+    options, used = {"trials": np.int64(1), "confirm": 0, "no_test": True, "in_process": True}, Shards(hirid_folder)
+    used.cached(tiny.first_rows, "train")[0].zero_()
+    with torch.no_grad():
+        found = tiny.UNREGISTERED_SWEEP.run(data=used, name="used", **options)
+    assert found.trials.equals(tiny.UNREGISTERED_SWEEP.run(data=hirid_folder, name="fresh", **options).trials)

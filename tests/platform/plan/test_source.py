@@ -11,15 +11,21 @@ from types import ModuleType
 import pytest
 
 from medsweep.plan import definitions
-from medsweep.plan.source import is_same_source, source_hash
+from medsweep.plan.source import is_same_source, source_of
 from medsweep_datasets import InputError
 from medsweep_models import ExactScores, Objective, dgpvae, sdtnet
 from tests import tiny
+
+
+def source_hash(recipe):
+    return source_of(recipe).hash
+
 
 LAYERS = """
 from torch import relu as activation
 
 GAINS = {}
+SLOPE = 1
 
 def registered(kind):
     GAINS[kind.__name__] = kind
@@ -30,7 +36,7 @@ class Double:
     factor = 2
 
 def block(inputs):
-    return activation(inputs) * GAINS["Double"].factor
+    return activation(inputs) * GAINS["Double"].factor * SLOPE
 
 def sketch():
     return "a picture"
@@ -99,6 +105,10 @@ SAME = [
     ("seeds=1", "seeds=5"),
     ('"title"', '"another title"'),
     ('"a picture"', '"another picture"'),
+    ("WIDTHS = [8]", "WIDTHS: list[int] = [8]"),
+    ("        sweep = my", "        sweep: torch.Tensor = my"),
+    ("from torch import nn", "import torch.nn as nn"),
+    ("RECIPE = mod", "torch.set_printoptions(precision=4)\nRECIPE = mod"),
 ]
 OTHER = [
     ("nn.Linear", "nn.LazyLinear"),
@@ -115,6 +125,9 @@ OTHER = [
     ('"max"', '"min"'),
     ("relu as", "tanh as"),
     ("factor = 2", "factor = 3"),
+    ("RECIPE = mod", "alias = WIDTHS\nalias[-1] = 6\nRECIPE = mod"),
+    ("RECIPE = mod", "def widen(widths):\n    widths.append(7)\nwiden(WIDTHS)\nRECIPE = mod"),
+    ("RECIPE = mod", "setattr(my_layers, 'SLOPE', 5)\nRECIPE = mod"),
     ("activation(inputs) *", "activation(inputs) +"),
 ]
 _cells = itertools.count()
@@ -221,3 +234,23 @@ def test_a_shipped_recipes_hash_covers_what_it_computes_and_no_plot_or_card(monk
     read, original = Path.read_text, source_hash(recipe)
     assert [file for file in computing if is_same_source(original, hash_after_editing(file))] == []
     assert hash_after_editing("pictures.py", "card.py") == original
+
+
+def test_a_function_that_was_imported_before_a_reload_is_refused(my_scores):
+    module, write = my_scores
+    recipe = replace(tiny.RECIPE, objectives=(Objective("error", "min", module.measure),))
+    write("def measure(): return Findings({'a': 2})")
+    importlib.reload(module)
+    with pytest.raises(InputError, match="still has its earlier measure"):
+        source_hash(recipe)
+
+
+def test_a_script_that_is_edited_as_it_runs_keeps_the_identity_of_the_code_that_runs(tmp_path, monkeypatch):
+    main, script = ModuleType("__main__"), tmp_path / "study.py"
+    script.write_text("def build(): return 1")
+    main.__file__ = str(script)
+    monkeypatch.setitem(sys.modules, "__main__", main)
+    exec(compile(script.read_text(), script, "exec"), vars(main))
+    recorded = source_hash(replace(tiny.RECIPE, build=main.build))
+    script.write_text("def build(): return 22")
+    assert source_hash(replace(tiny.RECIPE, build=main.build)) == recorded

@@ -53,3 +53,12 @@ def test_a_sweep_killed_on_one_finishes_on_the_other(shared_ray, command, home, 
         assert finished.status == 0, finished.output
     assert outcome("s") == outcome("whole")
     home.assert_tracked_once("s")
+
+
+def test_a_modules_constant_that_is_changed_between_sweeps_counts_on_both(shared_ray, home, hirid_folder, monkeypatch):
+    options = {"data": hirid_folder, "trials": 1, "confirm": 0, "no_test": True}
+    before = tiny.UNREGISTERED_SWEEP.run(in_process=True, **options)
+    monkeypatch.setattr(tiny, "BATCH_SIZE", 4)
+    here, on_ray = (tiny.UNREGISTERED_SWEEP.run(**options, **own) for own in ({"in_process": True}, {"name": "ray"}))
+    assert here.name != before.name
+    assert on_ray.trials["error"][0] == here.trials["error"][0] != before.trials["error"][0]

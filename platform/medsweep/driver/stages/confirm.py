@@ -42,4 +42,7 @@ def choose_winner(state: SweepState) -> Chosen:
 def _nothing_to_choose(state: SweepState) -> NoWinner:
     broken = [trial for trial in state.trials.values() if trial.state in ("diverged", "failed")]
     example = f" {broken[0].id} {broken[0].state}: {for_log(broken[0].error, state.created.name)}" if broken else ""
-    return NoWinner(f"There is no winner: {len(broken)} of {len(state.trials)} trials diverged or failed.{example}")
+    advice = "\nOnce that is fixed, add --retry-failed." * any(trial.state == "failed" for trial in broken)
+    return NoWinner(
+        f"There is no winner: {len(broken)} of {len(state.trials)} trials diverged or failed.{example}{advice}"
+    )
