@@ -1,7 +1,9 @@
 import os
 import re
 import shutil
+import sys
 import uuid
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
@@ -70,6 +72,40 @@ def make_home(tmp_path_factory, empty_database):
         return home
 
     return make
+
+
+@pytest.fixture
+def new_home(tmp_path, monkeypatch):
+    """A MEDSWEEP_HOME that does not exist yet."""
+    monkeypatch.setenv("MEDSWEEP_HOME", str(tmp_path / "home"))
+    return Home(tmp_path / "home")
+
+
+@pytest.fixture
+def home(new_home, empty_database):
+    """One with an empty MLflow database."""
+    new_home.path.mkdir(mode=0o700)
+    shutil.copy(empty_database, new_home.path)
+    return new_home
+
+
+@dataclass
+class Finished:
+    status: int
+    output: str
+
+
+@pytest.fixture
+def command(home, monkeypatch, capsys):
+    """Runs a command's entry point in this process."""
+
+    def run(main, *arguments):
+        monkeypatch.setattr(sys, "argv", [str(argument) for argument in arguments])
+        with pytest.raises(SystemExit) as exit:
+            main()
+        return Finished(exit.value.code, "".join(capsys.readouterr()))
+
+    return run
 
 
 @pytest.fixture(scope="session")

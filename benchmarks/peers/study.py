@@ -74,39 +74,39 @@ def tracker() -> Tracker:
 def searching(study: Study, number: int) -> TrialSpec:
     plan = plan_of(study)
     config = config_values(plan.sample_config(number))
-    return _assignment(plan, f"t{number}", config, search_seed(plan.seed, number), plan.budget.rungs)
+    return _trial_spec(plan, f"t{number}", config, search_seed(plan.seed, number), plan.budget.rungs)
 
 
-def train(study: Study, assignment: TrialSpec) -> Generator[tuple[int, float], None, None]:
+def train(study: Study, spec: TrialSpec) -> Generator[tuple[int, float], None, None]:
     """The step and score at each stop. To prune the trial, close this."""
     torch.set_num_threads(1)
     plan, client = plan_of(study), tracker().client
-    config = make_config(plan.recipe.config, assignment.config)
-    trial = plan.recipe.build(config, plan.data, assignment.seed, local_device("auto"))
-    run = client.create_run(tracker().experiment_id, run_name=assignment.trial).info.run_id
-    client.log_batch(run, params=[Param(*item) for item in parameters(assignment.config)])
+    config = make_config(plan.recipe.config, spec.config)
+    trial = plan.recipe.build(config, plan.data, spec.seed, local_device("auto"))
+    run = client.create_run(tracker().experiment_id, run_name=spec.trial).info.run_id
+    client.log_batch(run, params=[Param(*item) for item in parameters(spec.config)])
     status, metrics = "KILLED", []
     try:
-        for step in range(1, assignment.stops[-1] + 1):
+        for step in range(1, spec.stops[-1] + 1):
             terms = trial.step()
-            if step % assignment.log_every == 0:
+            if step % spec.log_every == 0:
                 metrics += _metrics(terms.items(), step)
-            if step in assignment.stops:
+            if step in spec.stops:
                 score = trial.score("validation")
                 metrics += _metrics(((f"validation_{name}", value) for name, value in score.metrics.items()), step)
                 client.log_batch(run, metrics)
                 metrics = []
-                if step == assignment.stops[-1]:
+                if step == spec.stops[-1]:
                     status = "FINISHED"
-                    save_checkpoint(sweep_folder(NAME), assignment.trial, step, trial.state())
-                    save_score(sweep_folder(NAME), assignment.trial, "validation", score)
+                    save_checkpoint(sweep_folder(NAME), spec.trial, step, trial.state())
+                    save_score(sweep_folder(NAME), spec.trial, "validation", score)
                 yield step, score.metrics[plan.objective.name]
     finally:
         client.set_terminated(run, status)
 
 
-def train_to_the_end(study: Study, assignment: TrialSpec) -> float:
-    *_, (_, score) = train(study, assignment)
+def train_to_the_end(study: Study, spec: TrialSpec) -> float:
+    *_, (_, score) = train(study, spec)
     return score
 
 
@@ -117,7 +117,7 @@ def conclude(study: Study, reached: dict[int, tuple[int, float]], train_all: Cal
     configs = {f"t{number}": searching(study, number).config for number in leaders} | {PAPER: plan.paper_values or {}}
     seeds = {
         name: [
-            _assignment(plan, f"{name}-seed{number}", config, confirmation_seed(plan.seed, number), [budget.steps])
+            _trial_spec(plan, f"{name}-seed{number}", config, confirmation_seed(plan.seed, number), [budget.steps])
             for number in range(budget.seeds)
         ]
         for name, config in configs.items()
@@ -132,21 +132,21 @@ def conclude(study: Study, reached: dict[int, tuple[int, float]], train_all: Cal
 def _test_and_register(plan: Plan, rows: dict[str, list[TrialSpec]], validation: float) -> None:
     folder, client, (model,) = sweep_folder(NAME), tracker().client, rows[MODEL_ROW]
     rows = {name: [replace(t, checkpoint=plan.budget.steps) for t in seeds] for name, seeds in rows.items()}
-    bench = WorkerContext(
+    context = WorkerContext(
         plan.recipe, plan.data, plan.objective, folder, "auto", Placement(1, torch.cuda.device_count())
     )
     run = client.create_run(tracker().experiment_id, run_name=NAME).info
     client.log_dict(
-        run.run_id, {split: score_rows(bench, split, rows) for split in ("validation", "test")}, "rows.json"
+        run.run_id, {split: score_rows(context, split, rows) for split in ("validation", "test")}, "rows.json"
     )
-    export_on(bench, rows[MODEL_ROW][0], validation)
+    export_on(context, rows[MODEL_ROW][0], validation)
     client.log_artifacts(run.run_id, str(model_folder(folder, model.trial)), "model")
     client.create_registered_model(NAME)
     version = client.create_model_version(NAME, f"{run.artifact_uri}/model", run.run_id, {"validation": validation})
     client.set_registered_model_alias(NAME, "champion", version.version)
 
 
-def _assignment(plan: Plan, name: str, config: Values, seed: int, stops: Sequence[int]) -> TrialSpec:
+def _trial_spec(plan: Plan, name: str, config: Values, seed: int, stops: Sequence[int]) -> TrialSpec:
     return TrialSpec(name, config, seed, 0, list(stops), log_interval(plan.budget.rungs))
 
 

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from ray import tune
@@ -19,15 +18,10 @@ def fit(
     """Each trial's last report, with its `config`. The trainable reports `step` and `score`."""
     os.environ["TUNE_DISABLE_AUTO_CALLBACK_LOGGERS"] = "1"
     asha = ASHAScheduler("step", "score", "max", budget.steps, budget.first_rung, REDUCTION_FACTOR)
-    tuner = partial(
-        tune.Tuner,
-        trainable,
-        param_space=space,
-        tune_config=tune.TuneConfig(scheduler=asha, num_samples=samples, reuse_actors=True),
-        run_config=tune.RunConfig(storage_path=str(settings.home()), verbose=0, callbacks=callbacks),
-    )
+    tune_config = tune.TuneConfig(scheduler=asha, num_samples=samples, reuse_actors=True)
+    run_config = tune.RunConfig(storage_path=str(settings.home()), verbose=0, callbacks=callbacks)
     with cluster.connection():
-        results = tuner().fit()
+        results = tune.Tuner(trainable, param_space=space, tune_config=tune_config, run_config=run_config).fit()
     if results.errors:
         raise results.errors[0]
     return [results[number].metrics or {} for number in range(len(results))]

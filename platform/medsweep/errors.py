@@ -1,3 +1,7 @@
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
 class SweepError(RuntimeError):
     """A failure that its message explains in full. Commands print it and exit with status 1."""
 
@@ -13,3 +17,8 @@ class Replaced(SweepError):
 
 class NoWinner(SweepError):
     """Its trials diverged or failed."""
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence to append to a refusal, or nothing if no known name is close."""
+    return "".join(f" Did you mean {match}?" for match in get_close_matches(name, known, 1))

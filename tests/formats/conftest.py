@@ -1,6 +1,6 @@
 import tarfile
 from pathlib import Path
-from shutil import copy, copytree
+from shutil import copytree
 
 import mlflow
 import pytest
@@ -13,12 +13,8 @@ def released(request):
 
 
 @pytest.fixture
-def home_folder(tmp_path, monkeypatch, empty_database):
-    """This process's MEDSWEEP_HOME, with an empty MLflow database."""
-    monkeypatch.setenv("MEDSWEEP_HOME", str(tmp_path / "home"))
-    (tmp_path / "home").mkdir(mode=0o700)
-    copy(empty_database, tmp_path / "home")
-    yield tmp_path / "home"
+def home_folder(home):
+    yield home.path
     mlflow.set_tracking_uri(None)
 
 
@@ -41,18 +37,3 @@ def cardiac(released, home_folder):
     with tarfile.open(released / "cardiac.tar.xz") as archive:
         archive.extractall(home_folder, filter="data")
     return home_folder
-
-
-@pytest.fixture
-def command(monkeypatch, capsys):
-    """Runs a command's entry point in this process, and gives its output."""
-
-    def run(main, *arguments, exit_status=0):
-        monkeypatch.setattr("sys.argv", [str(argument) for argument in arguments])
-        with pytest.raises(SystemExit) as exit:
-            main()
-        output = "".join(capsys.readouterr())
-        assert exit.value.code == exit_status, output
-        return output
-
-    return run

@@ -36,7 +36,9 @@ def released():
 def run(home_folder, command):
     def run(sweep, *flags, exit_status=0):
         where = [f"--data={home_folder}/shards/stays", "--in-process"]
-        return command(sweep.main, "small_sweep.py", *where, *flags, exit_status=exit_status)
+        finished = command(sweep.main, "small_sweep.py", *where, *flags)
+        assert finished.status == exit_status, finished.output
+        return finished.output
 
     return run
 

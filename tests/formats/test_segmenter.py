@@ -18,7 +18,10 @@ def test_the_journal_gives_its_recorded_status(cardiac):
 
 def test_the_model_predicts_and_synthesises_the_recorded_masks(cardiac, command):
     found, expected = cardiac / "found", cardiac / "expected"
-    command(main, "medsweep", "predict", "segmenter", cardiac / "patient004", "--synthesise", f"--out={found}")
+    finished = command(
+        main, "medsweep", "predict", "segmenter", cardiac / "patient004", "--synthesise", f"--out={found}"
+    )
+    assert finished.status == 0, finished.output
     for name in ("frame01_mask", "frame04_mask", "frame01_synthesis_mask"):
         now, before = (nibabel.load(folder / f"patient004_{name}.nii.gz") for folder in (found, expected))
         assert (now.shape, now.header.get_zooms()) == (before.shape, before.header.get_zooms())

@@ -1,13 +1,9 @@
-import shutil
-import sys
 from contextlib import ExitStack
-from dataclasses import dataclass
 
 import pytest
 
 from medsweep.workers.ray import cluster
 from tests import tiny
-from tests.records import Home
 from tests.test_layout import ROOT
 
 
@@ -19,40 +15,6 @@ def shared_ray():
             patch.setenv("PYTHONPATH", str(ROOT))
             on_exit.enter_context(cluster.connection())
         yield
-
-
-@pytest.fixture
-def new_home(tmp_path, monkeypatch):
-    """A MEDSWEEP_HOME that does not exist yet."""
-    monkeypatch.setenv("MEDSWEEP_HOME", str(tmp_path / "home"))
-    return Home(tmp_path / "home")
-
-
-@pytest.fixture
-def home(new_home, empty_database):
-    """One with an empty MLflow database."""
-    new_home.path.mkdir(mode=0o700)
-    shutil.copy(empty_database, new_home.path)
-    return new_home
-
-
-@dataclass
-class Finished:
-    status: int
-    output: str
-
-
-@pytest.fixture
-def command(home, monkeypatch, capsys):
-    """Runs a command's entry point in this process."""
-
-    def run(main, *arguments):
-        monkeypatch.setattr(sys, "argv", [str(argument) for argument in arguments])
-        with pytest.raises(SystemExit) as exit:
-            main()
-        return Finished(exit.value.code, "".join(capsys.readouterr()))
-
-    return run
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 import ast
 import inspect
 import os
+import sys
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from dataclasses import is_dataclass
@@ -63,9 +64,10 @@ def literal_in(statements: Sequence[ast.stmt]) -> Any:
     return NO_LITERAL
 
 
-def require_current(function: Any, module: ModuleType | None) -> None:
+def require_current(function: FunctionType, module_name: str) -> None:
     """After `from helper import f`, reloading `helper` leaves `f` as it was, while the file has the new one."""
-    if not (module and module.__name__ != "__main__" and isinstance(function, FunctionType)):
+    module = sys.modules.get(module_name)
+    if not module or module.__name__ == "__main__":
         return
     held, current = inspect.unwrap(function), inspect.unwrap(vars(module).get(function.__name__, function))
     is_same_name = isinstance(current, FunctionType) and current.__qualname__ == getattr(held, "__qualname__", None)

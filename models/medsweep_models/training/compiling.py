@@ -47,7 +47,7 @@ def captured(step: Callable[[], Tensor]) -> Callable[[], Tensor]:
 
 
 def matches_plain(compiled_losses: Callable[[], Tensor], plain_losses: Callable[[], Tensor], tolerance: float) -> bool:
-    """Warns if it is not. Each side must leave the trial as it found it."""
+    """Warns if it does not. Each side must leave the trial as it found it."""
     if not _IS_WANTED.get():
         return False
     try:

@@ -64,8 +64,15 @@ def run_comparison_script(comparison: "ComparisonSpec") -> None:
             steps={preset: steps} if steps else comparison.steps,
             tuned_by=_tuned_by(comparison, tuned or []),
         )
-        options = Options(preset=preset, set=assignments, exact_rows=exact_rows, retry_failed=retry_failed)
-        options = replace(options, in_process=in_process, device=device, max_devices=max_devices)
+        options = Options(
+            preset=preset,
+            set=assignments,
+            exact_rows=exact_rows,
+            retry_failed=retry_failed,
+            in_process=in_process,
+            device=device,
+            max_devices=max_devices,
+        )
         cells = list(plan_cells(asked, options, asker))
         if dry_run:
             for table in record_tables(cells):

@@ -23,7 +23,7 @@ def make_plan(sweep: SweepSpec, options: Options, invocation: Invocation | None 
             f"{recipe.name} ranks on {' or '.join(objectives)}, not {options.objective!r}. "
             "A loss is never an objective: it contains the weights being swept."
         )
-    time_limit = None if options.time_limit is None else parse_duration(str(options.time_limit))
+    time_limit = None if options.time_limit is None else parse_duration(options.time_limit)
     budget = sweep.budget(options.preset).overridden(
         trials=options.trials, steps=options.steps, seeds=options.confirm, exact_rows=options.exact_rows
     )

@@ -81,13 +81,12 @@ class Definitions:
         """A script may change a setting as it runs, as in a loop over sweeps."""
         if (imported := sys.modules.get(module)) is None:
             return
-        value = value_now(imported, name)
-        require_current(
-            value, sys.modules.get(getattr(value, "__module__", "")) if isinstance(value, FunctionType) else None
-        )
-        is_changed = written is not NO_LITERAL and as_setting(vars(imported).get(name[0])) != as_setting(written)
+        bound, value = vars(imported).get(name[0]), value_now(imported, name)
+        if isinstance(value, FunctionType):
+            require_current(value, value.__module__)
+        is_changed = written is not NO_LITERAL and as_setting(bound) != as_setting(written)
         if is_changed and module != "__main__":
-            self.changed[module, name[0]] = vars(imported).get(name[0])
+            self.changed[module, name[0]] = bound
         is_computed = written is NO_LITERAL and not module.startswith("medsweep_models")  # ours are imported late
         if (is_changed or is_computed) and (setting := as_setting(value)) is not None:
             self.found.add(f"{name} is now {setting!r}")

@@ -4,11 +4,11 @@ import re
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, fields
-from difflib import get_close_matches
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
+from medsweep.errors import did_you_mean
 from medsweep_datasets import InputError
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ class Options:
         types, given = {field.name: field.type for field in fields(cls)}, dict[str, Any]()
         for name, value in keywords.items():
             if name not in types:
-                guess = "".join(f" Did you mean {match}?" for match in get_close_matches(name, types, 1))
+                guess = did_you_mean(name, types)
                 raise InputError(f"There is no keyword {name}.{guess} The keywords are: {', '.join(types)}.")
             given[name] = int(value) if isinstance(value, Integral) and not isinstance(value, bool) else value
             if name == "data" and not isinstance(value, str | Path | None):

@@ -117,7 +117,7 @@ class _Fingerprint:
         values = self._describe([held, function.__defaults__, function.__kwdefaults__])
         has_file, read = definitions.file_of(module), global_names(code)
         if has_file and code.co_qualname.isidentifier() and code.co_filename == str(has_file):
-            require_current(function, sys.modules.get(module))
+            require_current(function, module)
             definitions.add(module, (code.co_name,))
             return [code.co_name, values]
         syntax = syntax_of(function)

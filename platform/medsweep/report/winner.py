@@ -102,18 +102,17 @@ def _with_reasons(name: str, caption: str, header: list[str], rows: list[list[Ce
 
 def _leads(state: SweepState, split: str) -> list[_Lead]:
     assert state.chosen
-    rows = state.results[split].rows
+    rows, ranking = state.results[split].rows, Ranking(state)
     itself = (WINNER_ROW, MODEL_ROW, PAPER_ROW if state.chosen.candidate == PAPER else "")
-    ours = [Ranking(state).merit(value) for value in rows[WINNER_ROW]["values"]]
+    ours = [ranking.merit(value) for value in rows[WINNER_ROW]["values"]]
     found = {}
     for name, row in rows.items():
         if name not in itself:
             patients = row["paired_error"], row.get("paired_degrees"), row.get("why_no_paired_error")
-            found[name] = welch(
-                ours, [*map(Ranking(state).merit, row["values"])], *patients, theirs_is_seeded=row["is_seeded"]
-            )
+            theirs = [ranking.merit(value) for value in row["values"]]
+            found[name] = welch(ours, theirs, *patients, theirs_is_seeded=row["is_seeded"])
     # A lucky seed is lucky on every split, so the test does not undo the choice of the best finalist.
-    chosen_among = len({state.chosen.candidate, *Ranking(state).contenders()})
+    chosen_among = len({state.chosen.candidate, *ranking.contenders()})
     return [
         _Lead(name, lead, min(1.0, p * chosen_among) if p is not None and lead.mean > 0 else p)
         for (name, lead), p in zip(found.items(), corrected([*found.values()]), strict=True)
@@ -133,10 +132,9 @@ def _verdicts(leads: list[_Lead]) -> list[str]:
 
 def _against_the_runner_up(state: SweepState) -> list[str]:
     assert state.chosen
-    finalists = {
-        name: [Ranking(state).merit(t.score) for t in seeds] for name, seeds in Ranking(state).finalists().items()
-    }
-    ours, may_win = finalists.pop(state.chosen.candidate, []), Ranking(state).contenders()
+    ranking = Ranking(state)
+    finalists = {name: [ranking.merit(t.score) for t in seeds] for name, seeds in ranking.finalists().items()}
+    ours, may_win = finalists.pop(state.chosen.candidate, []), ranking.contenders()
     rivals = {name: seeds for name, seeds in finalists.items() if len(seeds) > 1 and name in may_win}
     if not (ours and rivals):
         return []

@@ -2,7 +2,6 @@
 
 import copyreg
 import dataclasses
-import difflib
 import pkgutil
 import typing
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,6 +10,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from medsweep.errors import did_you_mean
 from medsweep_datasets import InputError
 
 Values = dict[str, Any]
@@ -36,7 +36,7 @@ def require_fields(config_type: type, names: Iterable[str]) -> None:
     known = [field.name for field in dataclasses.fields(config_type)]
     for name in names:
         if name not in known:
-            guess = "".join(f" Did you mean {match}?" for match in difflib.get_close_matches(name.lower(), known, 1))
+            guess = did_you_mean(name.lower(), known)
             raise InputError(f"Unknown setting {name!r}.{guess} The settings are: {', '.join(known)}.")
 
 
