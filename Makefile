@@ -43,5 +43,6 @@ bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.own_model
 	$(BIN)/python -m benchmarks.prepare_hirid
 	$(BIN)/python -m benchmarks.report
+	$(BIN)/python -m benchmarks.many_sweeps
 	$(BIN)/python -m benchmarks.platform_cost
 	for name in start_up worker_time feeding whole_sweep; do $(BIN)/python -m benchmarks.$$name $(DATA) || exit; done

@@ -27,7 +27,7 @@ from medsweep.space.seeds import confirmation_seed, search_seed
 from medsweep.storage.checkpoints import save_checkpoint
 from medsweep.storage.layout import model_folder, sweep_folder
 from medsweep.storage.results import save_score
-from medsweep.tracking.runs import milliseconds, parameters
+from medsweep.tracking.content import milliseconds, parameters
 from medsweep.tracking.tracker import Tracker
 from medsweep.workers.devices import Placement, local_device
 from medsweep.workers.messages import TrialSpec, log_interval

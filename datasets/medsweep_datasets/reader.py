@@ -52,8 +52,7 @@ class Reader:
         """The options that were given. Refuses one that only other readers understand."""
         given = {option: value for option, value in options.items() if value}
         if foreign := sorted(given.keys() - self.options):
-            flag = _FLAG_OF.get(foreign[0], foreign[0].replace("_", "-"))
-            raise InputError(f"--{flag} does not apply to {self.name}.")
+            raise InputError(f"{_flag(foreign[0])} does not apply to {self.name}.")
         return given
 
     def prepare_demo(self, out: Path, progress: Progress) -> None:
@@ -63,3 +62,18 @@ class Reader:
         with TemporaryDirectory() as raw:
             self.simulate(Path(raw), self.demo_size, 0, progress)
             self.prepare(Path(raw), out, progress)
+
+
+def as_flags(options: dict[str, Any]) -> list[str]:
+    """What a command line would hold. A file goes by its name alone, since its folder may name a person."""
+    flags = []
+    for option, given in options.items():
+        for value in given if isinstance(given, list) else [given]:
+            flags.append(
+                _flag(option) + ("" if value is True else f"={value.name if isinstance(value, Path) else value}")
+            )
+    return flags
+
+
+def _flag(option: str) -> str:
+    return f"--{_FLAG_OF.get(option, option).replace('_', '-')}"

@@ -8,6 +8,9 @@ import platformdirs
 
 from medsweep_datasets import InputError
 
+VERSION = "0.2.0"
+UI_PORT = 5000
+
 _DEFAULT_CACHE_GB = "20"
 
 

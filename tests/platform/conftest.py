@@ -2,6 +2,8 @@ from contextlib import ExitStack
 
 import pytest
 
+from medsweep.driver import pipeline
+from medsweep.tracking import catch_up
 from medsweep.workers.ray import cluster
 from tests import tiny
 from tests.test_layout import ROOT
@@ -15,6 +17,14 @@ def shared_ray():
             patch.setenv("PYTHONPATH", str(ROOT))
             on_exit.enter_context(cluster.connection())
         yield
+
+
+@pytest.fixture(autouse=True)
+def _without_the_automatic_report(request, monkeypatch):
+    """Its charts take longer than a tiny sweep."""
+    if not request.node.get_closest_marker("report"):
+        for module in (catch_up, pipeline):
+            monkeypatch.setattr(module, "publish_report", lambda *arguments: True)
 
 
 @pytest.fixture

@@ -21,8 +21,8 @@ _ADVICE = "Give --out another folder, or add --overwrite."
 class Destination:
     """A locked folder for shards. Its manifest is the record of what medsweep wrote there."""
 
-    def __init__(self, files: Staging, overwrite: bool) -> None:
-        self.files, self._overwrite = files, overwrite
+    def __init__(self, files: Staging, overwrite: bool, flags: list[str] | None) -> None:
+        self.files, self._overwrite, self.flags = files, overwrite, flags
         self._manifest = files.folder / MANIFEST_FILE
 
     @property
@@ -96,13 +96,15 @@ _current: ContextVar[Destination | None] = ContextVar("destination", default=Non
 
 
 @contextmanager
-def preparing(out: Path, overwrite: bool = False, source: str | None = None) -> Iterator[Destination]:
+def preparing(
+    out: Path, overwrite: bool = False, source: str | None = None, flags: list[str] | None = None
+) -> Iterator[Destination]:
     """Lock `out` for new shards of the reader `source`. A call for the same folder inside the block joins this one."""
     if (outer := _current.get()) and outer.files.folder.resolve() == out.resolve():
         yield outer
         return
     with staging(out) as files:
-        destination = Destination(files, overwrite)
+        destination = Destination(files, overwrite, flags)
         destination.check(source)
         token = _current.set(destination)
         try:

@@ -15,8 +15,8 @@ from medsweep_datasets.shards.manifest import MANIFEST_FILE, Manifest, ShardFile
 class ShardWriter:
     """Stages a data set's shards, and then its manifest. `scratch` is a private folder for spools."""
 
-    def __init__(self, files: Staging) -> None:
-        self.scratch = files.scratch
+    def __init__(self, files: Staging, flags: list[str] | None = None) -> None:
+        self.scratch, self._flags = files.scratch, flags
         self.manifest: Manifest | None = None
         self._files = files
         self._shards: list[ShardFile] = []
@@ -29,7 +29,7 @@ class ShardWriter:
         self._shards.append(ShardFile(name, split, len(content), hashlib.sha256(content).hexdigest()))
 
     def finish(self, **description: Any) -> Manifest:
-        self.manifest = Manifest(shards=self._shards, **description)
+        self.manifest = Manifest(shards=self._shards, prepared_with=self._flags, **description)
         self._files.path(MANIFEST_FILE).write_text(self.manifest.to_json(), encoding="utf-8")
         return self.manifest
 
@@ -38,7 +38,7 @@ class ShardWriter:
 def writing_shards(out: Path) -> Iterator[ShardWriter]:
     """Build a data set for `out`. It replaces earlier shards of the same data there, and only once it is whole."""
     with preparing(out) as destination:
-        writer = ShardWriter(destination.files)
+        writer = ShardWriter(destination.files, destination.flags)
         yield writer
         if writer.manifest:
             destination.replace_with(writer.manifest)

@@ -1,6 +1,6 @@
 """The `medsweep` command."""
 
-from medsweep.cli import data_commands, model_commands, sweep_commands
+from medsweep.cli import data_commands, model_commands, study_commands, sweep_commands
 from medsweep.cli.doctor import command as doctor_command
 from medsweep.cli.exits import new_app, run_and_exit
 from medsweep.cli.starter import project
@@ -12,8 +12,11 @@ app.command()(data_commands.simulate)
 app.command("list")(sweep_commands.list_sweeps)
 app.command()(sweep_commands.status)
 app.command()(sweep_commands.report)
+app.command()(study_commands.compare)
+app.command()(study_commands.export)
 app.command()(sweep_commands.sync)
 app.command()(sweep_commands.clean)
+app.command()(study_commands.delete)
 app.command()(sweep_commands.ui)
 app.command()(model_commands.predict)
 app.command()(model_commands.evaluate)

@@ -10,7 +10,7 @@ from medsweep.console import counting, say, say_table
 from medsweep.data.dvc_folders import close_dvc_folders
 from medsweep_datasets.errors import InputError
 from medsweep_datasets.outputs import writing_folder
-from medsweep_datasets.reader import Reader
+from medsweep_datasets.reader import Reader, as_flags
 from medsweep_datasets.readers import READERS
 from medsweep_datasets.shards.destination import preparing
 
@@ -73,7 +73,7 @@ def prepare(
     table |= {"inputs": inputs}
     scans = {"patients": patients, "channel": channel, "field_mm": field_mm, "accept_predicted": accept_predicted}
     options = reader.own_options(name=name, stage=stage, fold=fold, series=series, **table, **scans)
-    with preparing(out, overwrite, source=reader.name), counting() as progress:
+    with preparing(out, overwrite, reader.name, as_flags(options)), counting() as progress:
         manifest = reader.prepare(raw, out, progress, **options)
 
     close_dvc_folders(out)

@@ -5,9 +5,10 @@ import signal
 import sys
 import traceback
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import typer
+from typer.main import get_command
 
 from medsweep.errors import SweepError
 from medsweep.plan.options import Invocation
@@ -35,7 +36,7 @@ def run_and_exit(app: typer.Typer) -> None:
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)
     try:
-        app()
+        _with_plain_switches(get_command(app))()
     except SystemExit as exit:
         raise SystemExit(1 if exit.code == 128 + signal.SIGINT else exit.code) from None
     except (InputError, *_BAD_PATH) as error:
@@ -45,6 +46,14 @@ def run_and_exit(app: typer.Typer) -> None:
     except Exception:
         _exit(1, traceback.format_exc())
     sys.exit(0)
+
+
+def _with_plain_switches(command: Any) -> Any:
+    """Typer's help would label a switch <bool>, as if it took a value."""
+    for one in (command, *getattr(command, "commands", {}).values()):
+        for parameter in one.get_params(typer.Context(one)):
+            parameter.metavar = "" if getattr(parameter, "is_flag", False) else parameter.metavar
+    return command
 
 
 def _is_notebook() -> bool:

@@ -19,7 +19,10 @@ from medsweep_datasets import InputError
 _TYPES = {"data": str | None, "set": list[str] | None, "search": Literal["random", "tpe"] | None}  # narrower as flags
 _METAVARS = {"set": "KEY=VALUE", "model_name": "NAME", "confirm": "SEEDS", "time_limit": "2h", "trial": "ID"}
 _HELP = {
-    "data": ("What", "A DVC output (NAME or NAME@GIT_REV), a folder or URI of shards, or demo. By default, {data}."),
+    "data": (
+        "What",
+        "A DVC output (NAME or NAME@GIT_REV), a folder, a URI, a digest, or demo. By default, {data}.",
+    ),
     "set": ("What", "Fix a setting. May be repeated."),
     "objective": ("What", "What ranks trials: {objectives}."),
     "search": ("What", "How to draw configurations."),

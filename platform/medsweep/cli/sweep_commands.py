@@ -1,6 +1,7 @@
 import json
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -16,8 +17,11 @@ from medsweep.driver.summary import print_outcome, registration
 from medsweep.errors import SweepError
 from medsweep.journal import status as journals
 from medsweep.journal.ranking import Ranking
+from medsweep.journal.segments import READS_AT_ONCE
 from medsweep.journal.state import SweepState
-from medsweep.report.rows import leaders_table, tally
+from medsweep.journal.summary import Summary, summary_of
+from medsweep.report.commands import leaderboard_link, leaderboard_page
+from medsweep.report.rows import leaders_table, mean_and_spread, tally
 from medsweep.storage.failures import withheld_errors
 from medsweep.storage.layout import storage_root, sweep_folder
 from medsweep_datasets.errors import InputError
@@ -28,23 +32,40 @@ SweepName = Annotated[str, Argument(help="As `medsweep list` shows it.")]
 
 
 def list_sweeps() -> None:
-    """List the sweeps in the storage, oldest first."""
-    rows = []
-    for name in journals.sweep_names():
-        try:
-            state = journals.read_state(name)
-        except (InputError, SweepError):  # `status` says why; one bad journal must not hide the rest
-            rows.append([name, "unreadable", "", "", "", ""])
+    """List the sweeps in the storage, oldest first, with the mean scores of their winners' seeds."""
+    summaries = _summaries()
+    rows = [["name", "state", "data", "trials", "objective", "validation", "test", "model", "created"]]
+    for name, found in summaries.items():
+        if found is None:
+            rows.append([name, "unreadable"])
             continue
-        score = state.model_score("validation")
-        progress = journals.liveness(state)[0], str(len(state.search_trials))
-        outcome = "" if score is None else f"{state.objective} {score:.3f}", state.model_uri or ""
-        rows.append([name, *progress, *outcome, f"{datetime.fromtimestamp(state.created.time):%Y-%m-%d %H:%M:%S}"])
-    rows.sort(key=lambda row: row[-1])
-    if rows:
-        say_table([["name", "state", "trials", "validation", "model", "created"], *rows])
-    else:
+        state = found.ended or journals.liveness_of_unended(name, found.updated)[0]
+        mark = "*" * found.has_outdated_scores
+        scores = (mean_and_spread(seeds) + mark if seeds else "" for seeds in (found.validation, found.test))
+        about = name, state, found.data_name, str(found.trials), found.objective
+        rows.append([*about, *scores, found.model_uri or "", f"{datetime.fromtimestamp(found.created):%Y-%m-%d %H:%M}"])
+    if not summaries:
         say(f"There are no sweeps in {storage_root()} yet.")
+        return
+    say_table(rows)
+    if any(found and found.has_outdated_scores for found in summaries.values()):
+        say("* by the rules of release 0.1.0, which could flatter it")
+
+
+def _summaries() -> dict[str, Summary | None]:
+    """Oldest first. One bad journal must not hide the rest, so it gives None, and `status` says why."""
+    sweeps, found = storage_root() / "sweeps", dict[str, Summary | None]()
+
+    def read(name: str) -> None:
+        try:
+            if summary := summary_of(sweeps / name):
+                found[name] = summary
+        except (InputError, SweepError):
+            found[name] = None
+
+    with ThreadPoolExecutor(READS_AT_ONCE) as readers:
+        list(readers.map(read, sweeps.names()))
+    return dict(sorted(found.items(), key=lambda item: (item[1].created if item[1] else 0, item[0])))
 
 
 def status(
@@ -145,12 +166,19 @@ def clean(name: SweepName) -> None:
         say(f"Kept the weights of {', '.join(kept)}, which the sweep still needs.")
 
 
-def ui(port: Annotated[int, Option(min=1, max=65535)] = 5000) -> None:
+def ui(
+    name: Annotated[str | None, Argument(help="The sweep whose leaderboard to open. By default, the newest.")] = None,
+    port: Annotated[int, Option(min=1, max=65535)] = settings.UI_PORT,
+) -> None:
     """Serve MLflow's pages for your sweeps, to you alone."""
-    if settings.has_server():
-        say(f"Your MLflow server has its own pages: {settings.tracking_uri()}")
-        return
-    from medsweep.tracking.ui import serve
+    name = name or next((newest for newest, readable in reversed(_summaries().items()) if readable), None)
+    state = journals.read_state(name) if name else None
+    from medsweep.tracking.ui import experiment_with_view, serve
 
+    experiment = experiment_with_view(state) if state else None
+    if settings.has_server():
+        link = leaderboard_link(state, experiment) if state and experiment else settings.tracking_uri()
+        say(f"Your MLflow server has its own pages: {link}")
+        return
     with suppress(KeyboardInterrupt):
-        serve(port)
+        serve(port, leaderboard_page(state, experiment) if state and experiment else "#/experiments")

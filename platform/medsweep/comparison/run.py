@@ -12,13 +12,13 @@ from medsweep.comparison.results import result_of
 from medsweep.comparison.spec import ComparisonSpec
 from medsweep.comparison.tables import scores_table, tests_table
 from medsweep.comparison.tuning import tuning_budget
-from medsweep.console import say, say_table
+from medsweep.console import say
 from medsweep.driver.run import drive
 from medsweep.errors import NoWinner, SweepError
 from medsweep.journal.state import SweepState
 from medsweep.pages.blocks import Block, Code, Finding, Page, Table
 from medsweep.pages.files import check_page_folder, write_page
-from medsweep.pages.tables import text_rows
+from medsweep.pages.printing import print_section
 from medsweep.workers.ray import cluster
 
 Outcome = tuple[Cell, SweepState | None]  # None if a seed diverged or failed
@@ -37,7 +37,7 @@ def run_comparison(
     record = record_tables(cells)
     page = Page(title, "Every score is from a test split.", _sections(comparison, outcomes, record))
     for heading, blocks in page.sections.items():
-        _print(heading, [block for block in blocks if block not in record])
+        print_section(heading, [block for block in blocks if block not in record])
     say(f"\nWrote {write_page(page, out, overwrite)[0]}, with tables/ beside it.")
     if failed := sum(state is None for _, state in outcomes):
         raise SweepError(f"{failed} of {len(cells)} cells had a seed that diverged or failed, and are left out.")
@@ -77,14 +77,3 @@ def _sections(
     hours = sum(state.device_hours for _, state in outcomes if state)
     cost = f"{hours:.3g} device hours, at commit {', '.join(sorted(commits))}. To repeat it, or to resume it:"
     return {**sections, "Record": [*record, cost, Code(cells[0].plan.invocation.command)]}
-
-
-def _print(heading: str, blocks: Sequence[Block]) -> None:
-    if blocks:
-        say(f"\n{heading}")
-    for block in blocks:
-        if isinstance(block, Table):
-            say_table(text_rows(block))
-            say(block.caption)
-        elif isinstance(block, str | Finding | Code):
-            say(block if isinstance(block, str) else block.text)

@@ -43,7 +43,7 @@ def scores_table(
     caption = f"Test {measure}: mean and standard deviation over runs, which are folds × seeds."
     if any(row["low"] is not None for row in rows):
         caption += f" The interval is at 95%, from a bootstrap over {_units(results)}, for these runs' mean."
-    return _table(name, caption, rows)
+    return _table(name, caption, rows, "mean")
 
 
 def tests_table(name: str, measure: str, results: Results, reference: str) -> Table | None:
@@ -77,14 +77,14 @@ def tests_table(name: str, measure: str, results: Results, reference: str) -> Ta
         f"Two-sided Welch tests of {measure}, with Holm's correction over this table. p and the 95% interval count "
         f"the noise over {noise}."
     )
-    return _table(name, caption, rows, always=("p", "p (Holm)")) if rows else None
+    return _table(name, caption, rows, "difference", always=("p", "p (Holm)")) if rows else None
 
 
 def _units(results: Results) -> str:
     return " or ".join(dict.fromkeys(result.unit for result in results.values()))
 
 
-def _table(name: str, caption: str, rows: list[dict[str, Cell]], always: Collection[str] = ()) -> Table:
+def _table(name: str, caption: str, rows: list[dict[str, Cell]], estimate: str, always: Collection[str] = ()) -> Table:
     """Without the columns that no row has."""
     header = [column for column in rows[0] if column in always or any(row[column] is not None for row in rows)]
-    return Table(name, caption, header, [[row[column] for column in header] for row in rows])
+    return Table(name, caption, header, [[row[column] for column in header] for row in rows], estimate=estimate)

@@ -1,8 +1,9 @@
-"""What `--data` names: `demo`, a DVC output, or a folder or URI of shards."""
+"""What `--data` names: `demo`, a DVC output, a folder or URI of shards, or their digest."""
 
 import hashlib
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import medsweep_datasets
@@ -10,6 +11,7 @@ from medsweep import settings
 from medsweep.console import counting, say
 from medsweep.data.dvc_folders import OUTPUTS, close_dvc_folders
 from medsweep.data.dvc_outputs import dvc_output, workspace_output
+from medsweep.data.origin import Origin, dvc_version, first_commit_with, stored_origins
 from medsweep.data.remote import shards_in
 from medsweep.errors import StorageError
 from medsweep.storage.home import private_cache, private_lock
@@ -21,6 +23,9 @@ from medsweep_datasets.shards.manifest import MANIFEST_FILE
 _NO_REPOSITORY = "There is no DVC repository with git history here. In a Ray job, set MEDSWEEP_DVC_REPO to yours."
 
 
+_OUTPUT = re.compile(r"(\w[\w.-]*)(?:@(.+))?")
+
+
 def open_data(requested: str, script_default: str, script_folder: Path) -> Shards:
     try:
         if requested == "demo":
@@ -28,7 +33,9 @@ def open_data(requested: str, script_default: str, script_folder: Path) -> Shard
         if "://" in requested:
             return shards_in(open_folder(settings.folder_or_s3("--data", requested)))
         folder = Path(requested).expanduser().resolve()
-        output = re.fullmatch(r"(\w[\w.-]*)(?:@(.+))?", requested)
+        output = _OUTPUT.fullmatch(requested)
+        if _is_digest(requested):
+            return _with_digest(requested.lower(), script_default, script_folder)
         if output and not (folder / MANIFEST_FILE).exists():
             if shards := _from_dvc(output[1], output[2], script_folder):
                 return shards
@@ -39,6 +46,44 @@ def open_data(requested: str, script_default: str, script_folder: Path) -> Shard
     if not folder.exists():
         raise InputError(f"--data {requested}: {folder} does not exist.")
     return Shards(folder)
+
+
+def origin_of_data(requested: str, digest: str, script_folder: Path) -> Origin:
+    """Of the shards that `open_data` gave for `requested`."""
+    if _is_digest(requested):
+        return next(iter(stored_origins(digest)), {})
+    if requested == "demo" or "://" in requested:
+        return {"location": requested}
+    folder, output = Path(requested).expanduser().resolve(), _OUTPUT.fullmatch(requested)
+    is_folder = not output or (folder / MANIFEST_FILE).exists()
+    name, revision = (folder.name, None) if is_folder or not output else output.groups()
+    repositories = [
+        one for one in dvc_repositories(script_folder) if not is_folder or folder.parent == Path(one, OUTPUTS)
+    ]
+    version = next(filter(None, (dvc_version(repository, name, revision) for repository in repositories)), {})
+    return {"location": str(folder) if is_folder else requested, **version}
+
+
+def _is_digest(requested: str) -> bool:
+    return bool(re.fullmatch("[0-9a-fA-F]{8,64}", requested)) and not Path(requested).exists()
+
+
+def _with_digest(start: str, script_default: str, script_folder: Path) -> Shards:
+    """Among the DVC outputs at hand, where a sweep last found these shards, and in DVC's history."""
+    repositories = dvc_repositories(script_folder)
+    places = [str(file.parent) for one in repositories for file in Path(one, OUTPUTS).glob(f"*/{MANIFEST_FILE}")]
+    for origin in stored_origins(start):
+        commits = (first_commit_with(one, origin["dvc_md5"]) for one in repositories if "dvc_md5" in origin)
+        revisions = filter(None, (origin.get("dvc_revision"), *commits))
+        places += [origin["location"], *(f"{origin['dvc_output']}@{revision}" for revision in revisions)]
+    for place in places:
+        with suppress(InputError):
+            if (shards := open_data(place, script_default, script_folder)).manifest.digest.startswith(start):
+                return shards
+    raise InputError(
+        f"--data {start}: no shards with that digest are in {OUTPUTS}/, in DVC's history, or where a sweep last found "
+        "them. Prepare the same raw files with the same flags, and they get that digest again."
+    )
 
 
 def dvc_repositories(script_folder: Path, with_history: bool = False) -> list[str]:

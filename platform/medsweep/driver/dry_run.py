@@ -2,7 +2,6 @@
 
 import math
 import os
-import resource
 import sys
 import time
 from dataclasses import dataclass, replace
@@ -27,6 +26,7 @@ from medsweep.storage.layout import open_folder
 from medsweep.workers.devices import local_device, one_thread
 from medsweep.workers.loop import TrainingLoop
 from medsweep.workers.messages import StepResult, TrialSpec
+from medsweep.workers.usage import peak_process_bytes
 from medsweep_models import Recipe
 
 TIMED_SECONDS = 5.0
@@ -111,8 +111,7 @@ def _measure(plan: Plan, device: torch.device) -> _Cost:
         checkpoint_bytes = sum(folder.sizes().values()) / count
         step_and_rung_seconds = train(stops[1])
         step_seconds = train(stops[1] + 1, TIMED_SECONDS)
-    in_memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    peak_bytes = torch.cuda.max_memory_reserved() if device.type == "cuda" else in_memory
+    peak_bytes = torch.cuda.max_memory_reserved() if device.type == "cuda" else peak_process_bytes()
     return _Cost(count, step_seconds, max(0, step_and_rung_seconds - step_seconds), checkpoint_bytes, peak_bytes)
 
 

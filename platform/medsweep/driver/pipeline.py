@@ -20,6 +20,7 @@ from medsweep.driver.stages.measure import measure_finalists
 from medsweep.driver.stages.preflight import preflight_configs, preflight_on
 from medsweep.driver.stages.rescore import inherit_trials, rescore_trials
 from medsweep.driver.stages.retrain import put_exported_scores_back, set_scores_aside, trials_to_retrain
+from medsweep.driver.usage import UsageLog
 from medsweep.errors import SweepError
 from medsweep.journal.facts import Ended, Fact, Reported, Started
 from medsweep.journal.lease import Progress
@@ -30,7 +31,7 @@ from medsweep.plan.plan import Plan
 from medsweep.redaction import redacted
 from medsweep.storage.failures import for_log, text_withheld
 from medsweep.storage.folder import Folder
-from medsweep.tracking.catch_up import copy_figures, register
+from medsweep.tracking.catch_up import copy_figures, publish_report, register
 from medsweep.tracking.sync import MlflowSync
 from medsweep.tracking.tracker import Tracker
 from medsweep.workers.manager import WorkerManager
@@ -63,14 +64,14 @@ def run_stages(
 
 
 def _train(plan: Plan, sweep: Folder, journal: Journal, pool: Pool, progress: Progress, began: float) -> None:
-    state, search_pace = journal.state, Pace()
+    state, search_pace, usage = journal.state, Pace(), UsageLog(journal, pool.workers)
     coordinator = Coordinator(plan, journal, Deadline(plan, search_pace, began).has_room_for)
 
     def train(stage: str, pace: Pace) -> None:
         if coordinator.queued:
             say(f"{stage} on {pool.workers.backend.describe()}")
             with ProgressDisplay(stage, plan, state, pool.workers, pace, progress) as display:
-                pool.train(coordinator, pace, display.update)
+                pool.train(coordinator, pace, [display.update, usage.add])
         for trial in state.trials.values():
             if trial.is_retraining:  # its failure must not cost its candidate the win
                 raise SweepError(
@@ -156,6 +157,7 @@ def _recorded(sweep: Folder, journal: Journal, tracker: Tracker, started: Starte
 
     def end(ended: Ended, patience: float | None = None) -> None:
         journal.append(ended)
+        publish_report(sweep, journal, mlflow_sync)
         if not mlflow_sync.close(patience):
             say(f"MLflow is behind the journal. `medsweep sync {sweep.name}` brings it up to date.")
 

@@ -32,7 +32,9 @@ class Pool:
         self._retries = RetryPolicy()
         self._failed_starts = 0
 
-    def train(self, coordinator: Coordinator, pace: Pace, on_results: Callable[[list[StepResult]], None]) -> None:
+    def train(
+        self, coordinator: Coordinator, pace: Pace, listeners: Sequence[Callable[[list[StepResult]], None]]
+    ) -> None:
         """Run every trial that the coordinator has to its end."""
         slots = self.workers.slots
         while trials := self._unfinished(coordinator):
@@ -49,7 +51,8 @@ class Pool:
             results = [result for slot in answering if (result := self._collect(slot, coordinator))]
             for result in results:
                 pace.record(result.trial_steps, on_workers)
-            on_results(results)
+            for listener in listeners:
+                listener(results)
 
     def run(self, job: Callable[..., Result], *arguments: Any) -> Result:
         """`job(context, *arguments)` on a worker, and on another if that one dies."""

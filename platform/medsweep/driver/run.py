@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 
 from medsweep import settings
 from medsweep.console import say
+from medsweep.data.origin import Origin, save_origin
+from medsweep.data.resolve import origin_of_data
 from medsweep.driver import summary
 from medsweep.driver.dry_run import dry_run
 from medsweep.driver.rerun import rerun_trial
@@ -20,7 +22,9 @@ from medsweep.journal.state import SweepState
 from medsweep.journal.writer import Journal
 from medsweep.plan.identity import identify, source_to_accept, why_new
 from medsweep.plan.plan import Plan
-from medsweep.plan.provenance import provenance
+from medsweep.plan.provenance import provenance, user
+from medsweep.plan.snapshot import save_snapshot
+from medsweep.storage.folder import Folder
 from medsweep.storage.layout import sweep_folder
 from medsweep.storage.manifests import save_manifest
 from medsweep.workers.backend import Backend
@@ -57,7 +61,8 @@ def drive(plan: Plan, cell: Created | None = None) -> SweepState:
 
 def _drive(plan: Plan, created: Created, began: float, with_heading: bool) -> SweepState:
     backend: Backend = InProcessBackend(plan) if plan.options.in_process else RayBackend(plan)
-    sweep = sweep_folder(created.name).with_retries()
+    sweep, request = sweep_folder(created.name).with_retries(), plan.data_request
+    data_origin = origin_of_data(request, plan.data.manifest.digest, plan.invocation.folder) if request else {}
     tracker = _open_tracker(plan) if settings.chosen_tracker() else None  # a wrong login must not wait for Ray
     with holding_lease(sweep) as progress, contextlib.closing(WorkerManager(plan, sweep, backend)) as workers:
         is_new = not segment_count(sweep)
@@ -74,7 +79,7 @@ def _drive(plan: Plan, created: Created, began: float, with_heading: bool) -> Sw
         save_manifest(plan.data.manifest)
         with contextlib.closing(Journal(sweep, created)) as journal:
             workers.sweep_id = journal.state.created.id
-            started = _started(plan, journal.state, created)
+            started = _started(plan, sweep, journal.state, created, data_origin)
             if with_heading:
                 summary.print_heading(plan, journal.state, sweep, is_new)
             run_stages(plan, sweep, journal, workers, tracker, started, progress, began)
@@ -87,7 +92,7 @@ def _open_tracker(plan: Plan) -> "Tracker":
     return Tracker(plan.model_name)
 
 
-def _started(plan: Plan, state: SweepState, created: Created) -> Started:
+def _started(plan: Plan, sweep: Folder, state: SweepState, created: Created, data_origin: Origin) -> Started:
     if plan.options.model_name and plan.model_name != state.created.model_name:
         raise InputError(
             f"The sweep {state.created.name} registers its model as {state.created.model_name}. "
@@ -96,11 +101,19 @@ def _started(plan: Plan, state: SweepState, created: Created) -> Started:
     origin = provenance(created.identity["source"], created.identity["data"], plan.invocation.folder)
     if state.created.predecessor:  # whose code trained the inherited weights
         origin["predecessor"] = state.created.predecessor
+    accepted_source = source_to_accept(state, created.identity, plan.options.resume_anyway)
+    script = plan.invocation.script
+    if data_origin:
+        save_origin(plan.data.manifest.digest, data_origin)
     return Started(
         trials=plan.budget.trials,
         seeds=plan.budget.seeds,
         command=plan.invocation.command,
         provenance=origin,
-        accepted_source=source_to_accept(state, created.identity, plan.options.resume_anyway),
+        accepted_source=accepted_source,
         exact_rows=plan.budget.exact_rows,
+        user=user(),
+        script=script.name if script else None,
+        snapshot=save_snapshot(sweep, plan.invocation),
+        data_origin=data_origin,
     )

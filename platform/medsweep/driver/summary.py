@@ -7,12 +7,12 @@ from medsweep import settings
 from medsweep.console import say, say_table
 from medsweep.journal.facts import PAPER
 from medsweep.journal.state import SweepState
+from medsweep.report.commands import leaderboard_link, load_line
 from medsweep.report.finalist_rows import exact_tables, finalists_table
-from medsweep.report.rows import named_settings, other_metrics_table, results_table, tally, title_of
+from medsweep.report.rows import cohort_size, named_settings, other_metrics_table, results_table, tally, title_of
 from medsweep.storage.failures import for_log
 from medsweep.storage.folder import Folder
-from medsweep.storage.layout import model_folder
-from medsweep_datasets.shards.units import unit_of
+from medsweep.storage.layout import REPORT
 
 if TYPE_CHECKING:
     from medsweep.plan.plan import Plan
@@ -20,12 +20,10 @@ if TYPE_CHECKING:
 
 def print_heading(plan: "Plan", state: SweepState, sweep: Folder, is_new: bool) -> None:
     budget, manifest = plan.budget, plan.data.manifest
-    unit = unit_of(manifest)
-    sizes = " / ".join(f"{len(ids):,}" for ids in manifest.splits.values())
     confirmation = f"the best {budget.finalists} again on {budget.seeds} seeds" if budget.seeds else "no confirmation"
     say(f"Sweep {state.created.name}" + ("" if is_new else f", resumed with {tally(state.trials.values())}"))
     say(f"  code     {Path(__file__).parents[1]}")
-    say(f"  data     {manifest.name} ({manifest.digest[:8]}), {sizes} {unit} in train / validation / test")
+    say(f"  data     {manifest.name} ({manifest.digest[:8]}), {cohort_size(manifest)}")
     if concept_map := manifest.settings.get("concept_map"):
         say(f"  concepts {concept_map}")
     say(f"  storage  {sweep}")
@@ -52,9 +50,8 @@ def print_tables(state: SweepState) -> None:
 
 def print_outcome(state: SweepState, sweep: Folder) -> None:
     assert state.chosen
-    trial = state.trials[state.chosen.model_trial]
     winner = "the paper's configuration" if state.chosen.candidate == PAPER else state.chosen.candidate
-    values = named_settings({name: trial.settings[name] for name in state.created.swept if name in trial.settings})
+    values = named_settings(state.winning_settings)
     say(f"\nSearch: {tally(state.search_trials)}")
     if state.out_of_time:
         say("--time-limit ended the search early. With a longer one, or none, the same command draws the rest.")
@@ -63,19 +60,29 @@ def print_outcome(state: SweepState, sweep: Folder) -> None:
     say(f"Winner: {winner}  {values}")
     print_tables(state)
     say()
+    _print_model(state, sweep)
+    name = state.created.name
+    if (sweep / REPORT).exists("report.html"):
+        say(f"Report: {sweep / REPORT}/report.html")
+    say(f"`medsweep report {name}` writes the report to a folder, and `medsweep export {name} --out DIR` the study.")
+    if state.experiment_id:
+        served = "" if settings.has_server() else f", once `medsweep ui {name}` has let your browser in"
+        say(f"Leaderboard{served}:\n  {leaderboard_link(state, state.experiment_id)}")
 
+
+def _print_model(state: SweepState, sweep: Folder) -> None:
+    assert state.chosen
     if "test" not in state.results:
         say("This winner has not seen the test split. Run the sweep without --no-test to test and register it.")
         return
     say(f"Openings of this test split, by all sweeps in this storage: {state.results['test'].openings}.")
     if not state.exported:
-        say(f"No model is registered. The winner's weights are in {sweep}/checkpoints/{trial.id}.")
+        say(f"No model is registered. The winner's weights are in {sweep}/checkpoints/{state.chosen.model_trial}.")
         return
     name = state.created.name
     say(registration(state) if state.registered else f"To register the model, run `medsweep sync {name}`.")
-    say(f"`medsweep report {name}` writes the report, and `medsweep ui` shows the trials.")
     say(f"Run the model with `medsweep predict {name} INPUT --out FOLDER`, or load it with:")
-    say(f"  {load_line(state, sweep)}")
+    say(f"  {load_line(state)}")
 
 
 def registration(state: SweepState) -> str:
@@ -83,12 +90,3 @@ def registration(state: SweepState) -> str:
     if state.registered.is_deleted:
         return f"{state.registered.model_uri} was deleted from MLflow, and stays deleted."
     return f"Registered {state.registered.model_uri}. {state.registered.champion}"
-
-
-def load_line(state: SweepState, sweep: Folder) -> str:
-    """Python that loads the model anywhere. It opens no tracker's database, which a newer MLflow would migrate."""
-    assert state.exported
-    if settings.has_server() and state.model_uri:
-        load = f"mlflow.pyfunc.load_model({state.model_uri!r})"
-        return f"import mlflow; mlflow.set_tracking_uri({settings.tracking_uri()!r}); model = {load}"
-    return f"import mlflow; model = mlflow.pyfunc.load_model({str(model_folder(sweep, state.exported.trial))!r})"

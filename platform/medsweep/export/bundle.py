@@ -11,8 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from medsweep.export import standalone
-
-_OUR_PACKAGES = ("medsweep", "medsweep_models", "medsweep_datasets")
+from medsweep.storage.layout import OUR_PACKAGES
 
 
 def model_source(wrapper: type, input_form: dict[str, Any]) -> str:
@@ -29,7 +28,7 @@ def _embed(module: ModuleType, embedded: dict[str, str]) -> None:
     source = inspect.getsource(module)
     dropped_lines: set[int] = set()
     for node in ast.parse(source).body:
-        if isinstance(node, ast.ImportFrom) and node.module and node.module.partition(".")[0] in _OUR_PACKAGES:
+        if isinstance(node, ast.ImportFrom) and node.module and node.module.partition(".")[0] in OUR_PACKAGES:
             _embed(importlib.import_module(node.module), embedded)
             dropped_lines.update(range(node.lineno, (node.end_lineno or node.lineno) + 1))
     lines = source.splitlines(keepends=True)

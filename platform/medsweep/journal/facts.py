@@ -50,6 +50,10 @@ class Started(Fact):
     accepted_source: str | None = None  # by --resume-anyway
     exact_rows: int = 0
     scoring_rules: int = SCORING_RULES
+    user: str | None = None
+    script: str | None = None  # its path in the snapshot
+    snapshot: str | None = None  # the name of its code's archive in the sweep's folder
+    data_origin: dict[str, str] = field(default_factory=dict)  # as `medsweep.data.origin` gives it
 
 
 @dataclass(frozen=True)
@@ -107,6 +111,14 @@ class WeightsLost(Fact):
 class Tracked(Fact):
     trial: str | None  # None for the sweep's parent run
     run_id: str
+    experiment_id: str | None = None  # of the parent run
+
+
+@dataclass(frozen=True)
+class Used(Fact):
+    """How busy the workers' devices have been since the last such fact, as means over the workers."""
+
+    usage: dict[str, float]
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ FACT_OF_OP: dict[str, type[Fact]] = {
     "retry": facts.Retried,
     "lose_weights": facts.WeightsLost,
     "track": facts.Tracked,
+    "use": facts.Used,
     "choose": facts.Chosen,
     "evaluate": facts.Evaluated,
     "measure": facts.Measured,

@@ -65,6 +65,8 @@ class SweepState:
         self.out_of_time: facts.OutOfTime | None = None
         self.trials: dict[str, TrialRecord] = {}
         self.parent_run_id: str | None = None
+        self.experiment_id: str | None = None
+        self.usage: list[facts.Used] = []
         self.scoring_rules = created.scoring_rules  # of its trials' scores
         self.has_inherited = False
         self.exact_rows = 0  # of the exact scores that were last asked for and exist
@@ -102,9 +104,11 @@ class SweepState:
             case facts.WeightsLost():
                 self._retrain(self.trials[fact.trial])
             case facts.Tracked(trial=None):
-                self.parent_run_id = fact.run_id
+                self.parent_run_id, self.experiment_id = fact.run_id, fact.experiment_id
             case facts.Tracked(trial=str(name)):
                 self.trials[name].run_id = fact.run_id
+            case facts.Used():
+                self.usage.append(fact)
             case facts.Chosen():
                 self.latest = self._conclusions.get(fact.model_trial, Conclusion()).with_seeds(fact)
                 self._conclusions[fact.model_trial] = self.latest
@@ -174,6 +178,21 @@ class SweepState:
     @property
     def device_hours(self) -> float:
         return sum(report.device_seconds for trial in self.trials.values() for report in trial.reports) / 3600
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """With the source that it last went on with."""
+        return {**self.created.identity, "source": self.accepted_sources[-1]}
+
+    @property
+    def winning_settings(self) -> dict[str, Any]:
+        """The winner's values of the swept settings that apply to it."""
+        settings = self.trials[self.chosen.model_trial].settings if self.chosen else {}
+        return {name: settings[name] for name in self.created.swept if name in settings}
+
+    def winner_scores(self, split: str) -> list[float]:
+        """Of each of the winner's seeds. Empty until that split is scored."""
+        return self.results[split].rows[WINNER_ROW]["values"] if split in self.results else []
 
     def model_score(self, split: str) -> float | None:
         """The score that the registered model advertises: its own."""

@@ -13,7 +13,7 @@ from medsweep.storage.layout import storage_root, sweep_folder
 from medsweep_datasets import InputError
 
 _QUIET_SECONDS = 600  # twice the time between a running trial's checkpoints
-_GUESSED: Progress = {"line": "Its lease is out of reach, so this goes by the journal's age."}
+_GUESSED: Progress = {"line": "Its driver's lock is out of reach, so this goes by the journal's age."}
 
 
 def sweep_names() -> list[str]:
@@ -85,12 +85,14 @@ def status(state: SweepState) -> dict[str, Any]:
 
 def liveness(state: SweepState) -> tuple[str, Progress]:
     """The sweep's state, and its driver's progress between rungs."""
-    if state.ended:
-        return state.ended.state, {}
+    return (state.ended.state, {}) if state.ended else liveness_of_unended(state.created.name, state.updated)
+
+
+def liveness_of_unended(name: str, updated: float) -> tuple[str, Progress]:
     try:
-        progress = lease_of(sweep_folder(state.created.name)).holder()
+        progress = lease_of(sweep_folder(name)).holder()
     except ConnectionError:
-        is_recent = time.time() - state.updated < _QUIET_SECONDS
+        is_recent = time.time() - updated < _QUIET_SECONDS
         progress = _GUESSED if is_recent else None
     return ("interrupted", {}) if progress is None else ("running", progress)
 

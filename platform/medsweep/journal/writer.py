@@ -7,6 +7,7 @@ from medsweep.errors import Replaced, StorageError
 from medsweep.journal.facts import Created, Fact
 from medsweep.journal.segments import has_segment, read_facts, segment_count, write_segment
 from medsweep.journal.state import SweepState
+from medsweep.journal.summary import cache_summary
 from medsweep.storage.folder import Folder
 
 SECONDS_BETWEEN_SEGMENTS = 1.0  # unless the driver is waiting for one
@@ -77,6 +78,8 @@ class Journal:
             self._changed.notify_all()
         self._thread.join()
         self.raise_if_broken()
+        self.state.shows_latest = False
+        cache_summary(self._sweep, self.state, self._segments)
 
     def _store_batches(self) -> None:
         next_write = 0.0

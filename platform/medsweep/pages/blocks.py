@@ -15,6 +15,7 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[Cell]]
     is_csv_only: bool = False  # for one too long to read
+    estimate: str | None = None  # the column whose interval `low` and `high` hold. Only the CSV keeps the three apart.
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ _OLD_WRITING_SECONDS = 5
 def write_page(page: Page, out: Path, overwrite: bool = False) -> list[Path]:
     """One HTML file that needs no other, and then each table and chart in the forms that a paper takes."""
     with _writing_page(page.title, out, overwrite) as output:
-        files = _files_of(page)
+        files = files_of(page)
         for name, content in files.items():
             output.stage(name).write_bytes(content)
         output.remove_earlier()  # an earlier page's table must not pass for this one's
@@ -42,14 +42,15 @@ def _writing_page(title: str, out: Path, overwrite: bool) -> Iterator[Output]:
         yield output
 
 
-def _files_of(page: Page) -> dict[str, bytes]:
+def files_of(page: Page) -> dict[str, bytes]:
     files, svgs = {}, {}
     for block in (block for blocks in page.sections.values() for block in blocks):
         if isinstance(block, Table):
             files[f"tables/{block.name}.csv"] = tables.as_csv(block).encode()
             if not block.is_csv_only:
-                files[f"tables/{block.name}.md"] = tables.as_markdown(tables.text_rows(block)).encode()
-                files[f"tables/{block.name}.tex"] = tables.as_latex(block).encode()
+                readable = tables.for_reading(block)
+                files[f"tables/{block.name}.md"] = tables.as_markdown(tables.text_rows(readable)).encode()
+                files[f"tables/{block.name}.tex"] = tables.as_latex(readable).encode()
         elif isinstance(block, Chart):
             svgs[block.name], files[f"figures/{block.name}.pdf"] = render(block, ("svg", "pdf"))
 
@@ -57,6 +58,7 @@ def _files_of(page: Page) -> dict[str, bytes]:
     environment.filters |= {
         "kind": lambda block: type(block).__name__,
         "base64": lambda content: base64.b64encode(content).decode(),
+        "for_reading": tables.for_reading,
         "text": tables.cell_text,
         "numeric_columns": tables.numeric_columns,
     }

@@ -17,6 +17,22 @@ def text_rows(table: Table) -> list[list[str]]:
     return [[cell_text(cell) for cell in row] for row in (table.header, *table.rows)]
 
 
+def with_interval(estimate: Cell, ends: Sequence[Cell] | None) -> str:
+    """As a paper prints it: 0.856 [0.828, 0.882]."""
+    return cell_text(estimate) + (f" [{', '.join(map(cell_text, ends))}]" if ends and ends[0] is not None else "")
+
+
+def for_reading(table: Table) -> Table:
+    """With each estimate's interval in its cell."""
+    if table.estimate is None or "low" not in table.header:
+        return table
+    at, low = table.header.index(table.estimate), len(table.header) - 1 - table.header[::-1].index("low")
+    rows = [[*row[:at], with_interval(row[at], row[low : low + 2]), *row[at + 1 :]] for row in table.rows]
+    has_intervals = any(row[low] is not None for row in table.rows)
+    header = [*table.header[:at], table.estimate + " [95% interval]" * has_intervals, *table.header[at + 1 :]]
+    return Table(table.name, table.caption, header[:low] + header[low + 2 :], [r[:low] + r[low + 2 :] for r in rows])
+
+
 def numeric_columns(table: Table) -> list[bool]:
     return [not any(isinstance(row[column], str) for row in table.rows) for column in range(len(table.header))]
 
@@ -29,8 +45,12 @@ def as_csv(table: Table) -> str:
     return to_spreadsheet_csv(pd.DataFrame(table.rows, columns=table.header, dtype=object))
 
 
+def markdown_text(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", " ".join(text.splitlines()))
+
+
 def as_markdown(rows: Sequence[Sequence[str]]) -> str:
-    header, *body = ([re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", cell) for cell in row] for row in rows)
+    header, *body = ([*map(markdown_text, row)] for row in rows)
     return "".join(f"| {' | '.join(cells)} |\n" for cells in (header, ["---"] * len(header), *body))
 
 
@@ -40,6 +60,7 @@ def as_latex(table: Table) -> str:
 
     def escaped(cell: str) -> str:
         latex = unicode_to_latex(cell, unknown_char_policy="unihex", unknown_char_warning=False)
+        latex = re.sub(r"(?<![\w-])-(?=\d)", "$-$", latex)
         return f"{{{latex}}}" if latex.startswith(("[", "*")) else latex  # or the \\ before it would take it
 
     header, *body = (" & ".join(map(escaped, row)) + r" \\" for row in text_rows(table))

@@ -37,6 +37,7 @@ def make_plan(sweep: SweepSpec, options: Options, invocation: Invocation | None 
         script=invocation.script.stem if invocation.script else recipe.name,
         recipe=recipe,
         data=shards,
+        data_request=None if isinstance(data, Shards) else str(data),
         space=space,
         objective=_available(recipe.objectives, options.objective, shards),
         budget=budget,

@@ -56,7 +56,7 @@ def identify(plan: Plan) -> Created:
     )
     if plan.options.resume_anyway and has_segment(sweep_folder(created.name), 0):
         state = read_state(created.name)
-        if _needs_successor(state) and _changed_keys(_recorded(state), identity) == ["source"]:
+        if _needs_successor(state) and _changed_keys(state.identity, identity) == ["source"]:
             return replace(created, name=_successor(created.name), predecessor=created.name)
     return created
 
@@ -74,7 +74,7 @@ def default_name(script: str, identity: Identity, any_script: bool = False) -> s
 
 def source_to_accept(state: SweepState, identity: Identity, resume_anyway: bool) -> str | None:
     """Refuse to resume a sweep as something else. Returns the source hash, if it is new to the sweep."""
-    recorded, name = _recorded(state), state.created.name
+    recorded, name = state.identity, state.created.name
     changed = _changed_keys(recorded, identity)
     if not changed or (changed == ["source"] and resume_anyway):
         return None if recorded["source"] == identity["source"] else identity["source"]
@@ -84,7 +84,7 @@ def source_to_accept(state: SweepState, identity: Identity, resume_anyway: bool)
         advice += f", as {_successor(name)}" * _needs_successor(state)
     elif changed == ["source"]:
         advice += ", or --resume-anyway to go on with the changed code"
-    changes = "".join(f"\n  {difference}" for difference in _differences(recorded, identity))
+    changes = "".join(f"\n  {difference}" for difference in differences_between(recorded, identity))
     raise InputError(f"The sweep {name} exists, and this command differs from it:{changes}\n{advice}.")
 
 
@@ -95,16 +95,12 @@ def why_new(created: Created) -> str | None:
     earlier = [first for first in _first_facts(r"\w[\w.-]*").values() if first.script == created.script]
     if not earlier:
         return None
-    nearest = min(earlier, key=lambda first: (len(_differences(first.identity, created.identity)), -first.time))
-    differences = _differences(nearest.identity, created.identity) or ["only the name"]
+    nearest = min(earlier, key=lambda first: (len(differences_between(first.identity, created.identity)), -first.time))
+    differences = differences_between(nearest.identity, created.identity) or ["only the name"]
     reason = f"This is a new sweep. It differs from {nearest.name} in: {'; '.join(differences)}."
     if _changed_keys(nearest.identity, created.identity) == ["source"]:
         reason += f" To go on with that one's trials instead, add --name {nearest.name} --resume-anyway."
     return reason
-
-
-def _recorded(state: SweepState) -> Identity:
-    return {**state.created.identity, "source": state.accepted_sources[-1]}
 
 
 def _needs_successor(state: SweepState) -> bool:
@@ -137,7 +133,8 @@ def _changed_keys(old: Identity, new: Identity) -> list[str]:
     return [key for key in changed if key != "source" or not is_same_source(old[key], new[key])]
 
 
-def _differences(old: Identity, new: Identity) -> list[str]:
+def differences_between(old: Identity, new: Identity) -> list[str]:
+    """For a person, each as WHAT, OLD -> NEW."""
     differences = []
     for key in _changed_keys(old, new):
         if key == "space":

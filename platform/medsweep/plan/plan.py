@@ -22,6 +22,7 @@ class Plan:
     script: str  # starts the sweep's default name
     recipe: Recipe
     data: Shards
+    data_request: str | None  # as `--data` takes it
     space: "Space"
     objective: Objective
     budget: Budget

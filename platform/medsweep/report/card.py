@@ -1,10 +1,14 @@
 import re
+import shlex
 from pathlib import Path
+from textwrap import indent
 
 from medsweep.journal.state import MODEL_ROW, SweepState
 from medsweep.pages.tables import as_markdown
-from medsweep.report.rows import other_metrics_table, results_table, title_of
+from medsweep.report.commands import is_script, last_command, portable_command
+from medsweep.report.rows import cohort_size, other_metrics_table, results_table, settings_table, title_of
 from medsweep.storage.layout import CARD_FILE
+from medsweep_datasets.shards.manifest import Manifest
 
 _ORIGIN = re.compile(
     r"^It was trained on (?P<data>.+?)\. Source and terms:.*"
@@ -14,11 +18,13 @@ _ORIGIN = re.compile(
 )
 
 
-def card_heading(state: SweepState, credit: str | None, needs: str) -> str:
+def card_heading(state: SweepState, manifest: Manifest | None, needs: str) -> str:
     """What a model card says whatever the recipe."""
     assert state.chosen
     created, trial = state.created, state.trials[state.chosen.model_trial]
     table = "\n".join(as_markdown(rows) for rows in (results_table(state), other_metrics_table(state)) if rows[1:])
+    credit = manifest and manifest.settings.get("credit")
+    cohort = f"\nThe cohort has {cohort_size(manifest)}." if manifest else ""
     title = title_of(state).replace("\n", "\n\n")
     origin = "\n".join(f"- {name}: `{value}`" for name, value in {**trial.provenance, "seed": trial.drawn.seed}.items())
     return f"""\
@@ -26,7 +32,7 @@ def card_heading(state: SweepState, credit: str | None, needs: str) -> str:
 
 **For research only; not a medical device.** It has not been validated for any decision about a patient.
 
-It was trained on {created.data_name}. Source and terms: {credit or "not recorded"}.
+It was trained on {created.data_name}. Source and terms: {credit or "not recorded"}.{cohort}
 
 ## Loading
 
@@ -48,8 +54,20 @@ This model is trial {trial.id} of the sweep {created.name}, and the row "{MODEL_
 {title}
 
 {table}
-{origin}
+## Training
+
+It trained for {trial.step:,} steps, with these settings.
+
+{as_markdown(settings_table(trial.settings))}
+{_command(state)}{origin}
 """
+
+
+def _command(state: SweepState) -> str:
+    if not state.started:
+        return ""
+    command = shlex.join(portable_command(state, "SHARDS")) if is_script(state) else last_command(state)
+    return f"The sweep's command was:\n\n{indent(command, '    ')}\n\n"
 
 
 def origin_of(model: Path) -> str:

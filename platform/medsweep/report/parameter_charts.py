@@ -28,11 +28,14 @@ def charts(state: SweepState, parameters: list[Parameter], ranked: Standings) ->
     shown = (
         f"{_MOST_LINES} trials, evenly spaced from the best to the worst" if len(ranked) > _MOST_LINES else "Each trial"
     )
+    won = state.chosen.candidate if state.chosen else None
+    winner = next((place for place, (trial, _) in enumerate(ranked) if trial.id == won), None)
+    marked = "the search's best trial" if winner is None else "the winner"
     return [
         Chart(
             "parallel_coordinates",
-            f"{shown}. Darker is better, and the best is orange.",
-            partial(_parallel, parameters, ranked),
+            f"{shown}. Darker is better, and {marked} is orange.",
+            partial(_parallel, parameters, ranked, winner or 0),
             3.4,
         ),
         Chart(
@@ -44,7 +47,7 @@ def charts(state: SweepState, parameters: list[Parameter], ranked: Standings) ->
     ]
 
 
-def _parallel(parameters: list[Parameter], ranked: Standings, figure: Figure) -> None:
+def _parallel(parameters: list[Parameter], ranked: Standings, marked: int, figure: Figure) -> None:
     axes, standing = figure.subplots(), np.array([standing for _, standing in ranked])
     scales = [_scaled(parameter.column(ranked), parameter.is_log) for parameter in parameters]
     scales.append((standing, {0.0: "worst", 1.0: "best"}))
@@ -55,7 +58,7 @@ def _parallel(parameters: list[Parameter], ranked: Standings, figure: Figure) ->
     lines = [np.column_stack([np.arange(len(scales)), heights[trial]]) for trial in worst_first]
     shades = colormaps["Blues"](0.15 + 0.85 * standing[worst_first] ** 3)
     axes.add_collection(LineCollection(lines, colors=shades, linewidths=0.9))
-    axes.plot(heights[0], color=ACCENT, linewidth=2.2)
+    axes.plot(heights[marked], color=ACCENT, linewidth=2.2)
     for place, (_, labels) in enumerate(scales):
         axes.vlines(place, 0, 1, color="black", linewidth=0.8)
         for height, label in (labels if applies[:, place].all() else labels | {_NOT_APPLICABLE: "n/a"}).items():

@@ -50,7 +50,7 @@ def section(state: SweepState) -> list[Block]:
         Table("rungs", caption, ["step", "scored", "stopped", "correlation", "p"], rows),
         Chart(
             "rungs",
-            f"Validation {state.objective} at each rung. The best trial is orange, and stopped ones are grey.",
+            f"Validation {state.objective} at each rung. The search's best trial is orange, and stopped ones are grey.",
             partial(_draw, state.objective, scores, compared),
             panels_height(1) + 0.3,
         ),

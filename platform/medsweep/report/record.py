@@ -1,10 +1,12 @@
 """The recipe's own figures, and what a reviewer needs to repeat the sweep."""
 
+import shlex
 from typing import Any
 
 from medsweep.journal.state import SweepState
 from medsweep.pages.blocks import Block, Code, Picture, Table
-from medsweep.report.rows import trial_rows, whole_setting
+from medsweep.report.commands import last_command, winner_flags
+from medsweep.report.rows import dvc_text, trial_rows, whole_setting
 from medsweep.storage.layout import sweep_folder
 from medsweep.storage.manifests import load_manifest
 from medsweep.storage.openings import count_test_openings
@@ -32,6 +34,7 @@ def section(state: SweepState) -> list[Block]:
         "source and terms": manifest and manifest.settings.get("credit"),
         "train / validation / test": manifest and " / ".join(f"{len(ids):,}" for ids in manifest.splits.values()),
         "data digest": digest,
+        "DVC": state.started and dvc_text(state.started.data_origin),
         "commit": each("git_commit"),
         "source hash": each("source_hash"),
         "libraries": each("versions"),
@@ -44,17 +47,11 @@ def section(state: SweepState) -> list[Block]:
     header, *trials = ([*map(_cell, row)] for row in trial_rows(state, state.trials.values()))
     blocks: list[Block] = [Table("record", "A device is a GPU, or a CPU core.", ["fact", "value"], rows)]
     blocks.append(Table("trials", "", header, trials, is_csv_only=True))
-    return [*blocks, "To repeat it, or to resume it:", Code(_command(state))] if state.started else blocks
-
-
-def _command(state: SweepState) -> str:
-    """The last one, which may have asked for less than an earlier one trained."""
-    assert state.started
-    trials, seeds = len(state.search_trials), max(map(len, state.confirmations.values()), default=0)
-    more = [f"--trials {trials}"] * (trials > state.started.trials)
-    more += [f"--confirm {seeds}"] * (seeds > state.started.seeds)
-    is_call = more and not state.started.command.startswith("python")  # of `Sweep.run`
-    return " ".join([state.started.command, *([" # with"] if is_call else []), *more])
+    if state.started:
+        blocks += ["To repeat it, or to resume it:", Code(last_command(state))]
+    if flags := winner_flags(state):
+        blocks += ["To fix the winner's settings:", Code(" \\\n".join(map(shlex.quote, flags)))]
+    return blocks
 
 
 def _cell(value: Any) -> Any:

@@ -9,6 +9,10 @@ from typing import Any
 from medsweep.journal.facts import PAPER
 from medsweep.journal.ranking import Ranking
 from medsweep.journal.state import MODEL_ROW, PAPER_ROW, WINNER_ROW, SweepState, TrialRecord
+from medsweep_datasets.shards.manifest import Manifest
+from medsweep_datasets.shards.units import unit_of
+
+_MOST_LISTED = 8
 
 
 def title_of(state: SweepState) -> str:
@@ -43,6 +47,34 @@ def result_notes(state: SweepState) -> list[str]:
     return notes
 
 
+def registered_row(state: SweepState) -> list[str]:
+    """A sentence that says which row of the results is the registered model, if there is one."""
+    if not (state.exported and "test" in state.results):
+        return []
+    model = f"The registered model, {state.model_uri}," if state.model_uri else "The exported model"
+    score = score_text(state.results["test"].rows[MODEL_ROW])
+    return [
+        f'{model} is the row "{MODEL_ROW}": trial {state.exported.trial}, with a test {state.objective} of {score}.'
+    ]
+
+
+def settings_table(settings: Mapping[str, Any]) -> list[list[str]]:
+    return [["setting", "value"], *([name, _described(value)] for name, value in settings.items())]
+
+
+def cohort_size(manifest: Manifest) -> str:
+    sizes = " / ".join(f"{len(ids):,}" for ids in manifest.splits.values())
+    return f"{sizes} {unit_of(manifest)} in train / validation / test"
+
+
+def dvc_text(origin: Mapping[str, str]) -> str:
+    """Empty for data that is no DVC output."""
+    if "dvc_md5" not in origin:
+        return ""
+    commit = f"first committed in {origin['dvc_revision']}" if "dvc_revision" in origin else "not yet committed then"
+    return f"data/{origin['dvc_output']}, whose md5 in dvc.lock is {origin['dvc_md5']} ({commit})"
+
+
 def resampled_unit(state: SweepState) -> str:
     """What was resampled: patients, or stays where the data does not say whose they are."""
     rows = (row for evaluated in state.results.values() for row in evaluated.rows.values())
@@ -55,7 +87,7 @@ def results_table(state: SweepState) -> list[list[str]]:
     rows = [["", *splits]]
     for name in names:
         results = [state.results[split].rows.get(name) for split in splits]
-        rows.append([name, *(_score(result) if result else "" for result in results)])
+        rows.append([name, *(score_text(result) if result else "" for result in results)])
     return rows
 
 
@@ -113,7 +145,13 @@ def mean_and_spread(values: Sequence[float]) -> str:
     return f"{fmean(values):.3f}" + (f" ± {stdev(values):.3f} ({len(values)})" if len(values) > 1 else "")
 
 
-def _score(result: dict[str, Any]) -> str:
+def _described(value: Any) -> str:
+    if isinstance(value, list) and len(value) > _MOST_LISTED:
+        return f"{len(value)} values, from {setting(value[0])} to {setting(value[-1])}"
+    return ", ".join(map(setting, value)) if isinstance(value, list) else setting(value)
+
+
+def score_text(result: dict[str, Any]) -> str:
     interval = " [{:.3f}, {:.3f}]".format(*result["interval"]) if result["interval"] else ""
     return mean_and_spread(result["values"]) + interval
 

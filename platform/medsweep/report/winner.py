@@ -7,10 +7,11 @@ from statistics import fmean
 from medsweep.journal.facts import PAPER
 from medsweep.journal.ranking import Ranking
 from medsweep.journal.state import MODEL_ROW, PAPER_ROW, WINNER_ROW, SweepState
-from medsweep.pages.blocks import Block, Cell, Code, Finding, Table
+from medsweep.pages.blocks import Block, Cell, Chart, Finding, Table
+from medsweep.pages.intervals import Estimate, interval_chart
 from medsweep.pages.significance import BEHIND, SHOWN, Difference, corrected, spread, verdict, welch
-from medsweep.pages.tables import cell_text
-from medsweep.report.rows import resampled_unit, result_notes, untrained_note, whole_setting
+from medsweep.pages.tables import cell_text, with_interval
+from medsweep.report.rows import registered_row, resampled_unit, result_notes, settings_table, untrained_note
 
 
 @dataclass(frozen=True)
@@ -28,12 +29,13 @@ def section(state: SweepState) -> list[Block]:
     if not (state.chosen and state.results):
         return [Finding(_leader_so_far(state))]
     split = "test" if "test" in state.results else "validation"
-    result, config = state.results[split].rows[WINNER_ROW], state.trials[state.chosen.model_trial].settings
+    result = state.results[split].rows[WINNER_ROW]
     name = f"The {PAPER_ROW}" if state.chosen.candidate == PAPER else f"Configuration {state.chosen.candidate}"
-    interval = " [{}, {}]".format(*map(cell_text, result["interval"])) if result["interval"] else ""
-    blocks: list[Block] = [
-        Finding(f"{name} won, with a {split} {state.objective} of {cell_text(fmean(result['values']))}{interval}.")
-    ]
+    score, seeds = with_interval(fmean(result["values"]), result["interval"]), len(result["values"])
+    headline = f"{name} won, with a {split} {state.objective} of {score}" + f", as a mean of {seeds} seeds" * (
+        seeds > 1
+    )
+    blocks: list[Block] = [_chart(state, split), Finding(f"{headline}."), *map(Finding, registered_row(state))]
     if reason := result.get("why_no_interval"):
         blocks.append(Finding(f"That score has no interval: {reason}."))
     blocks += map(Finding, result_notes(state))
@@ -47,12 +49,27 @@ def section(state: SweepState) -> list[Block]:
         blocks.append("The test split has not been opened. Validation chose the winner, and so flatters it.")
     if len(result["values"]) < 2:
         blocks.append("The winner has one seed, so its noise over seeds is unknown. Run again with --confirm 3.")
-    if swept := [key for key in state.created.swept if key in config]:
-        blocks.append(Code("\n".join(f"--set {key}={whole_setting(config[key])}" for key in swept)))
     blocks.append(results_table(state))
     if leads:
         blocks.append(_leads_table(state, split, leads))
+    if state.winning_settings:
+        header, *rows = settings_table(state.winning_settings)
+        blocks.append(Table("winner", "The winner's swept settings. The record below has every digit.", header, rows))
     return blocks
+
+
+def _chart(state: SweepState, split: str) -> Chart:
+    rows = state.results[split].rows
+    labels = {MODEL_ROW: f"{MODEL_ROW} (the registered model)"} if state.exported else {}
+    estimates = [
+        Estimate(labels.get(name, name), row["values"], row["interval"], name in (WINNER_ROW, MODEL_ROW))
+        for name, row in rows.items()
+    ]
+    caption = (
+        f"A point is the mean over seeds, a tick one seed, and a line the 95% interval over {resampled_unit(state)}."
+    )
+    direction = "higher" if state.created.direction == "max" else "lower"
+    return interval_chart("results", caption, f"{split} {state.objective} ({direction} is better)", estimates)
 
 
 def _leader_so_far(state: SweepState) -> str:
@@ -75,7 +92,7 @@ def results_table(state: SweepState) -> Table:
         f"Mean and standard deviation over seeds, and the mean's 95% bootstrap interval over {resampled_unit(state)}."
     )
     header = ["model", "split", state.objective, "sd", "seeds", "low", "high", "why no interval"]
-    return _with_reasons("results", caption, header, rows)
+    return _with_reasons("results", caption, header, rows, state.objective)
 
 
 def _leads_table(state: SweepState, split: str, leads: list[_Lead]) -> Table:
@@ -91,13 +108,13 @@ def _leads_table(state: SweepState, split: str, leads: list[_Lead]) -> Table:
         [lead.over, lead.found.mean, lead.found.low, lead.found.high, lead.p, lead.verdict, lead.found.why_no_p]
         for lead in leads
     ]
-    return _with_reasons("leads", caption, ["over", "lead", "low", "high", "p", "verdict", "why no p"], rows)
+    return _with_reasons("leads", caption, ["over", "lead", "low", "high", "p", "verdict", "why no p"], rows, "lead")
 
 
-def _with_reasons(name: str, caption: str, header: list[str], rows: list[list[Cell]]) -> Table:
+def _with_reasons(name: str, caption: str, header: list[str], rows: list[list[Cell]], estimate: str) -> Table:
     """The last column holds reasons, and is left out if there are none."""
     end = None if any(row[-1] for row in rows) else -1
-    return Table(name, caption, header[:end], [row[:end] for row in rows])
+    return Table(name, caption, header[:end], [row[:end] for row in rows], estimate=estimate)
 
 
 def _leads(state: SweepState, split: str) -> list[_Lead]:

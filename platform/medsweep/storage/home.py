@@ -13,7 +13,7 @@ from medsweep_datasets.outputs.private import file_mode
 
 # What medsweep keeps in each. A variable may name a folder that holds other things too, such as /scratch.
 _IN_HOME = ("storage", "cache", "comparisons", "mlflow*")
-_IN_STORAGE = ("sweeps", "manifests", "test-openings", "demo")
+_IN_STORAGE = ("sweeps", "manifests", "origins", "overlaps", "test-openings", "demo")
 _IN_CACHE = ("shards", "leases", "demo-*", "ray-home")
 
 

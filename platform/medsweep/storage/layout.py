@@ -13,6 +13,9 @@ from medsweep.storage.s3 import S3Folder
 from medsweep_datasets import InputError
 
 CARD_FILE = "MODEL_CARD.md"  # in a model's folder
+REPORT, SNAPSHOTS = "report", "code"  # in a sweep's folder
+REQUIREMENTS_FILE, CHANGES_FILE = "requirements.txt", "changes.diff"  # in a snapshot, beside code/
+OUR_PACKAGES = ("medsweep", "medsweep_models", "medsweep_datasets")
 STORAGE_ADVICE = (
     "Set MEDSWEEP_STORAGE to a writable folder on a file system with hard links, or to s3://BUCKET/PREFIX. "
     "S3 needs the bucket to exist, AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and AWS_ENDPOINT_URL unless it is AWS."

@@ -7,9 +7,9 @@ SEEN_SPLITS: tuple[Split, ...] = ("train", "validation")  # that a sweep's choic
 
 
 def save_manifest(manifest: Manifest) -> None:
-    """Shards that were prepared again may have the same digest, and fingerprints that the stored copy lacks."""
+    """Shards that were prepared again may keep their digest, and gain fingerprints or their flags."""
     stored = load_manifest(manifest.digest)
-    if stored is None or (manifest.fingerprints and not stored.fingerprints):
+    if stored is None or _extras(manifest) > _extras(stored):
         storage_root().write(_name(manifest.digest), manifest.to_json().encode())
 
 
@@ -18,6 +18,10 @@ def load_manifest(digest: str) -> Manifest | None:
         return Manifest.from_json(storage_root().read(_name(digest)), f"{storage_root()}/{_name(digest)}")
     except FileNotFoundError:
         return None
+
+
+def _extras(manifest: Manifest) -> tuple[bool, bool]:
+    return bool(manifest.fingerprints), manifest.prepared_with is not None
 
 
 def _name(digest: str) -> str:

@@ -2,12 +2,13 @@
 
 import hashlib
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from medsweep.storage.folder import Folder
 from medsweep.storage.tensors import LOST, read_tensors, to_bytes
 from medsweep_models import Score
+from medsweep_models.metrics.resampling import Resamples
 
 FIGURES = "figures"
 
@@ -34,6 +35,20 @@ def load_score(sweep: Folder, key: str, split: str) -> Score | None:
     except LOST:
         return None
     return Score(about["metrics"], about["patients"], per_patient)
+
+
+def save_resamples(sweep: Folder, trial: str, split: str, resamples: Resamples, patients: Sequence[str]) -> None:
+    """Of the seeds whose median is `trial`. With them, two sweeps are paired by patient without their recipes."""
+    tensors = {"scores": resamples.scores, "influence": resamples.influence}
+    save_score(sweep, f"{trial}-resamples", split, Score({"patients": resamples.patients}, patients, tensors))
+
+
+def load_resamples(sweep: Folder, trial: str, split: str) -> tuple[Resamples, set[str]] | None:
+    """With the ids that were resampled."""
+    if (stored := load_score(sweep, f"{trial}-resamples", split)) is None:
+        return None
+    tensors = stored.per_patient
+    return Resamples(tensors["scores"], tensors["influence"], stored.metrics["patients"]), set(stored.patients)
 
 
 def delete_score(sweep: Folder, key: str, split: str) -> None:

@@ -9,7 +9,9 @@ from mlflow.entities import LifecycleStage
 
 from medsweep import settings
 from medsweep.journal.state import SweepState
+from medsweep.report.stored import STAMP_FILE
 from medsweep.storage.folder import Folder
+from medsweep.storage.layout import REPORT
 from medsweep.storage.results import FIGURES
 from medsweep.tracking.tracker import open_client
 from medsweep_datasets import InputError
@@ -27,6 +29,15 @@ def log_figures(client: MlflowClient, state: SweepState, sweep: Folder) -> None:
                 for name in missing:
                     Path(scratch, name).write_bytes(stored.read(name))
                 client.log_artifacts(run_id, scratch, FIGURES)
+
+
+def log_stored_report(client: MlflowClient, state: SweepState, sweep: Folder, is_new: bool) -> None:
+    run_id = state.parent_run_id
+    is_there = run_id and client.get_run(run_id).info.lifecycle_stage == LifecycleStage.ACTIVE
+    if run_id and is_there and (is_new or not client.list_artifacts(run_id, REPORT)):
+        with (sweep / REPORT).local_copy() as folder:
+            (folder / STAMP_FILE).unlink()
+            client.log_artifacts(run_id, str(folder), REPORT)
 
 
 def attach_report(state: SweepState, folder: Path, files: Sequence[Path]) -> str:

@@ -7,15 +7,18 @@ from dataclasses import replace
 
 from mlflow import MlflowClient
 
+from medsweep.console import say
 from medsweep.errors import SweepError
 from medsweep.journal.facts import Registered
 from medsweep.journal.lease import holding_lease
 from medsweep.journal.state import SweepState
 from medsweep.journal.status import liveness, read_state, require_no_unseen_driver, sweep_names
 from medsweep.journal.writer import Journal
+from medsweep.report.stored import store_report
+from medsweep.storage.failures import text_withheld
 from medsweep.storage.folder import Folder
 from medsweep.storage.layout import model_folder, sweep_folder
-from medsweep.tracking.artifacts import log_figures
+from medsweep.tracking.artifacts import log_figures, log_stored_report
 from medsweep.tracking.sync import MlflowSync
 from medsweep.tracking.tracker import Tracker
 from medsweep.tracking.versions import kept_number, register_version
@@ -49,6 +52,20 @@ def copy_figures(sweep: Folder, journal: Journal, mlflow_sync: MlflowSync) -> bo
     return mlflow_sync.when_caught_up(lambda client: log_figures(client, journal.state, sweep))
 
 
+def publish_report(sweep: Folder, journal: Journal, mlflow_sync: MlflowSync) -> bool:
+    """Write a finished sweep's report to its folder, and attach it to its run. Returns whether MLflow has it."""
+    state = journal.state
+    if not (state.ended and state.ended.state == "finished" and state.search_trials):  # a comparison's cell has none
+        return True
+    try:
+        with text_withheld(sweep):
+            is_new = store_report(sweep, state)
+    except SweepError as error:  # the results are whole without it
+        say(f"The report could not be written: {error}")
+        return True
+    return mlflow_sync.when_caught_up(lambda client: log_stored_report(client, state, sweep, is_new))
+
+
 def sync(name: str, trial: str | None = None) -> SweepState:
     state, sweep = read_state(name), sweep_folder(name)
     require_no_unseen_driver(state)
@@ -57,6 +74,7 @@ def sync(name: str, trial: str | None = None) -> SweepState:
     with holding_lease(sweep), contextlib.closing(Journal(sweep, created)) as journal:
         mlflow_sync = MlflowSync(tracker, journal)
         has_files = register(sweep, journal, mlflow_sync, trial) and copy_figures(sweep, journal, mlflow_sync)
+        has_files = has_files and publish_report(sweep, journal, mlflow_sync)
         if not (mlflow_sync.close() and has_files):
             raise SweepError(f"MLflow is still behind the journal. Run `medsweep sync {name}` once it is back.")
     return journal.state

@@ -1,18 +1,27 @@
-"""Bringing MLflow's runs up to their content. Any call may be cut short and made again."""
+"""Bringing MLflow's runs up to a sweep's state. Any call may be cut short and made again."""
 
-from dataclasses import dataclass
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
-from mlflow.entities import Param, RunTag, ViewType
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 from mlflow.exceptions import MlflowException
 
 from medsweep.journal.state import SweepState
-from medsweep.tracking.runs import RunContent, milliseconds
+from medsweep.report.description import description
+from medsweep.tracking.content import LONGEST_TEXT, RunContent, milliseconds
+from medsweep.tracking.leaderboard import saved_view, view_tag
+from medsweep.tracking.sweep_run import data_input, sweep_run
 from medsweep.tracking.tracker import Tracker
+from medsweep.tracking.trial_run import trial_run
 
 _SWEEP_TAG = "medsweep.sweep_id"
 _TRIAL_TAG = "medsweep.trial"
-_COPIED_TAG = "medsweep.metrics_copied"
+_COPIED_TAG = "medsweep.points_copied"  # release 0.1.0 counted under another name, so its runs get today's metrics
 _STATE_TAG = "state"
+_DESCRIPTION_TAG, _OUR_DESCRIPTION_TAG = "mlflow.note.content", "medsweep.description"
+_OF_AN_EARLIER_STATE = ("error", "winner", "model_uri")  # tags of a sweep's run that go once they no longer hold
 
 
 @dataclass
@@ -23,43 +32,42 @@ class _Run:
     metrics_copied: int = 0
     deleted: bool = False
     error: str | None = None
+    tags: dict[str, str] = field(default_factory=dict)  # that are known to be in MLflow
 
 
 class RunCopier:
     """Starts from what MLflow holds, since a killed driver may have made a run that its journal lacks."""
 
     def __init__(self, tracker: Tracker, state: SweepState) -> None:
-        self._client, self._sweep_id = tracker.client, state.created.id
-        self._experiment = _experiment_of(tracker, state.parent_run_id)
-        recorded = {state.parent_run_id, *(trial.run_id for trial in state.trials.values())}
+        self._client, self._state = tracker.client, state
+        self.experiment_id = _experiment_of(tracker, state.parent_run_id)
         self._runs: dict[str | None, _Run] = {}
-        token = None
-        while True:
-            page = self._client.search_runs(
-                [self._experiment], f"tags.`{_SWEEP_TAG}` = '{self._sweep_id}'", ViewType.ALL, page_token=token
+        self._view, self._sweeps_points = "", set[tuple[str, int, int]]()
+        recorded = {state.parent_run_id, *(trial.run_id for trial in state.trials.values())}
+        for run in runs_of(self._client, self.experiment_id, state.created.id):
+            tags, deleted = run.data.tags, run.info.lifecycle_stage != "active"
+            copied = int(tags.get(_COPIED_TAG, 0))
+            found = _Run(
+                run.info.run_id, run.info.status, tags.get(_STATE_TAG), copied, deleted, tags.get("error"), tags
             )
-            for run in page:
-                tags, deleted = run.data.tags, run.info.lifecycle_stage != "active"
-                copied = int(tags.get(_COPIED_TAG, 0))
-                found = _Run(run.info.run_id, run.info.status, tags.get(_STATE_TAG), copied, deleted, tags.get("error"))
-                self._keep_one(tags.get(_TRIAL_TAG), found, recorded)
-            if not (token := page.token):
-                break
+            self._keep_one(tags.get(_TRIAL_TAG), found, recorded)
 
-    def copy(self, trial: str | None, content: RunContent) -> str:
-        """Returns the run's id. `trial` is None for the parent run, which must come first."""
+    def copy(self, trial: str | None) -> str:
+        """Returns the run's id. `trial` is None for the sweep's own run, which must come first."""
+        content = trial_run(self._state, self._state.trials[trial]) if trial else sweep_run(self._state)
         run = self._runs.get(trial) or self._create(trial, content)
         if run.deleted:
             return run.id
-        is_parent, wanted = trial is None, (content.state, len(content.metrics), content.tags.get("error"))
-        if is_parent or (run.state, run.metrics_copied, run.error) != wanted:
+        if trial is None:
+            self._copy_sweep(run, content)
+        elif (run.state, run.metrics_copied, run.error) != (
+            content.state,
+            len(content.metrics),
+            content.tags.get("error"),
+        ):
             # A metric carries the journal's time, and MLflow ignores one that it already has.
-            metrics = content.metrics[run.metrics_copied if run.state == "running" and not is_parent else 0 :]
-            params = [Param(*item) for item in content.params.items()] if run.state is None else []
-            self._client.log_batch(run.id, metrics, params)
-            tags = {**content.tags, _STATE_TAG: content.state, _COPIED_TAG: str(len(content.metrics))}
-            self._client.log_batch(run.id, tags=[RunTag(*item) for item in tags.items()])
-            run.state, run.metrics_copied, run.error = wanted
+            metrics = content.metrics[run.metrics_copied if run.state == "running" else 0 :]
+            self._log(run, content, metrics, content.params if run.state is None else {}, content.tags)
         if run.status != content.status:
             if content.status == "RUNNING":
                 self._client.update_run(run.id, status="RUNNING")
@@ -67,6 +75,37 @@ class RunCopier:
                 self._client.set_terminated(run.id, content.status, milliseconds(content.updated))
             run.status = content.status
         return run.id
+
+    def _copy_sweep(self, run: _Run, content: RunContent) -> None:
+        client, stored = self._client, self._client.get_run(run.id)
+        run.tags, tags = stored.data.tags, dict(content.tags)
+        if _checksum(run.tags.get(_DESCRIPTION_TAG, "")) == run.tags.get(_OUR_DESCRIPTION_TAG, _checksum("")):
+            text = description(self._state, self.experiment_id)[:LONGEST_TEXT]  # a user's own edit stays
+            tags |= {_DESCRIPTION_TAG: text, _OUR_DESCRIPTION_TAG: _checksum(text)}
+        for name in run.tags.keys() - tags.keys():
+            if name.partition(".")[0] in _OF_AN_EARLIER_STATE:
+                client.delete_tag(run.id, name)
+        points = {(metric.key, metric.step, metric.timestamp): metric for metric in content.metrics}
+        params = {name: value for name, value in content.params.items() if name not in stored.data.params}
+        self._log(run, content, [points[new] for new in points if new not in self._sweeps_points], params, tags)
+        self._sweeps_points |= points.keys()
+        if self._state.started and not (stored.inputs and stored.inputs.dataset_inputs):
+            client.log_inputs(run.id, [data_input(self._state)])
+        if (view := saved_view(self._state)) != self._view:
+            client.set_experiment_tag(self.experiment_id, view_tag(self._state), view)
+            self._view = view
+
+    def _log(
+        self, run: _Run, content: RunContent, metrics: list[Metric], params: dict[str, str], tags: dict[str, str]
+    ) -> None:
+        """The tags come last, since they say how much has been copied."""
+        if metrics or params:
+            self._client.log_batch(run.id, metrics, [Param(*item) for item in params.items()])
+        tags = {**tags, _STATE_TAG: content.state, _COPIED_TAG: str(len(content.metrics))}
+        if changed := [RunTag(name, value) for name, value in tags.items() if run.tags.get(name) != value]:
+            self._client.log_batch(run.id, tags=changed)
+        run.state, run.metrics_copied, run.error = content.state, len(content.metrics), content.tags.get("error")
+        run.tags = run.tags | tags
 
     def _keep_one(self, trial: str | None, found: _Run, recorded: set[str | None]) -> None:
         """A driver that was replaced in mid-request may have made a second run."""
@@ -77,19 +116,41 @@ class RunCopier:
                 self._client.delete_run(run.id)
 
     def _create(self, trial: str | None, content: RunContent) -> _Run:
-        tags = {_SWEEP_TAG: self._sweep_id}
+        tags = {**content.tags, _SWEEP_TAG: self._state.created.id}
         if trial is not None:
             tags |= {_TRIAL_TAG: trial, "mlflow.parentRunId": self._runs[None].id}
-        run = self._client.create_run(self._experiment, milliseconds(content.started), tags, content.name)
-        self._runs[trial] = _Run(run.info.run_id)
+        run = self._client.create_run(self.experiment_id, milliseconds(content.started), tags, content.name)
+        self._runs[trial] = _Run(run.info.run_id, tags=tags)
         return self._runs[trial]
+
+
+def runs_of(client: MlflowClient, experiment_id: str, sweep_id: str) -> Iterator[Run]:
+    """Every run of a sweep, deleted or not."""
+    token = None
+    while True:
+        page = client.search_runs(
+            [experiment_id], f"tags.`{_SWEEP_TAG}` = '{sweep_id}'", ViewType.ALL, page_token=token
+        )
+        yield from page
+        if not (token := page.token):
+            return
+
+
+def stored_run(client: MlflowClient, run_id: str | None) -> Run | None:
+    """None if this tracker has no such run, as when it is another server than the sweep's."""
+    try:
+        return client.get_run(run_id) if run_id else None
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+            raise
+        return None
 
 
 def _experiment_of(tracker: Tracker, parent_run_id: str | None) -> str:
     """A resumed sweep stays in its experiment, even if the setting has changed."""
-    try:
-        return tracker.client.get_run(parent_run_id).info.experiment_id if parent_run_id else tracker.experiment_id
-    except MlflowException as error:
-        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
-            raise
-        return tracker.experiment_id  # another server
+    run = stored_run(tracker.client, parent_run_id)
+    return run.info.experiment_id if run else tracker.experiment_id
+
+
+def _checksum(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]

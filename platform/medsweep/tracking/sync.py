@@ -7,11 +7,22 @@ from mlflow import MlflowClient
 
 from medsweep.console import say
 from medsweep.errors import SweepError
-from medsweep.journal.facts import Drawn, Ended, Fact, FiguresStored, Measured, Reported, Retried, Started, Tracked
+from medsweep.journal.facts import (
+    Drawn,
+    Ended,
+    Evaluated,
+    Exported,
+    Fact,
+    FiguresStored,
+    Measured,
+    Reported,
+    Retried,
+    Started,
+    Tracked,
+)
 from medsweep.journal.state import SweepState
 from medsweep.journal.writer import Journal
 from medsweep.tracking.copier import RunCopier
-from medsweep.tracking.runs import parent_run, trial_run
 from medsweep.tracking.tracker import Tracker, is_outage
 from medsweep_datasets import InputError
 
@@ -116,6 +127,8 @@ class MlflowSync:
                 )
             elif not isinstance(fact, Tracked | FiguresStored):
                 self._stale[None] = None
+            if isinstance(fact, Evaluated | Exported | Ended) and self._state.chosen:  # its run shows its test scores
+                self._stale[self._state.chosen.model_trial] = None
 
     def _copy_one(self) -> None:
         state = self._state
@@ -123,7 +136,7 @@ class MlflowSync:
         self._journal.check_still_driving()
         try:
             self._copier = self._copier or RunCopier(self._tracker, state)
-            run_id = self._copier.copy(trial, trial_run(state, state.trials[trial]) if trial else parent_run(state))
+            run_id = self._copier.copy(trial)
         except Exception as error:  # each of MLflow's stores raises its own kinds
             self._copier, self._failures = None, self._failures + 1
             self._stale[None] = None  # another server may answer, and a child needs its parent
@@ -132,8 +145,10 @@ class MlflowSync:
             time.sleep(_RETRY_SECONDS * (self._failures > 1))
             return
         known = self._journal.state
-        if run_id != (known.trials[trial].run_id if trial else known.parent_run_id):
+        if trial and run_id != known.trials[trial].run_id:
             self._journal.append(Tracked(trial, run_id))
+        elif not trial and (run_id, self._copier.experiment_id) != (known.parent_run_id, known.experiment_id):
+            self._journal.append(Tracked(None, run_id, self._copier.experiment_id))
         del self._stale[trial]
         if trial or not self._stale:  # the parent's success says nothing of a child that keeps failing
             self._failures = 0

@@ -1,4 +1,6 @@
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 
 from filelock import BaseFileLock
@@ -7,7 +9,7 @@ from mlflow.exceptions import MlflowException
 
 from medsweep import settings
 from medsweep.console import quiet_mlflow
-from medsweep.errors import StorageError
+from medsweep.errors import StorageError, SweepError
 from medsweep.storage.home import private_home, private_lock
 from medsweep.tracking.database import follow_moved_artifacts, make_ready, sqlite_file
 from medsweep_datasets import InputError
@@ -89,3 +91,14 @@ def _artifacts_beside_us() -> str:
 def _one_at_a_time() -> BaseFileLock:
     """Two sweeps that meet a new SQLite file would both create its tables."""
     return private_lock(private_home() / "mlflow.lock")
+
+
+@contextmanager
+def reaching_mlflow() -> Iterator[None]:
+    """For a command that has nothing to wait for: any failure of the tracker ends it, with a plain message."""
+    try:
+        yield
+    except (InputError, SweepError):
+        raise
+    except Exception as error:  # each of MLflow's stores raises its own kinds
+        raise SweepError(f"Cannot use MLflow at {settings.tracking_uri()}: {error}\n{TRACKER_ADVICE}") from None

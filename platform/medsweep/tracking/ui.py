@@ -1,23 +1,33 @@
 """MLflow's own pages, for the one who started them. Every account of a machine can reach its loopback ports."""
 
+import logging
 import os
 import secrets
 import socket
 import warnings
 from collections.abc import Callable
+from importlib.resources import files
 
 import uvicorn
 from starlette.requests import HTTPConnection
-from starlette.responses import PlainTextResponse, RedirectResponse
+from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from medsweep import settings
-from medsweep.console import console
-from medsweep.tracking.tracker import open_client
+from medsweep.console import console, say
+from medsweep.journal.state import SweepState
+from medsweep.tracking.copier import stored_run
+from medsweep.tracking.leaderboard import view_tag
+from medsweep.tracking.tracker import open_client, reaching_mlflow
 from medsweep_datasets import InputError
 
 _HOST = "127.0.0.1"
 _REFUSAL = "Open the last link that `medsweep ui` printed. Each link works once."
+# MLflow's pages start in their mode for language models, with a chat assistant open. A user's own choices stay.
+_FIRST_VISIT = """<script>
+localStorage["mlflow.workflowType_v1"] ??= '"machine_learning"';
+localStorage["mlflow.assistant.fab.autoOpenedOnFirstLoad_v1"] ??= "true";
+</script>"""
 
 
 class Gate:
@@ -45,7 +55,7 @@ class Gate:
         own_origin = f"http://{request.headers.get('host')}"
         is_own_page = request.headers.get("origin", own_origin) == own_origin
         if is_own_page and _is_same(request.cookies.get(self._cookie), self._session):
-            return self._app
+            return _front_page() if request.url.path == "/" else self._app
         return PlainTextResponse(_REFUSAL, status_code=403)
 
     def _renew_token(self) -> None:
@@ -53,8 +63,18 @@ class Gate:
         self._announce(self._token)
 
 
-def serve(port: int) -> None:
-    """Until Ctrl-C. MLflow's app runs in this process, so it has no port of its own."""
+def experiment_with_view(state: SweepState) -> str | None:
+    """The id of the experiment that has the sweep's leaderboard. If there is none, it says what to do."""
+    with reaching_mlflow():
+        run = stored_run(client := open_client(), state.parent_run_id)
+        if run and view_tag(state) in client.get_experiment(run.info.experiment_id).tags:
+            return run.info.experiment_id
+    say(f"MLflow has no leaderboard of {state.created.name}. `medsweep sync {state.created.name}` adds it.")
+    return None
+
+
+def serve(port: int, page: str) -> None:
+    """Until Ctrl-C. The links open `page`. MLflow's app runs in this process, so it has no port of its own."""
     try:  # first, so that no link leads to another account's server
         listener = socket.create_server((_HOST, port))
     except OSError as error:
@@ -63,12 +83,17 @@ def serve(port: int) -> None:
         ) from None
 
     def announce(token: str) -> None:
-        link = f"http://{_HOST}:{port}/?token={token}"
+        link = f"http://{_HOST}:{port}/?token={token}{page}"  # a browser keeps the page through the redirection
         console.print(f"Open {link} in a browser. The link works once. Ctrl-C stops the pages.", soft_wrap=True)
 
     with listener:
         gate = Gate(_mlflow_app(), f"medsweep-{port}", announce)
         uvicorn.Server(uvicorn.Config(gate, log_level="error", ws="none")).run([listener])
+
+
+def _front_page() -> ASGIApp:
+    page = (files("mlflow.server") / "js/build/index.html").read_text(encoding="utf-8")
+    return HTMLResponse(page.replace("<head>", f"<head>{_FIRST_VISIT}", 1), headers={"X-Frame-Options": "SAMEORIGIN"})
 
 
 def _mlflow_app() -> ASGIApp:
@@ -87,6 +112,9 @@ def _mlflow_app() -> ASGIApp:
     with warnings.catch_warnings(action="ignore"):  # of what MLflow itself uses
         from mlflow.server.fastapi_app import app
 
+    logging.getLogger("mlflow.server.handlers").setLevel(
+        logging.CRITICAL
+    )  # the pages probe for features, and get errors
     return app
 
 

@@ -14,6 +14,7 @@ from medsweep.redaction import redacted
 from medsweep.storage.folder import Folder
 from medsweep.storage.layout import CARD_FILE
 from medsweep.tracking.champion import ORIGIN_TAG, contest_champion, contestant_tags, is_original
+from medsweep.tracking.logged_model import link_model, log_model
 
 _LONGEST_DESCRIPTION = 5000
 
@@ -34,14 +35,13 @@ def register_version(
         return registered(here[-1].model_uri, champion="", is_deleted=True)
 
     if version is None:
-        source = f"{client.get_run(run_id).info.artifact_uri}/model"
-        create = partial(client.create_model_version, name, source, run_id)
         if earlier and earlier[-1].is_deleted:  # its number must not pass to a later model
+            create = partial(client.create_model_version, name, client.get_run(run_id).info.artifact_uri, run_id)
             if all(int(v.version) < kept_number(earlier) for v in client.search_model_versions(f"name = {name!r}")):
                 client.delete_model_version(name, _numbered(client, name, create, kept_number(earlier)).version)
             return registered(earlier[-1].model_uri, champion="", is_deleted=True)
-        with model.local_copy() as folder:
-            client.log_artifacts(run_id, str(folder), "model")
+        logged = log_model(client, state, model, run_id)
+        create = partial(client.create_model_version, name, logged.artifact_location, run_id, model_id=logged.model_id)
         tags = {
             **trial.provenance,
             **contestant_tags(state),
@@ -53,6 +53,7 @@ def register_version(
         }
         description = model.read(CARD_FILE).decode()[:_LONGEST_DESCRIPTION]
         version = _numbered(client, name, partial(create, tags=tags, description=description), kept_number(earlier))
+    link_model(client, state, log_model(client, state, model, run_id), version)
     champion = contest_champion(client, version, state.created.direction)
     return registered(f"models:/{version.name}/{version.version}", champion=champion)
 

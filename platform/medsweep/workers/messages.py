@@ -1,6 +1,6 @@
 """What passes between the driver and a worker."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from medsweep.journal.facts import Reported
 from medsweep.journal.state import TrialRecord
@@ -46,3 +46,4 @@ class StepResult:
     steps: dict[str, int]  # of the trials that are still on the worker
     trial_steps: int  # trained in this stretch
     suspects: list[list[str]]  # the members of each pack that raised, which have left the worker
+    usage: dict[str, float] = field(default_factory=dict)  # of its device during this stretch

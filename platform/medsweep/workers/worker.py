@@ -15,6 +15,7 @@ from medsweep.storage.folder import Folder
 from medsweep.workers.devices import Placement, local_device
 from medsweep.workers.loop import TrainingLoop
 from medsweep.workers.messages import StepResult, TrialSpec
+from medsweep.workers.usage import measuring
 from medsweep_datasets import Shards
 from medsweep_models import Objective, Pack, Recipe, Trial
 
@@ -80,8 +81,9 @@ class Worker:
         return context.recipe.packing.size(device) if context.recipe.packing else 1
 
     def advance(self, admit: Sequence[TrialSpec], drop: Sequence[str], seconds: float) -> StepResult:
-        with text_withheld(self._context.sweep):
-            return self._loop.advance(admit, drop, seconds)
+        with text_withheld(self._context.sweep), measuring(self._context.device) as usage:
+            result = self._loop.advance(admit, drop, seconds)
+        return replace(result, usage=usage)
 
     def run(self, job: Callable[..., Result], *arguments: Any) -> Result:
         with text_withheld(self._context.sweep):

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from medsweep.cli.app import main
@@ -15,6 +17,7 @@ def test_init_writes_beside_the_users_files_and_never_over_them(command, tmp_pat
     (project / "params.yaml").rename(project / "notes.txt")
     assert command(main, "medsweep", "init", project).status == 0
     assert (project / "notes.txt").read_text() == "mine"
+    assert re.search(r"^medsweep(==| @ ).+^torch==[\d.]+$", (project / "requirements.txt").read_text(), re.M | re.S)
     for script in ("dgpvae_hirid", "sdtnet_acdc", "own_model"):
         assert (project / f"sweeps/{script}.py").read_text() == (ROOT / f"sweeps/{script}.py").read_text()
 

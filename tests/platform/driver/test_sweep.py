@@ -110,7 +110,7 @@ def test_pruned_diverged_and_failed_trials_are_told_apart(run_sweep, home):
     }
     assert set(seen) == {
         ("none", "completed", "FINISHED"),
-        ("none", "pruned", "KILLED"),
+        ("none", "pruned", "FINISHED"),
         ("nan", "diverged", "FAILED"),
         ("raise", "failed", "FAILED"),
     }

@@ -50,7 +50,8 @@ def test_the_latex_compiles_and_shows_the_names(page, tmp_path):
     (tmp_path / "paper.tex").write_text(source)
     subprocess.run(["pdflatex", "-halt-on-error", "-interaction=batchmode", "paper"], cwd=tmp_path, check=True)
     text = subprocess.check_output(["pdftotext", "-layout", "paper.pdf", "-"], cwd=tmp_path, text=True)
-    assert all(part in text for part in (NAMES[0], "=1+1", "a_b_ *c*", "6% & $x", "[1] |", "-1.235"))
+    assert all(part in text for part in (NAMES[0], "=1+1", "a_b_ *c*", "6% & $x", "[1] |", "1.235"))
+    assert "& $-$1.235" in table
 
 
 def test_an_earlier_pages_tables_go_and_the_users_files_stay(tmp_path):
@@ -92,3 +93,17 @@ def test_a_folder_from_the_first_release_is_known_by_its_list(tmp_path):
     os.utime(files[-1], (1001, 1001))
     write_page(results(2), tmp_path)
     assert (tmp_path / "tables/results.csv").read_text().split() == ["score", "2"]
+
+
+def test_a_paper_gets_each_interval_beside_its_estimate_and_the_csv_keeps_them_apart(tmp_path):
+    rows = [["ours", 0.8561, 3, 0.8279, 0.8822], ["one seed", -0.5, 1, None, None]]
+    write_page(
+        Page("", "", {"": [Table("t", "", ["model", "auroc", "seeds", "low", "high"], rows, estimate="auroc")]}),
+        tmp_path,
+    )
+    latex = (tmp_path / "tables/t.tex").read_text()
+    assert (
+        r"ours & 0.856 [0.828, 0.882] & 3 \\" in latex and r"one seed & $-$0.500 & 1 \\" in latex and "low" not in latex
+    )
+    assert "0.856 [0.828, 0.882]" in WrittenPage(tmp_path).text
+    assert WrittenPage(tmp_path).table("t").loc["ours", "low"] == 0.8279

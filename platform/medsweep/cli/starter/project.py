@@ -1,11 +1,16 @@
+import json
 import shlex
+from importlib.metadata import distribution, version
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated
 
+from packaging.requirements import Requirement
 from typer import Argument
 
 from medsweep.console import say
+from medsweep.redaction import redacted
+from medsweep.storage.layout import REQUIREMENTS_FILE
 from medsweep_datasets.errors import InputError
 from medsweep_datasets.outputs.staging import staging
 
@@ -32,8 +37,30 @@ def write_project(folder: Path) -> list[str]:
             raise InputError(f"{folder} already has {', '.join(taken)}, so nothing was written. Name a new folder.")
         for name, template in _TEMPLATES.items():
             staged.path(name).write_bytes((files(__package__) / "templates" / template).read_bytes())
+        if not (folder / REQUIREMENTS_FILE).exists():
+            staged.path(REQUIREMENTS_FILE).write_text(_requirements(), encoding="utf-8")
+        names = staged.names()
         staged.commit()
-    return list(_TEMPLATES)
+    return sorted(names)
+
+
+def _requirements() -> str:
+    """medsweep from where this one came, and the libraries that it names at the versions that are installed."""
+    ours = distribution("medsweep")
+    origin = json.loads(ours.read_text("direct_url.json") or "{}")
+    if repository := origin.get("vcs_info"):
+        lines = [f"medsweep @ {repository['vcs']}+{redacted(origin['url'])}@{repository['commit_id']}"]
+    elif origin:
+        lines = [
+            "# For a colleague, replace this path with medsweep's git URL.",
+            f"medsweep @ {redacted(origin['url'])}",
+        ]
+    else:
+        lines = [f"medsweep=={ours.version}"]
+    for needed in map(Requirement, ours.requires or []):
+        if needed.marker is None:
+            lines.append(f"{needed.name}=={version(needed.name).partition('+')[0]}")
+    return "\n".join(lines) + "\n"
 
 
 def init(folder: Annotated[Path, Argument(metavar="DIR", help="It is made if need be.")]) -> None:

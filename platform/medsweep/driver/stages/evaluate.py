@@ -11,14 +11,14 @@ from medsweep.journal.facts import PAPER, Evaluated
 from medsweep.journal.state import MODEL_ROW, PAPER_ROW, WINNER_ROW, TrialRecord
 from medsweep.journal.writer import Journal
 from medsweep.storage.openings import record_test_opening
-from medsweep.storage.results import baseline_key, load_score, save_score
+from medsweep.storage.results import baseline_key, load_score, save_resamples, save_score
 from medsweep.workers.messages import TrialSpec
 from medsweep.workers.worker import WorkerContext
 from medsweep_datasets.shards.manifest import Split
 from medsweep_datasets.shards.units import unit_of
 from medsweep_models import Objective, Score
 from medsweep_models.metrics.bootstrap import interval_of, paired_error
-from medsweep_models.metrics.resampling import resample
+from medsweep_models.metrics.resampling import NoResamples, Resamples, resample
 
 
 def evaluate(split: Literal["validation", "test"], journal: Journal, pool: Pool) -> None:
@@ -66,14 +66,22 @@ def score_rows(context: WorkerContext, split: Split, rows: dict[str, list[TrialS
     # A baseline need not have every objective: raw inputs have no latent size to compare DCI at.
     scores = {name: seeds for name, seeds in scores.items() if context.objective.name in seeds[0].metrics}
     unseeded = {baseline.name for baseline in context.recipe.baselines if not baseline.seeded}
-    return result_rows(context.objective, scores, unseeded, unit_of(context.data.manifest))
+    unit = unit_of(context.data.manifest)
+    if isinstance(winners := resample(context.objective, scores[WINNER_ROW], unit), Resamples):
+        save_resamples(context.sweep, rows[MODEL_ROW][0].trial, split, winners, scores[WINNER_ROW][0].patients)
+    return result_rows(context.objective, scores, unseeded, unit, winners)
 
 
 def result_rows(
-    objective: Objective, scores: Mapping[str, Sequence[Score]], unseeded: Collection[str] = (), unit: str = "patients"
+    objective: Objective,
+    scores: Mapping[str, Sequence[Score]],
+    unseeded: Collection[str] = (),
+    unit: str = "patients",
+    winners: Resamples | NoResamples | None = None,
 ) -> dict[str, dict[str, Any]]:
-    """`Evaluated.rows`, from the scores of each row's seeds."""
-    resamples = {name: resample(objective, seeds, unit) for name, seeds in scores.items()}
+    """`Evaluated.rows`, from the scores of each row's seeds. `winners` are the winner's resamples, if already drawn."""
+    known = {WINNER_ROW: winners}
+    resamples = {name: known.get(name) or resample(objective, seeds, unit) for name, seeds in scores.items()}
 
     def row(name: str, seeds: Sequence[Score]) -> dict[str, Any]:
         means = {metric: fmean(score.metrics.get(metric, math.nan) for score in seeds) for metric in seeds[0].metrics}

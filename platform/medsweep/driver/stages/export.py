@@ -27,7 +27,7 @@ def exporting(plan: Plan, sweep: Folder, journal: Journal, pool: Pool) -> Iterat
     finish = pool.run_aside(export_on, TrialSpec.of(trial, state.created.identity["rungs"]), trial.score)
     yield
     (reproduced, needs), model = finish(), model_folder(sweep, trial.id)
-    heading = card_heading(state, plan.data.manifest.settings.get("credit"), needs)
+    heading = card_heading(state, plan.data.manifest, needs)
     model.write(CARD_FILE, heading.encode() + model.read(CARD_FILE))
     journal.append(Exported(trial.id, reproduced))
 

@@ -1,0 +1,83 @@
+"""What an MLflow run should hold, and the parts that a sweep's run and its trials' runs share."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from mlflow.entities import Metric
+
+from medsweep.journal.state import SweepState
+from medsweep.storage.failures import outline
+
+LONGEST_TEXT = 5000
+STANDING = "leaderboard/standing"
+
+# MLflow has no status for pruned or diverged, so the tag `state` tells apart what shares one.
+_STATUS_OF = {
+    "running": "RUNNING",
+    "completed": "FINISHED",
+    "finished": "FINISHED",
+    "pruned": "FINISHED",
+    "interrupted": "KILLED",
+    "diverged": "FAILED",
+    "failed": "FAILED",
+}
+
+
+@dataclass(frozen=True)
+class RunContent:
+    name: str
+    state: str
+    started: float
+    updated: float
+    params: dict[str, str]
+    tags: dict[str, str]
+    metrics: list[Metric]  # only ever grows at its end, for a running trial
+
+    @property
+    def status(self) -> str:
+        return _STATUS_OF[self.state]
+
+
+def origin_tags(state: SweepState, provenance: Mapping[str, str]) -> dict[str, str]:
+    """Our own, and those that fill MLflow's columns User, Source and Version."""
+    started = state.started
+    tags = {
+        "mlflow.user": started and started.user,
+        "mlflow.source.name": (started and started.script) or state.created.script,
+        "mlflow.source.type": "LOCAL",
+        "mlflow.source.git.commit": provenance.get("git_commit", "").removeprefix("unknown"),
+    }
+    return {**provenance, "sweep": state.created.name, **{name: value for name, value in tags.items() if value}}
+
+
+def score_key(state: SweepState, split: str, metric: str) -> str:
+    """Only the objective stands at the top. MLflow folds the keys with a slash into a section of their own."""
+    return f"{split}{'_' if metric == state.objective else '/'}{as_key(metric)}"
+
+
+def parameters(values: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    """`length_scales=[20, 5]` becomes `length_scale.0` and `length_scale.1`, which the UI can filter and plot."""
+    for name, value in values.items():
+        if isinstance(value, list):
+            yield from parameters({f"{name.removesuffix('s')}.{place}": item for place, item in enumerate(value)})
+        elif isinstance(value, Mapping):
+            yield from parameters({f"{name}.{as_key(key)}": item for key, item in value.items()})
+        else:
+            yield name, str(value)[:LONGEST_TEXT]
+
+
+def milliseconds(seconds: float) -> int:
+    return int(seconds * 1000)
+
+
+def error_tag(error: str | None, state: SweepState) -> str:
+    """The only way that a recorded error reaches MLflow."""
+    if not error:
+        return ""
+    return outline(error)[-LONGEST_TEXT:] or f"See `medsweep status {state.created.name} --errors`."
+
+
+def as_key(name: str) -> str:
+    return re.sub(r"[^\w-]+", "_", name.replace("'s", ""))
