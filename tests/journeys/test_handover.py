@@ -87,9 +87,10 @@ def link(study):
 
 
 def column(page, name):
+    """Each cell's last line, since a run's name follows a hidden label with its colour."""
     cells = page.locator(f'.ag-row [col-id*="{name}"]').all()
-    by_row = {int(cell.locator("xpath=..").get_attribute("row-index")): cell.inner_text().strip() for cell in cells}
-    return [by_row[row] for row in sorted(by_row)]
+    by_row = {int(cell.locator("xpath=..").get_attribute("row-index")): cell.inner_text() for cell in cells}
+    return [by_row[row].strip().rpartition("\n")[2] for row in sorted(by_row)]
 
 
 def test_the_link_opens_the_leaderboard_one_click_the_winner_and_another_its_model(study, link):
@@ -108,9 +109,9 @@ def test_the_link_opens_the_leaderboard_one_click_the_winner_and_another_its_mod
             assert [*map(float, column(page, name)[1:])] == pytest.approx(values, abs=1e-3)
 
         page.locator(".ag-row").get_by_role("link", name="first", exact=True).click()
-        page.get_by_text(f"Winner: {winner['trial']}".replace("paper", "the paper")).wait_for()
+        headline = page.get_by_text(re.compile(f"^Winner: (the )?{winner['trial']}")).inner_text()
         text = page.inner_text("body")
-        assert f"test auroc {fmean(test['values']):.3f}" in page.get_by_text("Winner: ").inner_text()
+        assert f"test auroc {fmean(test['values']):.3f}" in headline
         assert f"beta = {winner['config']['beta']:.3g}" in text
         assert "[{:.3f}, {:.3f}]".format(*test["interval"]) in text and "mlflow.pyfunc.load_model(" in text
 
@@ -124,11 +125,9 @@ def test_the_views_charts_are_drawn(link):
     with new_page() as page:
         page.goto(f"{link}&compareRunsMode=CHART")
         page.locator(".parcoords .dimension").nth(2).wait_for(state="attached")
-        assert page.locator(".parcoords .dimension .label").all_text_contents() == [
-            "beta",
-            "length_scale.0",
-            "valida..._auroc",
-        ]
+        *settings, objective = page.locator(".parcoords .dimension .label").all_text_contents()
+        assert settings == ["beta", "length_scale.0"]
+        assert objective in ("validation_auroc", "valida..._auroc")  # MLflow shortens it in a narrow chart
         page.locator(".js-plotly-plot .scatterlayer .trace").nth(8).wait_for(state="attached")
 
 

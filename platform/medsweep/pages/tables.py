@@ -19,15 +19,27 @@ def text_rows(table: Table) -> list[list[str]]:
 
 def with_interval(estimate: Cell, ends: Sequence[Cell] | None) -> str:
     """As a paper prints it: 0.856 [0.828, 0.882]."""
-    return cell_text(estimate) + (f" [{', '.join(map(cell_text, ends))}]" if ends and ends[0] is not None else "")
+    if not (ends and ends[0] is not None):
+        return cell_text(estimate)
+    return "{} [{}, {}]".format(*_alike(estimate, *ends))
+
+
+def _alike(*cells: Cell) -> list[str]:
+    """To the same decimals, unless all are too small for three."""
+    is_large = any(isinstance(cell, float) and 0.01 <= abs(cell) < 1e6 for cell in cells)
+    return [f"{cell:.3f}" if is_large and isinstance(cell, float) else cell_text(cell) for cell in cells]
 
 
 def for_reading(table: Table) -> Table:
-    """With each estimate's interval in its cell."""
+    """With each estimate's interval in its cell, and its `sd` to the same decimals."""
     if table.estimate is None or "low" not in table.header:
         return table
     at, low = table.header.index(table.estimate), len(table.header) - 1 - table.header[::-1].index("low")
     rows = [[*row[:at], with_interval(row[at], row[low : low + 2]), *row[at + 1 :]] for row in table.rows]
+    if "sd" in table.header[at:]:
+        sd = table.header.index("sd", at)
+        for row, original in zip(rows, table.rows, strict=True):
+            row[sd] = _alike(original[at], original[sd])[1] or None
     has_intervals = any(row[low] is not None for row in table.rows)
     header = [*table.header[:at], table.estimate + " [95% interval]" * has_intervals, *table.header[at + 1 :]]
     return Table(table.name, table.caption, header[:low] + header[low + 2 :], [r[:low] + r[low + 2 :] for r in rows])

@@ -16,12 +16,13 @@ def description(state: SweepState, experiment_id: str) -> str:
     winner = f"the {PAPER_ROW}" if state.chosen.candidate == PAPER else state.chosen.candidate
     split = "test" if "test" in state.results else "validation"
     score = markdown_text(f"{split} {state.objective} {score_text(state.results[split].rows[WINNER_ROW])}")
-    if state.model_uri:
+    headline = f"**Winner: {winner}, with {score}**"
+    if state.model_uri:  # a link in a later line cannot be clicked until the text is unfolded
         _, name, version = state.model_uri.split("/")
-        search = f"Model: [{markdown_text(state.model_uri)}](#/models/{name}/versions/{version}). {search}"
+        headline += f". Its median seed is [{markdown_text(state.model_uri)}](#/models/{name}/versions/{version})"
     _, *settings = settings_table(state.winning_settings)
     parts = [
-        f"**Winner: {winner}, with {score}**",
+        headline,
         markdown_text("; ".join(f"{name} = {value}" for name, value in settings)),
         search,
         _as_code(_aligned(results_table(state))),  # the page sets a Markdown table's cells with no space between

@@ -73,14 +73,14 @@ def data_input(state: SweepState) -> DatasetInput:
 
 
 def _best_so_far(state: SweepState) -> Iterator[Metric]:
-    """Among the completed trials. Its step counts the trials that have ended."""
+    """Among the completed trials. Its step counts those that have ended. MLflow sorts its section first."""
     ranking, best = Ranking(state), None
     ended = sorted((t for t in state.search_trials if t.state != "running"), key=lambda trial: trial.reports[-1].time)
     for count, trial in enumerate(ended, 1):
         if trial.state == "completed" and trial.is_ranked:
             best = max(trial, best or trial, key=ranking.key)
         if best and best.score is not None:
-            key = f"best_{score_key(state, 'validation', state.objective)}"
+            key = f"best_so_far/{score_key(state, 'validation', state.objective)}"
             yield Metric(key, best.score, milliseconds(trial.reports[-1].time), count)
 
 
@@ -89,10 +89,11 @@ def _results(state: SweepState) -> Iterator[Metric]:
     for split, evaluated in state.results.items():
         key, winner = score_key(state, split, state.objective), evaluated.rows[WINNER_ROW]
         values = {score_key(state, split, name): mean for name, mean in winner["metrics"].items()}
-        values |= dict(zip((f"intervals/{key}_low", f"intervals/{key}_high"), winner["interval"] or [], strict=False))
+        values |= dict(zip((f"results/{key}_low", f"results/{key}_high"), winner["interval"] or [], strict=False))
         for name, row in evaluated.rows.items():
             if name != WINNER_ROW:
-                group = f"registered_model/{key}" if name == MODEL_ROW else f"baselines/{key}.{as_key(name)}"
-                values[group] = fmean(row["values"])
-        step = state.created.identity["rungs"][-1]
-        yield from (Metric(name, value, milliseconds(evaluated.time), step) for name, value in values.items())
+                label = "registered_model" if name == MODEL_ROW else as_key(name)
+                values[f"results/{key}.{label}"] = fmean(row["values"])
+        for name, value in values.items():  # MLflow draws step 0 as a bar, and the objective joins the trials' curves
+            step = state.created.identity["rungs"][-1] if name == key else 0
+            yield Metric(name, value, milliseconds(evaluated.time), step)

@@ -107,3 +107,10 @@ def test_a_paper_gets_each_interval_beside_its_estimate_and_the_csv_keeps_them_a
     )
     assert "0.856 [0.828, 0.882]" in WrittenPage(tmp_path).text
     assert WrittenPage(tmp_path).table("t").loc["ours", "low"] == 0.8279
+
+
+def test_an_interval_and_a_deviation_have_their_estimates_decimals(tmp_path):
+    rows = [["lead", 0.0221, 0.00031, 0.00547, 0.039], ["tiny", 0.00221, 0.00031, 0.00154, 0.0039]]
+    write_page(Page("", "", {"": [Table("t", "", ["", "x", "sd", "low", "high"], rows, estimate="x")]}), tmp_path)
+    latex = (tmp_path / "tables/t.tex").read_text()
+    assert r"0.022 [0.005, 0.039] & 0.000 \\" in latex and r"0.00221 [0.00154, 0.0039] & 0.00031 \\" in latex

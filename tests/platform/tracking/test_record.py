@@ -39,7 +39,7 @@ def assert_whole_record(home, name):
     }
 
     assert parent.data.metrics[f"test{key}"] == pytest.approx(fmean(test["winner"]["values"]))
-    best = [sign * score for _, score in home.history(status["parent_run_id"], f"best_validation{key}")]
+    best = [sign * score for _, score in home.history(status["parent_run_id"], f"best_so_far/validation{key}")]
     assert best == sorted(best) and best[-1] == sign * trials[0]["score"]
     assert (
         f"{fmean(test['winner']['values']):.3f}" in parent.data.tags[NOTE] and "load_model(" in parent.data.tags[NOTE]
