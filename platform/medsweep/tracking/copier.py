@@ -50,6 +50,8 @@ class RunCopier:
             found = _Run(
                 run.info.run_id, run.info.status, tags.get(_STATE_TAG), copied, deleted, tags.get("error"), tags
             )
+            if found.status == "RUNNING" and found.state != "running":  # see `_create`
+                found.state, found.metrics_copied = None, 0
             self._keep_one(tags.get(_TRIAL_TAG), found, recorded)
 
     def copy(self, trial: str | None) -> str:
@@ -101,7 +103,7 @@ class RunCopier:
         """The tags come last, since they say how much has been copied."""
         if metrics or params:
             self._client.log_batch(run.id, metrics, [Param(*item) for item in params.items()])
-        tags = {**tags, _STATE_TAG: content.state, _COPIED_TAG: str(len(content.metrics))}
+        tags = tags | _progress_tags(content)
         if changed := [RunTag(name, value) for name, value in tags.items() if run.tags.get(name) != value]:
             self._client.log_batch(run.id, tags=changed)
         run.state, run.metrics_copied, run.error = content.state, len(content.metrics), content.tags.get("error")
@@ -119,9 +121,15 @@ class RunCopier:
         tags = {**content.tags, _SWEEP_TAG: self._state.created.id}
         if trial is not None:
             tags |= {_TRIAL_TAG: trial, "mlflow.parentRunId": self._runs[None].id}
+            if content.status != "RUNNING":  # this saves a call. The tags count only once the run has its status.
+                tags |= _progress_tags(content)
         run = self._client.create_run(self.experiment_id, milliseconds(content.started), tags, content.name)
         self._runs[trial] = _Run(run.info.run_id, tags=tags)
         return self._runs[trial]
+
+
+def _progress_tags(content: RunContent) -> dict[str, str]:
+    return {_STATE_TAG: content.state, _COPIED_TAG: str(len(content.metrics))}
 
 
 def runs_of(client: MlflowClient, experiment_id: str, sweep_id: str) -> Iterator[Run]:

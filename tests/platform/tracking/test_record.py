@@ -8,7 +8,10 @@ from statistics import fmean
 
 import pytest
 
+from medsweep.journal.status import read_state
 from medsweep.tracking import catch_up
+from medsweep.tracking.copier import RunCopier
+from medsweep.tracking.tracker import Tracker
 from tests import tiny
 from tests.winners import add_winner, finished_sweep
 
@@ -101,3 +104,16 @@ def test_the_description_follows_a_new_winner_unless_a_user_has_edited_it(medswe
     ours, edited = (home.client.get_run(home.status(name)["parent_run_id"]).data for name in ("ours", "edited"))
     assert ("Winner: t0001" in ours.tags[NOTE], edited.tags[NOTE]) == (True, "For the paper")
     assert ours.metrics["test_score"] == edited.metrics["test_score"] == 0.75
+
+
+def test_a_copy_that_was_cut_short_after_making_a_run_is_completed(medsweep, home, monkeypatch):
+    copytree(Path(__file__).parents[2] / "formats/version_1/storage", home.path / "storage")
+    state = read_state("kept")
+    copier, trial = RunCopier(tracker := Tracker(state.created.model_name), state), state.search_trials[0]
+    copier.copy(None)
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(tracker.client, "log_batch", lambda *arguments: 1 / 0)
+        copier.copy(trial.id)
+    run = home.client.get_run(RunCopier(tracker, state).copy(trial.id))
+    assert (run.info.status, run.data.params["seed"]) == ("FINISHED", str(trial.drawn.seed))
+    assert run.data.metrics[f"validation_{state.objective}"] == trial.score
