@@ -21,7 +21,8 @@ from medsweep.plan.build import make_plan
 from medsweep.plan.identity import identify
 from medsweep.plan.options import Options
 from medsweep.storage.layout import open_folder
-from medsweep.tracking.runs import parent_run, trial_run
+from medsweep.tracking.sweep_run import sweep_run
+from medsweep.tracking.trial_run import trial_run
 from tests import tiny
 
 
@@ -71,7 +72,7 @@ def test_any_prefix_is_a_valid_state_that_resumes(plan, seed, searcher, at_once,
         state = SweepState(unbroken[:length])
         assert list(state.trials) == [f"t{number:04d}" for number in range(len(state.trials))]
         assert sum(trial.state == "running" for trial in state.trials.values()) <= at_once
-        assert parent_run(state).status == "RUNNING"
+        assert sweep_run(state).status == "RUNNING"
         for trial in state.trials.values():
             assert trial.state != "running" or trial.checkpoint == trial.step < plan.budget.steps
             assert trial_run(state, trial).state == trial.state

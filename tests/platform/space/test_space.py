@@ -5,7 +5,7 @@ from ray import tune
 from medsweep import Budget
 from medsweep.space.configs import parse_assignments
 from medsweep.space.space import Space
-from medsweep.tracking.runs import parameters
+from medsweep.tracking.content import parameters
 from medsweep_models.dgpvae import Config
 from sweeps.dgpvae_hirid import sweep
 
