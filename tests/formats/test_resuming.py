@@ -44,7 +44,9 @@ def run(home_folder, command):
 
 
 def files_of(folder):
-    return {file: file.read_bytes() for file in folder.rglob("*.*") if file.suffix in (".json", ".safetensors")}
+    """Without the cache that any listing of sweeps may add."""
+    files = (file for file in folder.rglob("*.*") if file.suffix in (".json", ".safetensors"))
+    return {file: file.read_bytes() for file in files if file != folder / "summary.json"}
 
 
 def score_today(home, name, record):

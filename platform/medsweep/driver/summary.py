@@ -60,7 +60,6 @@ def print_outcome(state: SweepState, sweep: Folder) -> None:
     say(f"Winner: {winner}  {values}")
     print_tables(state)
     say()
-    _print_model(state, sweep)
     name = state.created.name
     if (sweep / REPORT).exists("report.html"):
         say(f"Report: {sweep / REPORT}/report.html")
@@ -68,6 +67,7 @@ def print_outcome(state: SweepState, sweep: Folder) -> None:
     if state.experiment_id:
         served = "" if settings.has_server() else f", once `medsweep ui {name}` has let your browser in"
         say(f"Leaderboard{served}:\n  {leaderboard_link(state, state.experiment_id)}")
+    _print_model(state, sweep)
 
 
 def _print_model(state: SweepState, sweep: Folder) -> None:
