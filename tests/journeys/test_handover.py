@@ -41,7 +41,7 @@ SIZES = 'SMALL = {"conv_channels": 4, "encoder_widths": (8,), "decoder_widths": 
 
 @pytest.fixture(scope="module")
 def study(tmp_path_factory, make_home):
-    """Its code has an edit that is not committed, and so has a table of patients that git tracks."""
+    """Its code has an edit that is not committed, and so have a table of patients and another script."""
     home, folder = make_home(), tmp_path_factory.mktemp("study")
 
     def run(*command):
@@ -61,12 +61,14 @@ def study(tmp_path_factory, make_home):
     (folder / "sweeps/ward.py").write_text(SCRIPT)
     (folder / "sweeps/sizes.py").write_text(SIZES.replace('"conv_channels": 4', '"conv_channels": 6'))
     (folder / "reviewed.csv").write_text("stay\n")
+    (folder / "pull.py").write_text("")
     run("git", "init")
     run("dvc", "repro", "stays")
     run("git", "add", "--all")
     run("git", "add", "--force", "reviewed.csv")
     run(*GIT, "commit", "--message=Start")
     (folder / "sweeps/sizes.py").write_text(SIZES)
+    (folder / "pull.py").write_text(f"print({PLANTED_VALUE})")
     (folder / "reviewed.csv").write_text(f"stay\n{FIRST_ID + 1}\n")
 
     output = run("python", "sweeps/ward.py", "--name=first", "--in-process", "--seed", "3")
@@ -102,6 +104,7 @@ def test_the_link_opens_the_leaderboard_one_click_the_winner_and_another_its_mod
         page.locator(".ag-row").get_by_role("link", name=f"{trials[-1]['id']} first").wait_for()
         page.locator('.ag-row [col-id*="beta"]').first.wait_for()
         assert column(page, "Run Name") == ["first", *(f"{trial['id']} first" for trial in trials)]
+        assert column(page, "winner")[0] == winner["trial"]
         for name, values in (
             ("validation_auroc", [t["score"] for t in trials]),
             ("beta", [t["config"]["beta"] for t in trials]),

@@ -105,6 +105,7 @@ def prepare(
             "splits": splits,
             "layout": source.layout,
             "fingerprints": hashes,
+            "stays": sorted(labels) if outcomes.patients else [],
             "stay_lengths": {split: _lengths(stays, labels, spool.steps) for split, stays in places.items()},
         }
         horizon = _horizon(Manifest(shards=[], **description), grid, labels, spool.steps)

@@ -35,6 +35,8 @@ def export(
 
     lacks = export_study(state, out, overwrite)
     say("\n".join([f"Wrote {out}. Its README.md says how to use the model and repeat the study.", *lacks]))
+    if state.started and state.started.snapshot:
+        say("Before you publish it, read what you wrote yourself: your files in code/, and any changes.diff.")
 
 
 def delete(name: SweepName, yes: Annotated[bool, Option("--yes", help="Do not ask.")] = False) -> None:
@@ -50,8 +52,8 @@ def delete(name: SweepName, yes: Annotated[bool, Option("--yes", help="Do not as
         size = decimal(sum(sweep.sizes().values()))
         stored = f"{sweep} ({size}): the record, weights and scores of {len(state.trials):,} trials, and any model"
         say("\n  ".join([f"Deleting {name} removes, for good:", stored, *tracked.describe()]))
-        if state.parent_run_id and not tracked.runs:
-            say(f"Its runs are not at {settings.tracking_uri()}, so they stay wherever they are.")
+        if state.parent_run_id and state.parent_run_id not in {run.info.run_id for run in tracked.runs}:
+            say(f"It was last synced to another tracker than {settings.tracking_uri()}. Its runs there stay.")
         for copy in tracked.copies:
             say(f"Your copy models:/{copy.name}/{copy.version} stays.")
         say("The shards stay, and so does the count of their test split's openings.")

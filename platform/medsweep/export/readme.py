@@ -1,5 +1,6 @@
 """The README of an exported study: its result, and the commands that repeat it."""
 
+import re
 import shlex
 from collections.abc import Sequence
 
@@ -69,7 +70,7 @@ def readme(
 
 def _repeating(state: SweepState, manifest: Manifest | None, kind: str | None, has_script: bool) -> list[str]:
     assert state.started and state.chosen
-    is_demo = state.started.data_origin.get("location") == "demo"
+    is_demo = bool(re.search(r"--data[ =]demo( |$)|data='demo'", state.started.command))
     data, parts = "demo" if is_demo else "shards", []
     if state.started.snapshot:
         parts += ["In a new environment:", f"```console\npip install -r {REQUIREMENTS_FILE}\n```"]

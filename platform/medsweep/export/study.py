@@ -23,7 +23,9 @@ from medsweep_datasets.outputs import writing
 from medsweep_datasets.shards.manifest import Manifest
 
 _SHORTEST_ID = 5  # shorter ones, and round numbers, turn up in any code
-_FEWEST_IDS = 2
+_ASSIGNED_SECRET = re.compile(
+    r"""(?i)((?:passw(?:or)?d|secret|token|(?:api|access)_?key)\w*["'\]]*\s*[=:]\s*)(["']).+?\2"""
+)
 
 
 def export_study(state: SweepState, out: Path, overwrite: bool) -> list[str]:
@@ -34,9 +36,9 @@ def export_study(state: SweepState, out: Path, overwrite: bool) -> list[str]:
     manifest, lacks = load_manifest(state.created.identity["data"]), list[str]()
     with writing(out, f"the export of {name}", overwrite, private=False) as output:
         files = _snapshot(state, lacks)
-        ids = {id for members in manifest.splits.values() for id in members} if manifest else set()
+        ids = set(manifest.stays).union(*manifest.splits.values()) if manifest else set[str]()
         for file in [file for file in files if _is_users(file)]:
-            text = redacted(files.pop(file).decode(errors="surrogateescape"))
+            text = _ASSIGNED_SECRET.sub(r"\1\2***\2", redacted(files.pop(file).decode(errors="surrogateescape")))
             if _names_patients(text, ids):
                 lacks.append(f"{file} is left out, because it holds patients' ids.")
             else:
@@ -78,7 +80,8 @@ def _model(state: SweepState, manifest: Manifest | None, lacks: list[str]) -> tu
     if metadata["format_version"] == 1 and (manifest is None or manifest.scaling):
         lacks.append(
             "The model is left out: the scaling in an ICU model of release 0.1.0 may be one patient's value. "
-            f"The sweep's command with --name {state.created.name} --resume-anyway registers one that can be shared."
+            f"The sweep's command with --name {state.created.name} --resume-anyway makes the sweep "
+            f"{state.created.name}-rescored, whose export has a model."
         )
         return {}, None
     files = {f"model/{file}": model.read(file) for file in model.sizes() if "__pycache__" not in file}
@@ -90,6 +93,7 @@ def _is_users(file: str) -> bool:
 
 
 def _names_patients(text: str, ids: Collection[str]) -> bool:
-    """As a script does that lists patients to exclude."""
+    """As a script does that lists patients to exclude. One short number, such as 16384, may be chance."""
     words = {*re.findall(r"\w+", text), *re.findall(r"[\w.-]+", text)}
-    return sum(len(word) >= _SHORTEST_ID and word in ids and not word.endswith("00") for word in words) >= _FEWEST_IDS
+    found = [word for word in words if len(word) >= _SHORTEST_ID and word in ids and not re.fullmatch(r"\d+00", word)]
+    return len(found) > 1 or any(len(word) > _SHORTEST_ID or not word.isdigit() for word in found)

@@ -1,7 +1,7 @@
 """An archive of the code that a sweep ran, so that it can run again whatever becomes of the user's files.
 
 It holds the script, the user's modules that are imported, medsweep itself, the environment's versions and any
-uncommitted changes. It holds only code: a notebook has outputs, so it is never kept.
+uncommitted changes to them. It holds only code: a notebook has outputs, so it is never kept.
 """
 
 import hashlib
@@ -10,7 +10,7 @@ import io
 import sys
 import sysconfig
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib.metadata import distributions
 from pathlib import Path, PurePosixPath
@@ -21,7 +21,6 @@ from medsweep.storage.folder import Folder
 from medsweep.storage.layout import CHANGES_FILE, OUR_PACKAGES, REQUIREMENTS_FILE, SNAPSHOTS
 
 _OUR_SUFFIXES = (".py", ".html", ".in")
-_IN_A_DIFF = (":/*.py", ":/*dvc.yaml", ":/*params.yaml", ":/*pyproject.toml")  # a tracked table may hold patients
 
 
 def save_snapshot(sweep: Folder, invocation: Invocation) -> str:
@@ -29,7 +28,7 @@ def save_snapshot(sweep: Folder, invocation: Invocation) -> str:
     sources = {**dict(_users_modules(invocation.script)), **dict(_our_files())}
     files = {f"code/{name}": file.read_bytes() for name, file in sorted(sources.items())}
     files[REQUIREMENTS_FILE] = _requirements().encode()
-    if changes := git(invocation.folder, "diff", "--no-ext-diff", "--no-color", "HEAD", "--", *_IN_A_DIFF):
+    if changes := _changes(invocation.folder, sources.values()):
         files[CHANGES_FILE] = changes.encode()
     digest = hashlib.sha256(b"\0".join(name.encode() + b"\0" + content for name, content in files.items()))
     name = f"{SNAPSHOTS}/{digest.hexdigest()[:16]}.zip"
@@ -39,6 +38,14 @@ def save_snapshot(sweep: Folder, invocation: Invocation) -> str:
                 archive.writestr(file, content)
         sweep.write(name, packed.getvalue())
     return name
+
+
+def _changes(folder: Path, sources: Iterable[Path]) -> str | None:
+    """Only of the code that ran. Other files of the project may hold patients, secrets or private paths."""
+    root = Path((git(folder, "rev-parse", "--show-toplevel") or "").strip())
+    inside = [str(file) for file in map(Path.resolve, sources) if root.is_absolute() and file.is_relative_to(root)]
+    diff = ("--literal-pathspecs", "diff", "--no-ext-diff", "--no-color", "HEAD", "--")
+    return git(folder, *diff, *inside) if inside else None
 
 
 def _users_modules(script: Path | None) -> Iterator[tuple[str, Path]]:

@@ -10,7 +10,7 @@ from medsweep.redaction import redacted
 from medsweep.report.rows import whole_setting
 from medsweep.storage.layout import model_folder, sweep_folder
 
-_SWITCHES = ("--resume-anyway", "--retry-failed", "--log-examples", "--no-test")  # that no result depends on
+_SWITCHES = ("--resume-anyway", "--retry-failed", "--log-examples")  # that no result depends on
 
 
 def last_command(state: SweepState) -> str:

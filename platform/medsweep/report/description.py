@@ -17,6 +17,8 @@ def description(state: SweepState, experiment_id: str) -> str:
     split = "test" if "test" in state.results else "validation"
     score = markdown_text(f"{split} {state.objective} {score_text(state.results[split].rows[WINNER_ROW])}")
     headline = f"**Winner: {winner}, with {score}**"
+    if state.has_outdated_scores:
+        headline += ", by the rules of release 0.1.0, which could flatter it"
     if state.model_uri:  # a link in a later line cannot be clicked until the text is unfolded
         _, name, version = state.model_uri.split("/")
         headline += f". Its median seed is [{markdown_text(state.model_uri)}](#/models/{name}/versions/{version})"

@@ -16,6 +16,7 @@ from medsweep.tracking.sweep_run import data_input, sweep_run
 from medsweep.tracking.tracker import Tracker
 from medsweep.tracking.trial_run import trial_run
 
+_MOST_EXPERIMENTS = 10_000
 _SWEEP_TAG = "medsweep.sweep_id"
 _TRIAL_TAG = "medsweep.trial"
 _COPIED_TAG = "medsweep.points_copied"  # release 0.1.0 counted under another name, so its runs get today's metrics
@@ -40,7 +41,8 @@ class RunCopier:
 
     def __init__(self, tracker: Tracker, state: SweepState) -> None:
         self._client, self._state = tracker.client, state
-        self.experiment_id = _experiment_of(tracker, state.parent_run_id)
+        # A resumed sweep stays in its experiment, even if the setting has changed.
+        self.experiment_id = experiment_of(self._client, state) or tracker.experiment_id
         self._runs: dict[str | None, _Run] = {}
         self._view, self._sweeps_points = "", set[tuple[str, int, int]]()
         recorded = {state.parent_run_id, *(trial.run_id for trial in state.trials.values())}
@@ -154,10 +156,14 @@ def stored_run(client: MlflowClient, run_id: str | None) -> Run | None:
         return None
 
 
-def _experiment_of(tracker: Tracker, parent_run_id: str | None) -> str:
-    """A resumed sweep stays in its experiment, even if the setting has changed."""
-    run = stored_run(tracker.client, parent_run_id)
-    return run.info.experiment_id if run else tracker.experiment_id
+def experiment_of(client: MlflowClient, state: SweepState) -> str | None:
+    """Where this tracker has the sweep. The journal names only the run in the tracker that it was last synced to."""
+    run = stored_run(client, state.parent_run_id)
+    if run is None and state.parent_run_id:
+        experiments = [one.experiment_id for one in client.search_experiments(max_results=_MOST_EXPERIMENTS)]
+        found = client.search_runs(experiments, f"tags.`{_SWEEP_TAG}` = '{state.created.id}'", ViewType.ALL, 1)
+        run = next(iter(found), None)
+    return run.info.experiment_id if run else None
 
 
 def _checksum(text: str) -> str:

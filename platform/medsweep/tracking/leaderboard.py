@@ -21,7 +21,7 @@ def view_tag(state: SweepState) -> str:
 def saved_view(state: SweepState) -> str:
     objective, settings = score_key(state, "validation", state.objective), _setting_keys(state)
     columns = [f"metrics.`{objective}`", f"metrics.`{score_key(state, 'test', state.objective)}`"]
-    columns += ["tags.`rung`", "tags.`state`", *(f"params.`{key}`" for key in settings)]
+    columns += ["tags.`winner`", "tags.`rung`", "tags.`state`", *(f"params.`{key}`" for key in settings)]
     conditional = [name for name in state.created.swept if any(name not in t.settings for t in state.search_trials)]
     curves = {"type": "LINE", "metricKey": objective, "xAxisKey": "step", "scaleType": "linear", "lineSmoothness": 0}
     # MLflow colours the lines by the last metric, and leaves out a run that lacks any axis.

@@ -10,7 +10,7 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 from medsweep import settings
 from medsweep.journal.state import SweepState
 from medsweep.tracking.champion import ORIGIN_TAG, is_original
-from medsweep.tracking.copier import runs_of, stored_run
+from medsweep.tracking.copier import experiment_of, runs_of
 from medsweep.tracking.leaderboard import view_tag
 from medsweep.tracking.logged_model import logged_models
 
@@ -28,9 +28,9 @@ class TrackedSweep:
 
     @classmethod
     def find(cls, client: MlflowClient, state: SweepState) -> "TrackedSweep":
-        sweep_id, parent = state.created.id, stored_run(client, state.parent_run_id)
-        runs = list(runs_of(client, parent.info.experiment_id, sweep_id)) if parent else []
-        models = logged_models(client, parent.info.experiment_id, sweep_id) if parent else []
+        sweep_id, experiment = state.created.id, experiment_of(client, state)
+        runs = list(runs_of(client, experiment, sweep_id)) if experiment else []
+        models = logged_models(client, experiment, sweep_id) if experiment else []
         found = client.search_model_versions(f"tags.{ORIGIN_TAG} LIKE '{sweep_id}-%'")
         versions = [client.get_model_version(one.name, one.version) for one in found]  # with their aliases
         own, copies = ([one for one in versions if is_original(one) == side] for side in (True, False))

@@ -16,7 +16,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from medsweep import settings
 from medsweep.console import console, say
 from medsweep.journal.state import SweepState
-from medsweep.tracking.copier import stored_run
+from medsweep.tracking.copier import experiment_of
 from medsweep.tracking.leaderboard import view_tag
 from medsweep.tracking.tracker import open_client, reaching_mlflow
 from medsweep_datasets import InputError
@@ -66,9 +66,9 @@ class Gate:
 def experiment_with_view(state: SweepState) -> str | None:
     """The id of the experiment that has the sweep's leaderboard. If there is none, it says what to do."""
     with reaching_mlflow():
-        run = stored_run(client := open_client(), state.parent_run_id)
-        if run and view_tag(state) in client.get_experiment(run.info.experiment_id).tags:
-            return run.info.experiment_id
+        experiment = experiment_of(client := open_client(), state)
+        if experiment and view_tag(state) in client.get_experiment(experiment).tags:
+            return experiment
     say(f"MLflow has no leaderboard of {state.created.name}. `medsweep sync {state.created.name}` adds it.")
     return None
 

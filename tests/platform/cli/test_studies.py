@@ -13,8 +13,10 @@ import pytest
 from medsweep.cli.app import main
 from medsweep.journal import summary
 from medsweep.journal.lease import holding_lease
+from medsweep.journal.status import read_state
 from medsweep.storage.layout import sweep_folder
 from medsweep.storage.results import load_score
+from medsweep.tracking.ui import experiment_with_view
 from medsweep_datasets import Shards
 from tests import tiny, ward
 from tests.winners import add_winner, finished_sweep, start_sweep
@@ -108,42 +110,6 @@ def test_a_users_copy_of_a_version_outlives_its_sweep(medsweep, home):
     assert Path(home.client.get_model_version_download_uri("production", 1).removeprefix("file://"), "MLmodel").exists()
 
 
-def test_an_export_leaves_out_a_script_that_lists_patients(command, medsweep, home, tmp_path):
-    rows = ward.rows(60)
-    rows["stay"] = "MRN-4" + rows["stay"].str[1:].str.zfill(3)
-    rows["died"] = rows["stay"].str[-1].isin(["1", "2", "3"]).astype(int)
-    rows.assign(**{f"V{n}": rows["MAP"] + n * rows["Temp"] for n in range(14)}).to_csv(
-        tmp_path / "rows.csv", index=False
-    )
-    medsweep(
-        "prepare",
-        "table",
-        tmp_path / "rows.csv",
-        "--out",
-        tmp_path / "d",
-        "--stay=stay",
-        "--time=minute",
-        "--label=died",
-    )
-    assert Shards(tmp_path / "d").manifest.prepared_with == ["--stay=stay", "--time=minute", "--label=died"]
-    for name, text in (("lists", 'EXCLUDED = ["MRN-4001", "MRN-4017"]'), ("plain", 'URL = "s3://me:hunter2@host"')):
-        (script := tmp_path / f"{name}.py").write_text(text)
-        assert (
-            command(NO_PAPER.main, script, "--data", tmp_path / "d", "--in-process", "--name", name, *ONE_TRIAL).status
-            == 0
-        )
-        output = medsweep("export", name, "--out", tmp_path / name)
-        assert (f"{name}.py is left out" in output, (tmp_path / name / f"code/{name}.py").exists()) == (
-            name == "lists",
-            name == "plain",
-        )
-        assert not [
-            f
-            for f in (tmp_path / name).rglob("*.*")
-            if re.search(b"MRN-40|hunter2", f.read_bytes()) and "tests" not in f.parts
-        ]
-
-
 def test_a_released_sweep_is_exported_with_what_it_has_and_says_what_it_lacks(medsweep, home, tmp_path):
     copytree(Path(__file__).parents[2] / "formats/version_1/storage", home.path / "storage")
     output = medsweep("export", "kept", "--out", tmp_path / "out")
@@ -160,3 +126,44 @@ def test_help_gives_a_switch_no_value(medsweep, command):
         command(tiny.SWEEP.main, "tiny.py", "--help").output,
     ):
         assert "--help" in output and "<bool>" not in output
+
+
+def test_an_export_leaves_out_a_script_that_names_a_patient_or_a_stay(command, medsweep, home, tmp_path):
+    rows = ward.rows(60)
+    rows["mrn"] = "MRN-4" + rows["stay"].str[1:].str.zfill(3)
+    rows["stay"] = rows["mrn"].str.replace("MRN", "STAY")
+    rows["died"] = rows["stay"].str[-1].isin(["1", "2", "3"]).astype(int)
+    rows = rows.assign(**{f"V{n}": rows["MAP"] + n * rows["Temp"] for n in range(14)})
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    flags = ["--stay=stay", "--time=minute", "--label=died", "--patient=mrn"]
+    medsweep("prepare", "table", tmp_path / "rows.csv", "--out", tmp_path / "d", *flags)
+    assert Shards(tmp_path / "d").manifest.prepared_with == flags
+    scripts = {"patient": "# withdrew: MRN-4001", "stay": 'EXCLUDED = ["STAY-4017"]'}
+    scripts["secrets"] = 'URL, DB_PASSWORD = "s3://me:hunter2@host", None\nos.environ["API_TOKEN"] = "hunter2"'
+    for name, text in scripts.items():
+        (script := tmp_path / f"{name}.py").write_text(text)
+        flags = ["--data", tmp_path / "d", "--in-process", "--name", name, "--no-test", *ONE_TRIAL]
+        assert command(NO_PAPER.main, script, *flags).status == 0
+        output = medsweep("export", name, "--out", out := tmp_path / name)
+        assert (f"{name}.py is left out" not in output) == (out / f"code/{name}.py").exists() == (name == "secrets")
+        files = (file for file in out.rglob("*.*") if "tests" not in file.parts)
+        assert not [file for file in files if re.search(b"(MRN|STAY)-40|hunter2", file.read_bytes())]
+    repeats = re.findall(r"^python code/.*", (out / "README.md").read_text(), re.MULTILINE)
+    assert len(repeats) == 2 and all("--no-test" in line for line in repeats)
+
+
+def test_delete_and_the_leaderboard_find_the_runs_after_a_sync_to_another_tracker(
+    medsweep, home, tmp_path, monkeypatch
+):
+    finished_sweep("s", 0.5)
+    medsweep("sync", "s")
+    run = home.client.get_run(home.status("s")["parent_run_id"]).info
+    with monkeypatch.context() as elsewhere:
+        elsewhere.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/other.db")
+        elsewhere.chdir(tmp_path)
+        medsweep("sync", "s")
+    assert home.status("s")["parent_run_id"] != run.run_id
+    assert experiment_with_view(read_state("s")) == run.experiment_id
+    assert "Its runs there stay" in medsweep("delete", "s", "--yes")
+    assert not (home.runs("s") or home.client.search_model_versions())
+    assert len([*home.path.rglob("MLmodel")]) == 1  # the other tracker's, whose files are in this home too
