@@ -54,7 +54,7 @@ def test_only_the_one_who_has_the_link_gets_in(ui, home):
 
     browser = requests.Session()
     page = browser.get(link)
-    assert (page.url, "MLflow" in page.text) == (f"{base}/", True)
+    assert (page.url, "MLflow" in page.text) == (f"{base}/#/experiments", True)
     assert browser.get(f"{base}/{re.search(r'static-files/static/js/[^ >]+[.]js', page.text)[0]}").ok
     assert browser.get(f"{base}/get-artifact", params={"run_uuid": run, "path": "report.txt"}).text == "a report"
     assert status_for_another_user(ui.port, f"GET /?token={token}") == 403
