@@ -11,7 +11,7 @@ from medsweep import settings
 from medsweep.cli.reader_options import Overwrite
 from medsweep.cli.sweep_commands import SweepName
 from medsweep.console import say
-from medsweep.journal.lease import holding_lease
+from medsweep.journal.lease import LOCK_FILE, holding_lease
 from medsweep.journal.status import read_state, require_no_unseen_driver
 from medsweep.storage.layout import sweep_folder
 from medsweep_datasets.errors import InputError
@@ -64,7 +64,7 @@ def delete(name: SweepName, yes: Annotated[bool, Option("--yes", help="Do not as
         with reaching_mlflow():
             tracked.delete()
         for part in sorted(sweep.names(), key=lambda part: part == "journal"):  # last, so that a stopped one can go on
-            if part != "driver.lock":
+            if part != LOCK_FILE:
                 sweep.delete(part)
     sweep.delete("")
     say(f"Deleted {name}.")

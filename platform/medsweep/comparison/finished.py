@@ -24,7 +24,7 @@ def compare_sweeps(names: Sequence[str]) -> dict[str, list[Block]]:
         raise InputError("Name two or more different sweeps. `medsweep list` shows them all.")
     first, *others = states = [read_state(name) for name in names]
     for state in states:
-        if not (state.ended and state.ended.state == "finished" and state.results):
+        if not (state.is_finished and state.results):
             raise InputError(f"{state.created.name} has not finished, so it has no winner to compare.")
     changes = {f"From {names[0]} to {other.created.name}": _changes(first, other) for other in others}
     return {**changes, "Their winners": [_winners(states)], f"Against {names[0]}": [_leads(first, others)]}

@@ -16,7 +16,7 @@ def tuning_sweeps(names: Sequence[str], recipe: str) -> list[SweepState]:
     for name, state in zip(names, states, strict=True):
         if (swept := state.created.identity["recipe"]) != recipe:
             raise InputError(f"{name} swept {swept}, so it has no settings for {recipe}.")
-        if not (state.chosen and state.ended and state.ended.state == "finished"):
+        if not (state.chosen and state.is_finished):
             raise InputError(f"{name} has not finished, so it has no settings to give.")
     return states
 

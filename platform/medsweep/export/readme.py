@@ -99,13 +99,13 @@ def _preparing(state: SweepState, manifest: Manifest | None) -> list[str]:
     )
     if not (manifest and (reader := READERS.get(manifest.settings.get("source", "")))):
         return [f"Prepare the data in `shards/`. {expected}"]
-    flags = shlex.join(manifest.prepared_with or [])
-    command = f"python -m medsweep prepare {reader.name} {'$RAW ' * bool(reader.how_to_get)}--out shards {flags}"
+    flags, raw = shlex.join(manifest.prepared_with or []), '"$RAW" ' if reader.how_to_get else ""
+    command = f"python -m medsweep prepare {reader.name} {raw}--out shards {flags}"
     advice = "Set `RAW` to the raw data, and put here any other file that a flag names. " * bool(reader.how_to_get)
     if manifest.prepared_with is None:
         advice += "The flags that first prepared it are not recorded. "
     how_to_get = [reader.how_to_get] * reader.is_published
-    return [*how_to_get, f"{advice}{expected}", _shell(command.replace("$RAW ", '"$RAW" ', 1).strip())]
+    return [*how_to_get, f"{advice}{expected}", _shell(command.strip())]
 
 
 def _shell(command: str) -> str:

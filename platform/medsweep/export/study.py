@@ -31,7 +31,7 @@ _ASSIGNED_SECRET = re.compile(
 def export_study(state: SweepState, out: Path, overwrite: bool) -> list[str]:
     """Returns what the export lacks, for the user."""
     name = state.created.name
-    if not (state.ended and state.ended.state == "finished" and state.started):
+    if not (state.is_finished and state.started):
         raise InputError(f"{name} has not finished. `medsweep status {name}` shows how far it is.")
     manifest, lacks = load_manifest(state.created.identity["data"]), list[str]()
     with writing(out, f"the export of {name}", overwrite, private=False) as output:

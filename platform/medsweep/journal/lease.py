@@ -19,6 +19,7 @@ from medsweep.storage.home import private_cache, private_lock
 from medsweep_datasets.outputs import private_file
 
 Progress = dict[str, Any]  # a `line` of text, and the running trials' `steps`
+LOCK_FILE = "driver.lock"
 _PATIENCE_SECONDS = 1  # `holder` takes the lock for an instant, and must not turn a driver away
 _RENEW_SECONDS = 1
 
@@ -43,7 +44,7 @@ class FileLease(Lease):
 
     @cached_property
     def _lock(self) -> BaseFileLock:
-        return private_lock(self._progress.with_name("driver.lock"))
+        return private_lock(self._progress.with_name(LOCK_FILE))
 
     def acquire(self) -> bool:
         try:

@@ -48,10 +48,9 @@ def clean(name: str) -> tuple[int, list[str]]:
 
 def _still_needed(state: SweepState) -> set[str]:
     """Completed trials that may yet be tested or measured, or a winner whose checkpoint is its only copy."""
-    is_finished = state.ended and state.ended.state == "finished"
     winner = {state.chosen.model_trial} if state.chosen and not state.exported else set()
-    if is_finished and "test" in state.results:
+    if state.is_finished and "test" in state.results:
         return winner
-    will_measure = not is_finished and state.started and state.started.exact_rows
+    will_measure = not state.is_finished and state.started and state.started.exact_rows
     finalists = Ranking(state).finalists(unconfirmed=len(state.trials) if will_measure else 1)
     return winner | {trial.id for seeds in finalists.values() for trial in seeds}

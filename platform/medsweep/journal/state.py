@@ -180,6 +180,10 @@ class SweepState:
         return sum(report.device_seconds for trial in self.trials.values() for report in trial.reports) / 3600
 
     @property
+    def is_finished(self) -> bool:
+        return self.ended is not None and self.ended.state == "finished"
+
+    @property
     def identity(self) -> dict[str, Any]:
         """With the source that it last went on with."""
         return {**self.created.identity, "source": self.accepted_sources[-1]}

@@ -17,7 +17,6 @@ class Summary:
     """What the first `segments` segments of a journal say. The scores are those of the winner's seeds."""
 
     segments: int
-    name: str
     created: float
     updated: float
     ended: str | None
@@ -43,7 +42,6 @@ def summary_of(sweep: Folder) -> Summary | None:
 def cache_summary(sweep: Folder, state: SweepState, segments: int) -> Summary:
     summary = Summary(
         segments=segments,
-        name=state.created.name,
         created=state.created.time,
         updated=state.updated,
         ended=state.ended.state if state.ended else None,

@@ -147,5 +147,8 @@ def _origin(module: str) -> Path | None:
 def _is_library(package: str) -> bool:
     if (origin := _origin(package)) is None or not origin.is_absolute():
         return package != "__main__"
-    is_installed = not {"site-packages", "dist-packages"}.isdisjoint(origin.parts)
-    return is_installed or origin.is_relative_to(sysconfig.get_path("stdlib"))
+    return is_installed(origin) or origin.is_relative_to(sysconfig.get_path("stdlib"))
+
+
+def is_installed(file: Path) -> bool:
+    return not {"site-packages", "dist-packages"}.isdisjoint(file.parts)

@@ -16,6 +16,7 @@ from importlib.metadata import distributions
 from pathlib import Path, PurePosixPath
 
 from medsweep.git import git
+from medsweep.plan.definitions import is_installed
 from medsweep.plan.options import Invocation
 from medsweep.storage.folder import Folder
 from medsweep.storage.layout import CHANGES_FILE, OUR_PACKAGES, REQUIREMENTS_FILE, SNAPSHOTS
@@ -58,8 +59,7 @@ def _users_modules(script: Path | None) -> Iterator[tuple[str, Path]]:
         if not isinstance(file, str) or file.startswith(libraries) or name.partition(".")[0] in OUR_PACKAGES:
             continue
         path, place = Path(file), PurePosixPath(*name.split("."))
-        is_installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
-        if name.startswith("__") or is_installed or path.suffix != ".py" or not path.is_file():
+        if name.startswith("__") or is_installed(path) or path.suffix != ".py" or not path.is_file():
             continue
         if path.name == "__init__.py":
             yield from (

@@ -49,7 +49,7 @@ def attach_report(state: SweepState, folder: Path, files: Sequence[Path]) -> str
         client = open_client()
         for file in files:
             client.log_artifact(
-                state.parent_run_id, str(file), Path("report", file.parent.relative_to(folder)).as_posix()
+                state.parent_run_id, str(file), Path(REPORT, file.parent.relative_to(folder)).as_posix()
             )
     except InputError as error:
         return f"It could not be attached to its MLflow run. {error}"

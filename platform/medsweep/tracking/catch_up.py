@@ -55,7 +55,7 @@ def copy_figures(sweep: Folder, journal: Journal, mlflow_sync: MlflowSync) -> bo
 def publish_report(sweep: Folder, journal: Journal, mlflow_sync: MlflowSync) -> bool:
     """Write a finished sweep's report to its folder, and attach it to its run. Returns whether MLflow has it."""
     state = journal.state
-    if not (state.ended and state.ended.state == "finished" and state.search_trials):  # a comparison's cell has none
+    if not (state.is_finished and state.search_trials):  # a comparison's cell has none
         return True
     try:
         with text_withheld(sweep):

@@ -32,8 +32,11 @@ class _Run:
     state: str | None = None  # None until its parameters are in
     metrics_copied: int = 0
     deleted: bool = False
-    error: str | None = None
     tags: dict[str, str] = field(default_factory=dict)  # that are known to be in MLflow
+
+    def holds(self, content: RunContent) -> bool:
+        has_progress = (self.state, self.metrics_copied) == (content.state, len(content.metrics))
+        return has_progress and self.tags.get("error") == content.tags.get("error")
 
 
 class RunCopier:
@@ -49,9 +52,7 @@ class RunCopier:
         for run in runs_of(self._client, self.experiment_id, state.created.id):
             tags, deleted = run.data.tags, run.info.lifecycle_stage != "active"
             copied = int(tags.get(_COPIED_TAG, 0))
-            found = _Run(
-                run.info.run_id, run.info.status, tags.get(_STATE_TAG), copied, deleted, tags.get("error"), tags
-            )
+            found = _Run(run.info.run_id, run.info.status, tags.get(_STATE_TAG), copied, deleted, tags)
             if found.status == "RUNNING" and found.state != "running":  # see `_create`
                 found.state, found.metrics_copied = None, 0
             self._keep_one(tags.get(_TRIAL_TAG), found, recorded)
@@ -64,11 +65,7 @@ class RunCopier:
             return run.id
         if trial is None:
             self._copy_sweep(run, content)
-        elif (run.state, run.metrics_copied, run.error) != (
-            content.state,
-            len(content.metrics),
-            content.tags.get("error"),
-        ):
+        elif not run.holds(content):
             # A metric carries the journal's time, and MLflow ignores one that it already has.
             metrics = content.metrics[run.metrics_copied if run.state == "running" else 0 :]
             self._log(run, content, metrics, content.params if run.state is None else {}, content.tags)
@@ -108,7 +105,7 @@ class RunCopier:
         tags = tags | _progress_tags(content)
         if changed := [RunTag(name, value) for name, value in tags.items() if run.tags.get(name) != value]:
             self._client.log_batch(run.id, tags=changed)
-        run.state, run.metrics_copied, run.error = content.state, len(content.metrics), content.tags.get("error")
+        run.state, run.metrics_copied = content.state, len(content.metrics)
         run.tags = run.tags | tags
 
     def _keep_one(self, trial: str | None, found: _Run, recorded: set[str | None]) -> None:

@@ -34,13 +34,14 @@ def register_version(
     if version is None and (here := [past for past in earlier if past.run_id == run_id]):
         return registered(here[-1].model_uri, champion="", is_deleted=True)
 
+    if version is None and earlier and earlier[-1].is_deleted:  # its number must not pass to a later model
+        create = partial(client.create_model_version, name, client.get_run(run_id).info.artifact_uri, run_id)
+        if all(int(v.version) < kept_number(earlier) for v in client.search_model_versions(f"name = {name!r}")):
+            client.delete_model_version(name, _numbered(client, name, create, kept_number(earlier)).version)
+        return registered(earlier[-1].model_uri, champion="", is_deleted=True)
+
+    logged = log_model(client, state, model, run_id)
     if version is None:
-        if earlier and earlier[-1].is_deleted:  # its number must not pass to a later model
-            create = partial(client.create_model_version, name, client.get_run(run_id).info.artifact_uri, run_id)
-            if all(int(v.version) < kept_number(earlier) for v in client.search_model_versions(f"name = {name!r}")):
-                client.delete_model_version(name, _numbered(client, name, create, kept_number(earlier)).version)
-            return registered(earlier[-1].model_uri, champion="", is_deleted=True)
-        logged = log_model(client, state, model, run_id)
         create = partial(client.create_model_version, name, logged.artifact_location, run_id, model_id=logged.model_id)
         tags = {
             **trial.provenance,
@@ -53,7 +54,7 @@ def register_version(
         }
         description = model.read(CARD_FILE).decode()[:_LONGEST_DESCRIPTION]
         version = _numbered(client, name, partial(create, tags=tags, description=description), kept_number(earlier))
-    link_model(client, state, log_model(client, state, model, run_id), version)
+    link_model(client, state, logged, version)
     champion = contest_champion(client, version, state.created.direction)
     return registered(f"models:/{version.name}/{version.version}", champion=champion)
 

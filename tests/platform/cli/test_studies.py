@@ -10,7 +10,6 @@ from statistics import fmean
 import numpy as np
 import pytest
 
-from medsweep.cli.app import main
 from medsweep.journal import summary
 from medsweep.journal.lease import holding_lease
 from medsweep.journal.status import read_state
@@ -23,16 +22,6 @@ from tests.winners import add_winner, finished_sweep, start_sweep
 
 ONE_TRIAL = ["--trials", 1, "--confirm", 3]
 NO_PAPER = replace(tiny.UNREGISTERED_SWEEP, recipe=replace(tiny.UNREGISTERED_SWEEP.recipe, paper=None))
-
-
-@pytest.fixture
-def medsweep(command):
-    def run(*arguments, status=0):
-        finished = command(main, "medsweep", *arguments)
-        assert finished.status == status, finished.output
-        return finished.output
-
-    return run
 
 
 def patients_errors(home, name):
