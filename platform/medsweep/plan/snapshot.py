@@ -54,7 +54,7 @@ def _users_modules(script: Path | None) -> Iterator[tuple[str, Path]]:
     if script and script.is_file():
         yield script.name, script
     libraries = tuple(sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib", "scripts"))
-    for name, module in list(sys.modules.items()):
+    for name, module in sys.modules.copy().items():  # another thread may be importing
         file = getattr(getattr(module, "__spec__", None), "origin", None)
         if not isinstance(file, str) or file.startswith(libraries) or name.partition(".")[0] in OUR_PACKAGES:
             continue
