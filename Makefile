@@ -42,6 +42,7 @@ bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.sdtnet_step
 	$(BIN)/python -m benchmarks.own_model
 	$(BIN)/python -m benchmarks.prepare_hirid
+	$(BIN)/python -m benchmarks.prepare_tables
 	$(BIN)/python -m benchmarks.report
 	$(BIN)/python -m benchmarks.many_sweeps
 	$(BIN)/python -m benchmarks.platform_cost

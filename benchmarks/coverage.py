@@ -26,7 +26,7 @@ from medsweep.pages.blocks import Finding
 from medsweep.pages.significance import ALPHA
 from medsweep.report import winner
 from medsweep_models import Objective, Score
-from medsweep_models.icu.mortality import STATISTICS
+from medsweep_models.icu.probe import STATISTICS
 from medsweep_models.metrics.bootstrap import patient_interval
 
 DICE = Objective("dice", "max")
@@ -34,14 +34,14 @@ SHARED = 0.9  # of the variance of a stay's score, the part that is its patient'
 
 
 def _sorted_auroc(stays: Mapping[str, Tensor]) -> Tensor:
-    died = stays["died"].float()
+    died = stays["label"].float()
     survivors_below = (1 - died).cumsum(-1)
     return (survivors_below * died).sum(-1).double() / (died.sum(-1) * survivors_below[:, -1])
 
 
 def _sorted_average_precision(stays: Mapping[str, Tensor]) -> Tensor:
-    risk, died = stays["log_odds"], stays["died"].float()
-    is_first = torch.ones_like(stays["died"])  # of the copies of a stay, which are tied
+    risk, died = stays["log_odds"], stays["label"].float()
+    is_first = torch.ones_like(stays["label"])  # of the copies of a stay, which are tied
     is_first[:, 1:] = risk[:, 1:] != risk[:, :-1]
     first = (is_first * torch.arange(risk.shape[1])).cummax(-1).values
     deaths = died.sum(-1, keepdim=True)
@@ -70,7 +70,7 @@ def risks(random: Generator, deaths: int, survivors: int, stays: int | None, aur
     risk = random.normal(0, SHARED**0.5, deaths + survivors)[patient_of] + died * ndtri(auroc) * 2**0.5
     risk += random.normal(0, (1 - SHARED) ** 0.5, len(risk))
     order = risk.argsort()
-    columns = {"log_odds": torch.tensor(risk[order]), "died": torch.tensor(died[order])}
+    columns = {"log_odds": torch.tensor(risk[order]), "label": torch.tensor(died[order])}
     return Score({}, _ids(random, patient_of[order]), columns)
 
 

@@ -16,7 +16,7 @@ def random_shards(out: Path) -> Shards:
     values = np.random.default_rng(0).standard_normal((STAYS * STEPS, VARIABLES), np.float32)
     grid = {"variables": [{"name": f"v{number}", "unit": ""} for number in range(VARIABLES)], "step_minutes": 5}
     with writing_shards(out) as writer:
-        stays = {"lengths": np.full(STAYS, STEPS), "died": np.zeros(STAYS, np.int8)}
+        stays = {"lengths": np.full(STAYS, STEPS), "labels": np.zeros(STAYS, np.float32)}
         writer.add("train", {"values": values, "observed": np.ones_like(values, bool), **stays})
         writer.finish(
             name="random",

@@ -45,9 +45,19 @@ def prepared(folder, content, name="table.csv", **options):
     """
     if isinstance(content, pd.DataFrame):
         content = content.drop(columns=list({"Patient", "Died"} - set(map(str, options.values()))), errors="ignore")
-        content = content.to_parquet() if name.endswith(".parquet") else content.to_csv(index=False)
-    (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return prepare(folder / name, folder / "shards", **options)
+    return prepare(saved(folder / name, content), folder / "shards", **options)
+
+
+def saved(path, content):
+    """`content` is text, bytes or a DataFrame, which is saved as the path's suffix says."""
+    path.parent.mkdir(exist_ok=True)
+    if not isinstance(content, pd.DataFrame):
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+    elif path.suffix == ".parquet":
+        content.to_parquet(path)
+    else:
+        (content.to_excel if path.suffix == ".xlsx" else content.to_csv)(path, index=False)
+    return path
 
 
 def echoed(folder, raw, grid, source=None, columns=None, stage=None, **flags):

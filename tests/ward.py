@@ -16,9 +16,10 @@ from medsweep.workers.messages import TrialSpec
 from medsweep.workers.worker import WorkerContext
 from medsweep_datasets import Shards
 from medsweep_datasets.icu import physionet2012
+from medsweep_datasets.icu.outcome import Outcome
 from medsweep_datasets.icu.prepare import prepare
 from medsweep_datasets.icu.preprocessing import Grid, Variable
-from medsweep_datasets.icu.source import Outcomes, RawStay
+from medsweep_datasets.icu.source import RawStay, StayFacts
 
 CPU = torch.device("cpu")
 WINDOW = 6
@@ -52,7 +53,7 @@ def shards(folder, table, died, patients=None, variables=VARIABLES, **grid):
         series=WINDOW,
         probe_hours=WINDOW,
         concepts={"vital": names[:2], "laboratory": names[2:]},
-        read_outcomes=lambda root: Outcomes(died, patients=patients or {}),
+        read_facts=lambda root: StayFacts(Outcome("death"), died, patients=patients or {}),
         read_stays=lambda root, dropped: iter(stays),
     )
     prepare(source, folder, folder / "shards")

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 Progress = Callable[[str, int], None]  # what is being counted, and how many so far
 Simulate = Callable[[Path, int, int, Progress], None]  # writes raw files: (out, patients, seed, progress)
 
+_MORE_FILES = "more_files"  # the option that holds every path after the first
 _FLAG_OF = {"inputs": "input"}
 
 
@@ -52,7 +53,7 @@ class Reader:
         """The options that were given. Refuses one that only other readers understand."""
         given = {option: value for option, value in options.items() if value}
         if foreign := sorted(given.keys() - self.options):
-            raise InputError(f"{_flag(foreign[0])} does not apply to {self.name}.")
+            raise InputError(f"{flag_of(foreign[0])} does not apply to {self.name}.")
         return given
 
     def prepare_demo(self, out: Path, progress: Progress) -> None:
@@ -68,12 +69,16 @@ def as_flags(options: dict[str, Any]) -> list[str]:
     """What a command line would hold. A file goes by its name alone, since its folder may name a person."""
     flags = []
     for option, given in options.items():
+        if option == _MORE_FILES:
+            continue
         for value in given if isinstance(given, list) else [given]:
             flags.append(
-                _flag(option) + ("" if value is True else f"={value.name if isinstance(value, Path) else value}")
+                flag_of(option) + ("" if value is True else f"={value.name if isinstance(value, Path) else value}")
             )
     return flags
 
 
-def _flag(option: str) -> str:
+def flag_of(option: str) -> str:
+    if option == _MORE_FILES:
+        return "A second path"
     return f"--{_FLAG_OF.get(option, option).replace('_', '-')}"

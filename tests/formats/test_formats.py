@@ -21,7 +21,7 @@ from medsweep_datasets.icu.stays import grid_of, load_stays, to_raw_units
 from medsweep_datasets.images.frames import load_sequences
 from medsweep_datasets.scans.stacks import read_stacks
 from medsweep_models import dgpvae
-from medsweep_models.metrics.logistic_probe import probe_log_odds
+from medsweep_models.metrics.linear_probe import probe_log_odds
 from tests import own_scans
 from tests.datasets.images.files import shown_factors
 from tests.formats.record import arrays

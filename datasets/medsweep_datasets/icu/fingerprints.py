@@ -13,7 +13,7 @@ import numpy as np
 
 from medsweep_datasets.icu.preprocessing import Variable
 from medsweep_datasets.icu.source import RawStay
-from medsweep_datasets.raw.cells import plain
+from medsweep_datasets.raw.names import plain
 
 # Manifests store these hashes. Changing how a series is hashed hides every overlap with earlier data sets.
 VALUES_HASHED = 24
@@ -21,6 +21,7 @@ HASHES_A_STAY = 3
 FEWEST_BITS = 40
 
 _THOUSANDTHS = 1000
+_MOST_CELLS = 2**22  # of a stay, to bound the memory
 
 
 class Fingerprints:
@@ -69,7 +70,7 @@ class Fingerprints:
 
 def _first_changes(stay: RawStay) -> tuple[np.ndarray, np.ndarray]:
     """The column and value of each variable's first changes, by column and then by time."""
-    columns, rows = np.nonzero((np.abs(stay.values) <= Variable.high).T)
+    columns, rows = np.nonzero((np.abs(stay.values[: _MOST_CELLS // stay.values.shape[1]]) <= Variable.high).T)
     values = stay.values[rows, columns].astype("<f4") + 0  # adding 0 turns -0.0 into 0.0
     if (np.diff(stay.minutes) <= 0).any():
         values = values[np.lexsort((values, stay.minutes[rows], columns))]

@@ -5,16 +5,18 @@ left out: any cut of it would show its length, and the length often gives the ou
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from medsweep_datasets.errors import InputError
+from medsweep_datasets.icu.outcome import UNLABELLED, Outcome, labels_in, outcome_of
 from medsweep_datasets.icu.preprocessing import Grid
-from medsweep_datasets.icu.stays import OUTCOMES, UNKNOWN_OUTCOME, grid_of, stays_of_split
+from medsweep_datasets.icu.stays import grid_of, require_binary_per_stay, stays_of_split
 from medsweep_datasets.shards.loading import Shards
 from medsweep_datasets.shards.manifest import Manifest, Split
+from medsweep_datasets.shards.units import unit_of
 
 ENOUGH_STAYS = 10  # of each outcome in each split, or a quarter of them where that is fewer
 
@@ -25,8 +27,16 @@ class Cohort:
 
     ids: list[str]  # of each stay's patient
     values: np.ndarray  # (stays, steps before the horizon, variables)
-    died: np.ndarray  # (stays,), bool
+    static: np.ndarray  # (stays, columns)
+    labels: np.ndarray  # (stays,)
+    outcome: Outcome | None
     ended: int  # how many more have a known outcome, and were over by then
+
+    @property
+    def died(self) -> np.ndarray:
+        """A yes-or-no outcome, as booleans."""
+        require_binary_per_stay(self.outcome)
+        return self.labels == 1
 
 
 def steps_in(grid: Grid, hours: float) -> int:
@@ -55,18 +65,29 @@ def latest_horizons(manifest: Manifest, lengths: np.ndarray) -> np.ndarray:
 def cohort_at(data: Shards, split: Split, steps: int, most: int | None = None) -> Cohort:
     """The stays to fit or score at a horizon of `steps`, or the first `most` of them, which are a random sample."""
     stays = stays_of_split(data, split)
-    known, going = stays.died != UNKNOWN_OUTCOME, latest_horizons(data.manifest, stays.lengths) >= steps
+    if stays.outcome and stays.outcome.per_step:
+        raise InputError(f"{stays.outcome.name} has a label for each step, and none for a stay. Use `load_stays`.")
+    known, going = ~np.isnan(stays.labels), latest_horizons(data.manifest, stays.lengths) >= steps
     chosen = np.flatnonzero(known & going)[:most]
     return Cohort(
         ids=[stays.ids[stay] for stay in chosen],
         values=stays.values[stays.starts[chosen, None] + np.arange(steps)],
-        died=stays.died[chosen] == 1,
+        static=stays.static[chosen],
+        labels=stays.labels[chosen],
+        outcome=stays.outcome,
         ended=int((known & ~going).sum()),
     )
 
 
+def task_of(data: Shards, steps: int, ids: Sequence[str], stays: int, labels: np.ndarray) -> str:
+    """`Outcome.task` for the cases that were scored, given each one's patient and label."""
+    outcome, patients = outcome_of(data.manifest), len(set(ids)) if unit_of(data.manifest) == "patients" else None
+    assert outcome
+    return outcome.task(steps * grid_of(data).step_minutes / 60, patients, stays, labels)
+
+
 def require_enough_stays(data: Shards, steps: int, remedy: Callable[[int], str]) -> None:
-    """Refuse a horizon that leaves a split too few deaths or survivors. The test split stays unopened.
+    """Refuse a horizon that leaves a split too few of an outcome's groups. The test split stays unopened.
 
     `remedy` is a sentence that says how to choose an earlier horizon, given its steps.
     """
@@ -91,14 +112,15 @@ def require_enough_stays(data: Shards, steps: int, remedy: Callable[[int], str])
 
 
 def _latest_horizons_by_outcome(data: Shards) -> dict[tuple[str, str], np.ndarray]:
-    listed, lengths = data.manifest.stay_lengths, {}
-    for split, outcomes in listed.items():
-        for outcome in OUTCOMES:
-            steps, stays = np.array(outcomes.get(outcome, []), np.int64).reshape(-1, 2).T
-            lengths[split, outcome] = steps.repeat(stays)
+    listed, outcome, lengths = data.manifest.stay_lengths, outcome_of(data.manifest), {}
+    assert outcome
+    for split, groups in listed.items():
+        for group in (group for group in groups if group != UNLABELLED):
+            steps, stays = np.array(groups[group], np.int64).reshape(-1, 2).T
+            lengths[split, group] = steps.repeat(stays)
     # Without that list, only the splits that may be opened can be counted.
     for opened in () if listed else ("train", "validation"):
-        pairs = [(shard["lengths"].copy(), shard["died"].copy()) for shard in data.read(opened)]
-        steps, died = map(np.concatenate, zip(*pairs, strict=True))
-        lengths |= {(opened, outcome): steps[died == label] for outcome, label in OUTCOMES.items()}
+        pairs = [(shard["lengths"].copy(), labels_in(shard)) for shard in data.read(opened)]
+        steps, labels = map(np.concatenate, zip(*pairs, strict=True))
+        lengths |= {(opened, group): steps[is_in] for group, is_in in outcome.groups(labels).items()}
     return {group: latest_horizons(data.manifest, steps) for group, steps in lengths.items() if len(steps)}

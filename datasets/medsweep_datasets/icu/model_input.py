@@ -11,9 +11,9 @@ import pandas as pd
 from medsweep_datasets.batching import groups_of_size
 from medsweep_datasets.icu.preprocessing import Grid
 from medsweep_datasets.icu.source import RawStay
-from medsweep_datasets.icu.table.layout import Layout
-from medsweep_datasets.raw.cells import plain
-from medsweep_datasets.raw.files import DiskFile
+from medsweep_datasets.icu.table.layout import ROLES_BY_FILE, Layout, layout_fields
+from medsweep_datasets.raw.names import plain
+from medsweep_datasets.raw.table_files import tables_at
 from medsweep_datasets.raw.tables import columns_among
 
 CELLS_AT_ONCE = 5_000_000
@@ -35,29 +35,43 @@ def model_inputs(stays: Iterable[RawStay], grid: Grid) -> Iterator[pd.DataFrame]
 
 
 def layout_of_input(
-    raw: Path, trained_on: dict[str, Any] | None, given: dict[str, Any], ignore: Sequence[str]
+    paths: Sequence[Path], trained_on: dict[str, Any] | None, flags: dict[str, Any], ignore: Sequence[str]
 ) -> Layout:
-    """That of the model's training table or else the model's own, as far as the file has it and no flag differs.
+    """That of the model's training tables or else the model's own, as far as the files have it and no flag differs.
 
-    The order of day and month is never taken over: it belongs to whoever saved a file.
+    How dates, numbers and text are written is never taken over: it belongs to whoever saved a file.
     """
-    trained = Layout(**trained_on) if trained_on else _MODELS_OWN
-    layout = replace(trained, label=None, patient=None, dates=None)
-    names = [*layout.columns, *_MODELS_OWN.columns, *given.values()]
-    found = columns_among(DiskFile(raw), names) if raw.is_file() else set()
-    if not found >= {layout.stay, layout.time} and found >= set(_MODELS_OWN.columns):
-        layout = _MODELS_OWN
-    if not found & {layout.variable, layout.value}:
+    trained, given = Layout(**trained_on) if trained_on else _MODELS_OWN, layout_fields(flags)
+    no_style: dict[str, Any] = dict.fromkeys(("dates", "time_format", "decimal", "encoding"))
+    layout = replace(trained, label=None, patient=None, split_by=None, inputs=(), **no_style)
+    names = [*layout.columns, *_MODELS_OWN.columns, *(name for role in ROLES_BY_FILE for name in _listed(flags, role))]
+    files = (file for path in paths for file in tables_at(path, flags.get("encoding")))
+    found = {name for file in files for name in columns_among(file, names)}
+
+    def has(role: str) -> bool:
+        return not found.isdisjoint(layout.names_of(role))
+
+    if not (has("stay") and has("time")) and found >= set(_MODELS_OWN.columns):
+        layout = replace(_MODELS_OWN, missing=layout.missing)
+    if not (has("variable") or has("value")):
         layout = replace(layout, variable=None, value=None)
-    if layout.day not in found:
+    if not has("day"):
         layout = replace(layout, day=None)
     if plain(given.get("time", layout.time)) != plain(layout.time):
         layout = replace(layout, time_unit=None, day=None, is_elapsed=False)
-    inputs = [name for name in trained.inputs if plain(name) not in map(plain, ignore)]
-    return replace(layout, **given, inputs=inputs, ignore=ignore)
+    others = {role: names for role, names in layout.other_names.items() if role not in given}
+    given |= {
+        "other_names": others | given.get("other_names", {}),
+        "missing": [*layout.missing, *flags.get("missing", ())],
+    }
+    return replace(layout, **given, ignore=ignore)
+
+
+def _listed(flags: dict[str, Any], role: str) -> list[str]:
+    return [flags[role]] if isinstance(flags.get(role), str) else flags.get(role, [])
 
 
 def left_out_in_training(trained_on: dict[str, Any] | None) -> list[str]:
-    """The columns and variables of the model's training table that were not its inputs."""
+    """The columns and variables of the model's training tables that were not its variables."""
     layout = Layout(**trained_on) if trained_on else _MODELS_OWN
-    return [*layout.columns, *layout.ignore]
+    return [*layout.columns, *layout.ignore, *layout.inputs]

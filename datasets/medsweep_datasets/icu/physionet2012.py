@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from medsweep_datasets.errors import InputError
+from medsweep_datasets.icu.outcome import Outcome
 from medsweep_datasets.icu.preprocessing import Grid, Variable
-from medsweep_datasets.icu.source import IcuSource, Outcomes, RawStay, add_outcomes
+from medsweep_datasets.icu.source import IcuSource, RawStay, StayFacts, add_deaths
 from medsweep_datasets.raw.cells import refuse_cell
 from medsweep_datasets.raw.files import FileSearch, RawFile
 from medsweep_datasets.raw.tables import read_table
@@ -79,27 +80,32 @@ CONCEPTS = {
 }
 
 _COLUMN_OF = {name.lower(): column for column, name in enumerate(GRID.names)}
-_DESCRIPTORS = {"recordid", "age", "gender", "height", "icutype"}
+_RANGES = {"age": (0, 120), "height": (100, 250)}  # years and cm
+_CATEGORIES = {
+    "gender": {0: "female", 1: "male"},
+    "icutype": {1: "coronary care", 2: "cardiac surgery recovery", 3: "medical", 4: "surgical"},
+}
+_DESCRIPTORS = {"recordid", *_RANGES, *_CATEGORIES}
 _NOT_RECORDED = -1
 _TIME = re.compile(r"(\d{1,4}):([0-5]\d)(?::00)?")
 _OUTCOME_TABLES = FileSearch(r"outcomes-\w+\.(txt|csv)")
 _RECORDS = FileSearch(r"\d+\.(txt|csv)")
 
 
-def read_outcomes(root: Path) -> Outcomes:
-    died: dict[str, bool] = {}
+def read_facts(root: Path) -> StayFacts:
+    died: dict[str, float] = {}
     for file in _OUTCOME_TABLES.under(root):
         table = read_table(file, numbers=["RecordID", "In-hospital_death"])
         deaths = table["In-hospital_death"]
         if (wrong := ~deaths.isin([0, 1])).any():
             refuse_cell(file, deaths, wrong, "is not 0 or 1")
-        add_outcomes(died, file, table["RecordID"], deaths == 1)
+        add_deaths(died, file, table["RecordID"], deaths == 1)
     if not died:
         raise InputError(
             f"No Outcomes-a.txt, Outcomes-b.txt or Outcomes-c.txt under {root}. "
             "Name a folder that holds both a set of records and its outcomes."
         )
-    return Outcomes(died)
+    return StayFacts(Outcome("in-hospital death"), died)
 
 
 def read_stays(root: Path, dropped: Counter[str]) -> Iterator[RawStay]:
@@ -121,6 +127,7 @@ def _read_record(file: RawFile, dropped: Counter[str]) -> RawStay:
     values = table["Value"].to_numpy()
 
     kept = np.array([parameter not in _DESCRIPTORS for parameter in parameters], bool)
+    static = _static({parameters[row]: values[row] for row in np.flatnonzero(~kept)}, dropped)
     unknown = sorted(set(table["Parameter"].to_numpy()[kept & (columns < 0)]) - {""})
     for reason, faulty in (
         ("rows of an unknown variable", columns < 0),
@@ -132,7 +139,19 @@ def _read_record(file: RawFile, dropped: Counter[str]) -> RawStay:
 
     wide = np.full((kept.sum(), len(GRID.variables)), np.nan)
     wide[np.arange(len(wide)), columns[kept]] = values[kept]
-    return RawStay(str(int(file.name.split(".")[0])), minutes[kept], wide, file.path, unknown)
+    return RawStay(str(int(file.name.split(".")[0])), minutes[kept], wide, file.path, unknown, static)
+
+
+def _static(descriptors: dict[str, float], dropped: Counter[str]) -> dict[str, float | str]:
+    static: dict[str, float | str] = {}
+    for name, value in descriptors.items():
+        if name in _RANGES and _RANGES[name][0] <= value <= _RANGES[name][1]:
+            static[name] = value
+        elif value in _CATEGORIES.get(name, ()):
+            static[name] = _CATEGORIES[name][int(value)]
+        elif name != "recordid" and value != _NOT_RECORDED and not np.isnan(value):
+            dropped[f"impossible values of {name}"] += 1
+    return static
 
 
 SOURCE = IcuSource(
@@ -145,6 +164,6 @@ SOURCE = IcuSource(
     concept_map="model-labelled",
     credit="PhysioNet/CinC Challenge 2012 (Silva, Moody, Scott, Celi and Mark), ODC-By 1.0",
     stay_files=_RECORDS,
-    read_outcomes=read_outcomes,
+    read_facts=read_facts,
     read_stays=read_stays,
 )

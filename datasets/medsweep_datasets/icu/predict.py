@@ -15,18 +15,17 @@ from medsweep_datasets.icu.model_input import layout_of_input, left_out_in_train
 from medsweep_datasets.icu.preprocessing import Grid
 from medsweep_datasets.icu.renamed import refuse_renamed
 from medsweep_datasets.icu.source import IcuSource, RawStay
+from medsweep_datasets.icu.table.sources import Paths
 from medsweep_datasets.icu.table.stay_table import StayTable
 from medsweep_datasets.icu.unit_check import UnitCheck
 from medsweep_datasets.outputs import Output
-from medsweep_datasets.raw.cells import plain
 from medsweep_datasets.raw.export import to_spreadsheet_csv
-from medsweep_datasets.raw.files import FileSearch
+from medsweep_datasets.raw.names import plain
+from medsweep_datasets.raw.table_files import TABLES
 from medsweep_datasets.reader import Progress
 from medsweep_datasets.registered import RegisteredModel
 
 LATENTS_FILE = "latents.csv"
-
-_TABLES = FileSearch(r".*\.(csv|tsv|txt|parquet|pq)(\.(gz|bz2|xz))?")
 
 
 def predict(
@@ -36,19 +35,24 @@ def predict(
     output: Output,
     progress: Progress,
     ignore: Sequence[str] = (),
+    more_files: Sequence[Path] = (),
+    static: Sequence[Path] = (),
+    outcomes: Sequence[Path] = (),
     **columns: Any,
 ) -> list[str]:
     """`columns` are fields of `Layout`. Returns what to tell the user."""
     grid, trained_on = Grid.from_dict(model.settings["grid"]), model.settings["columns"]
     path, count, dropped = output.stage(LATENTS_FILE), 0, Counter[str]()
     with tempfile.TemporaryFile(dir=output.scratch) as spool, path.open("w", encoding="utf-8") as file:
-        if source and not columns and not _is_own_table(raw, source):
+        if source and not (columns or more_files or static) and not _is_own_table(raw, source):
             source = source.for_model(model.settings) if source.for_model else source
             stays, notes = _checking_names(source.read_stays(raw, dropped), grid, raw, ignore), source.notes
         else:
-            layout, known = layout_of_input(raw, trained_on, columns, ignore), left_out_in_training(trained_on)
-            table = StayTable(raw, layout, grid.step_minutes, spool, progress, grid.names, known)
-            stays, notes, dropped = table.stays(grid.names), table.notes, table.dropped
+            paths = Paths([raw, *more_files], static, others=outcomes)
+            layout, known = layout_of_input(paths.series, trained_on, columns, ignore), left_out_in_training(trained_on)
+            described = {plain(variable.name): variable for variable in grid.variables}
+            table = StayTable(paths, layout, grid.step_minutes, spool, progress, described, grid.names, known)
+            stays, notes, dropped = table.stays(grid, grid.names), table.notes, table.dropped
 
         stays = _checking_units(stays, UnitCheck(grid, model.settings["usual"]), raw)
         for rows in model_inputs(clean_stays(stays, grid, dropped), grid):
@@ -64,7 +68,7 @@ def predict(
 
 
 def _is_own_table(raw: Path, source: IcuSource) -> bool:
-    return raw.is_file() and _TABLES.wants(raw.name) and not (source.stay_files and source.stay_files.wants(raw.name))
+    return raw.is_file() and TABLES.wants(raw.name) and not (source.stay_files and source.stay_files.wants(raw.name))
 
 
 def _checking_units(stays: Iterable[RawStay], check: UnitCheck, raw: Path) -> Iterator[RawStay]:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from medsweep_datasets.errors import InputError
 from medsweep_datasets.outputs import Output
-from medsweep_datasets.reader import Progress, Reader
+from medsweep_datasets.reader import Progress, Reader, flag_of
 from medsweep_datasets.registered import RegisteredModel
 
 if TYPE_CHECKING:
@@ -15,8 +15,11 @@ if TYPE_CHECKING:
 SourceIn = Callable[[Path, str | None], "IcuSource"]  # of the raw files and --stage
 
 _SCRIPT = "sweeps/dgpvae_hirid.py"
-# The flags that say how to read a table of time series.
-_COLUMNS = ("stay", "time", "day", "variable", "value", "time_unit", "dates", "max_gap", "ignore")
+# The flags that say how to read tables of time series.
+_COLUMNS = (
+    *("more_files", "static", "outcomes", "stay", "time", "day", "variable", "value", "admission", "ignore"),
+    *("max_gap", "time_unit", "dates", "time_format", "timezone", "missing", "decimal", "encoding"),
+)
 
 
 def _hirid(raw: Path, stage: str | None) -> "IcuSource":
@@ -36,8 +39,9 @@ def _prepare(source_in: SourceIn, raw: Path, out: Path, progress: Progress, **op
 
     source = source_in(raw, options.pop("stage", None))
     if options:
-        flag = min(options).replace("_", "-")
-        raise InputError(f"--{flag} does not apply to preparing {source.name}. Your own table is `prepare table`.")
+        raise InputError(
+            f"{flag_of(min(options))} does not apply to preparing {source.name}. Your own table is `prepare table`."
+        )
     return prepare(source, raw, out, progress)
 
 
@@ -85,9 +89,9 @@ PHYSIONET2012 = Reader(
 TABLE = Reader(
     "table",
     _SCRIPT,
-    "Name one CSV, TSV or Parquet file, and its columns with --stay and --time.",
+    "Name CSV, TSV, Parquet or .xlsx files or their folder, and their columns with --stay and --time.",
     _prepare_table,
     partial(_predict, None),
-    options=(*_COLUMNS, "label", "patient", "inputs", "step", "concepts", "name"),
+    options=(*_COLUMNS, "label", "patient", "inputs", "step", "concepts", "name", "split_file", "split_by"),
     is_published=False,
 )

@@ -14,7 +14,7 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.special import expit
 
 from medsweep_datasets.errors import InputError
-from medsweep_datasets.icu.hirid.outcomes import SIMULATED_COLUMN
+from medsweep_datasets.icu.hirid.general import SIMULATED_COLUMN
 from medsweep_datasets.icu.hirid.variables import GRID
 from medsweep_datasets.reader import Progress
 

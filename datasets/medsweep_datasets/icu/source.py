@@ -9,9 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from medsweep_datasets.icu.outcome import Outcome
 from medsweep_datasets.icu.preprocessing import MAX_MINUTE, MAX_STAY_DAYS, Grid
+from medsweep_datasets.icu.static import StaticValues
 from medsweep_datasets.raw.cells import refuse_cell
 from medsweep_datasets.raw.files import FileSearch, RawFile
+from medsweep_datasets.shards.manifest import Split
 
 
 @dataclass(frozen=True)
@@ -21,13 +24,20 @@ class RawStay:
     values: np.ndarray  # (rows, variables) in raw units, NaN where not measured
     file: str
     unknown: Sequence[str] = ()  # the names in its file that are none of the variables
+    static: Mapping[str, float | str] = field(default_factory=dict)  # where its own file has them
+    labels: np.ndarray | None = None  # (steps,) of an outcome for each step, NaN where unknown
 
 
 @dataclass(frozen=True)
-class Outcomes:
-    died: dict[str, bool]
+class StayFacts:
+    """What is known of stays beside their measurements. Each mapping is by the stay's id."""
+
+    outcome: Outcome | None = None
+    labels: Mapping[str, float] = field(default_factory=dict)  # of an outcome for each stay
     simulated: bool = False
-    patients: dict[str, str] = field(default_factory=dict)  # of each stay, where a patient may have several
+    patients: Mapping[str, str] = field(default_factory=dict)  # where a patient may have several stays
+    static: StaticValues = field(default_factory=dict)
+    splits: Mapping[str, Split] = field(default_factory=dict)  # where the user has chosen them
 
 
 @dataclass(frozen=True)
@@ -40,9 +50,8 @@ class IcuSource:
     concepts: Mapping[str, Sequence[str]]  # each clinical concept's variables
     concept_map: str  # who made it, as an adjective
     credit: str
-    read_outcomes: Callable[[Path], Outcomes]
+    read_facts: Callable[[Path], StayFacts]
     read_stays: Callable[[Path, Counter[str]], Iterator[RawStay]]  # counts what it drops, by reason
-    static: Sequence[int] = ()  # the places of the variables that are known at admission, and are no measurement
     stay_files: FileSearch | None = None
     notes: Sequence[str] = ()  # for the user, on how the files are read
     # Of a user's table, its `columns`, and `variables` as spelled. Of HiRID, its `stage`.
@@ -57,9 +66,9 @@ def whole_number_ids(file: RawFile, cells: pd.Series) -> np.ndarray:
     return cells.to_numpy(np.int64)
 
 
-def add_outcomes(died: dict[str, bool], file: RawFile, ids: pd.Series, deaths: pd.Series) -> None:
+def add_deaths(died: dict[str, float], file: RawFile, ids: pd.Series, deaths: pd.Series) -> None:
     stays = whole_number_ids(file, ids).astype(str).tolist()
-    conflicts = [died.setdefault(stay, death) != death for stay, death in zip(stays, deaths, strict=True)]
+    conflicts = [died.setdefault(stay, float(death)) != death for stay, death in zip(stays, deaths, strict=True)]
     if any(conflicts):
         refuse_cell(file, ids, np.array(conflicts), "names a stay that is listed both as alive and as dead", is_id=True)
 

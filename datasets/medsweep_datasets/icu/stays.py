@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from medsweep_datasets.errors import InputError
+from medsweep_datasets.icu.outcome import Outcome, labels_in, outcome_of
 from medsweep_datasets.icu.preprocessing import Grid
 from medsweep_datasets.icu.scaling import rescale, scaling_of
 from medsweep_datasets.shards.loading import Shards
 from medsweep_datasets.shards.manifest import Split
 
 KIND = "icu-series"
-OUTCOMES = {"deaths": 1, "survivors": 0}  # each label, by its name in a manifest
-UNKNOWN_OUTCOME = -1
 
 
 @dataclass(frozen=True)
@@ -22,11 +22,24 @@ class Stays:
     values: np.ndarray  # (steps, variables), scaled and filled
     observed: np.ndarray  # (steps, variables)
     lengths: np.ndarray  # (stays,)
-    died: np.ndarray  # (stays,): 1, 0 or UNKNOWN_OUTCOME
+    static: np.ndarray  # (stays, columns), scaled and filled
+    labels: np.ndarray  # (stays,), or (steps,) for an outcome of each step. NaN where unknown.
+    outcome: Outcome | None
 
     @property
     def starts(self) -> np.ndarray:
         return np.cumsum(self.lengths) - self.lengths
+
+    @property
+    def died(self) -> np.ndarray:
+        """A yes-or-no outcome of each stay: 1, 0, or -1 if unknown."""
+        require_binary_per_stay(self.outcome)
+        return np.nan_to_num(self.labels, nan=-1).astype(np.int8)
+
+
+def require_binary_per_stay(outcome: Outcome | None) -> None:
+    if outcome and not outcome.is_binary_per_stay:
+        raise InputError(f"`died` is a yes or no for each stay, which {outcome.name} is not. Use `labels`.")
 
 
 def grid_of(data: Shards) -> Grid:
@@ -37,24 +50,25 @@ def grid_of(data: Shards) -> Grid:
 
 
 def has_labels(data: Shards) -> bool:
-    return any(counts.get("deaths") or counts.get("survivors") for counts in data.manifest.counts.values())
+    return outcome_of(data.manifest) is not None
 
 
 def load_stays(data: Shards, split: Split) -> Stays:
     # Filled in place: joining the shards would hold the split twice.
     shape = (data.manifest.counts[split]["steps"], len(grid_of(data).variables))
     values, observed = np.empty(shape, np.float32), np.empty(shape, bool)
-    lengths, died, end = [], [], 0
+    parts, end = [], 0
     patients, places = data.manifest.splits[split], list[int]()
     for shard in data.read(split):
         start, end = end, end + len(shard["values"])
         values[start:end], observed[start:end] = shard["values"], shard["observed"]
-        lengths.append(shard["lengths"])
-        died.append(shard["died"])
+        no_static = np.zeros((len(shard["lengths"]), 0), np.float32)
+        parts.append((shard["lengths"], shard.get("static", no_static), labels_in(shard)))
         places.extend(shard.get("patient", ()))
-    rescale(data, values, observed, np.concatenate(lengths))
+    lengths, static, labels = map(np.concatenate, zip(*parts, strict=True))
+    rescale(data, values, observed, lengths)
     ids = [patients[place] for place in places] or patients
-    return Stays(ids, values, observed, np.concatenate(lengths), np.concatenate(died))
+    return Stays(ids, values, observed, lengths, static, labels, outcome_of(data.manifest))
 
 
 def stays_of_split(data: Shards, split: Split) -> Stays:

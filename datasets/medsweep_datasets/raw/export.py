@@ -1,3 +1,5 @@
+import re
+
 import pandas as pd
 
 
@@ -8,4 +10,5 @@ def to_spreadsheet_csv(table: pd.DataFrame, header: bool = True) -> str:
 
 
 def _as_text(cell: object) -> object:
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
+    is_formula = isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) and not re.fullmatch(r"-[0-9]+", cell)
+    return f"'{cell}" if is_formula else cell

@@ -9,6 +9,7 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -20,6 +21,7 @@ from medsweep_datasets.errors import InputError
 
 MAX_FILE_BYTES = 2**30
 MAX_ARCHIVE_NESTING = 3
+DEFAULT_ENCODING = "utf-8"
 
 _ARCHIVE = re.compile(r".*\.(zip|tar|tgz|tar\.(gz|xz|bz2))", re.IGNORECASE)
 DAMAGE = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, lzma.LZMAError, zlib.error, EOFError)
@@ -29,6 +31,8 @@ DAMAGE = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, lzma.LZMAError
 class RawFile:
     path: str
     content: bytes
+    sheet = None
+    encoding = DEFAULT_ENCODING
 
     @property
     def name(self) -> str:
@@ -42,14 +46,37 @@ class RawFile:
 class DiskFile:
     """One that stays on disk, as it may not fit in memory. It may be compressed, as table.csv.gz is."""
 
-    path: Path
+    location: Path
+    member: str | None = None  # where `location` is an archive
+    sheet: str | None = None  # of a workbook; by default, its first
+    encoding: str = DEFAULT_ENCODING
+
+    @property
+    def path(self) -> str:
+        """For messages."""
+        return "/".join(filter(None, [str(self.location), self.member])) + f", sheet {self.sheet}" * bool(self.sheet)
 
     @property
     def name(self) -> str:
-        return self.path.name.lower()
+        return PurePosixPath(self.member or self.location.name).name.lower()
 
-    def open(self) -> IO[bytes]:
-        return fsspec.filesystem("file").open(self.path, compression="infer")
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        with archive_at(self.location) if self.member else nullcontext(fsspec.filesystem("file")) as files:
+            compression = fsspec.utils.infer_compression(self.name)
+            with files.open(self.member or self.location, compression=compression) as stream:
+                yield stream
+
+
+@contextmanager
+def archive_at(path: Path) -> Iterator[fsspec.AbstractFileSystem]:
+    kind = "zip" if path.suffix.lower() == ".zip" else "tar"
+    with path.open("rb") as stream:
+        yield fsspec.filesystem(kind, fo=stream, skip_instance_cache=True)
+
+
+def is_archive(name: str) -> bool:
+    return bool(_ARCHIVE.fullmatch(name))
 
 
 AnyFile = RawFile | DiskFile
@@ -69,38 +96,38 @@ class FileSearch:
         """Search a folder, an archive or a single file. Only one file is in memory at a time."""
         if not root.exists():
             raise InputError(f"{root} does not exist.")
-        for path in self._loose_files(root) if root.is_dir() else [root]:
+        for path in self.loose_files(root) if root.is_dir() else [root]:
             yield from self._visit(path.as_posix(), path.stat().st_size, partial(_open_bytes, path), nesting=0)
 
-    def _loose_files(self, root: Path) -> list[Path]:
+    def loose_files(self, root: Path) -> list[Path]:
         paths = []
         for folder, subfolders, names in os.walk(root, followlinks=True):
-            subfolders[:] = [name for name in subfolders if not self._skips(name)]
-            paths += [Path(folder, name) for name in names if not self._skips(name)]
+            subfolders[:] = [name for name in subfolders if not self.skips(name)]
+            paths += [Path(folder, name) for name in names if not self.skips(name)]
         # Of several copies, the cheapest to read comes first.
         return sorted(
             filter(Path.is_file, paths),
-            key=lambda path: (bool(_ARCHIVE.fullmatch(path.name)), "parquet" not in path.name, path),
+            key=lambda path: (is_archive(path.name), "parquet" not in path.name, path),
         )
 
-    def _skips(self, relative_path: str) -> bool:
-        hidden = any(part.startswith(".") for part in PurePosixPath(relative_path).parts if part != "..")
+    def skips(self, relative_path: str) -> bool:
+        hidden = any(part.startswith(".") for part in PurePosixPath(relative_path).parts if part not in (".", ".."))
         return hidden or bool(self.unwanted and re.search(self.unwanted, relative_path, re.IGNORECASE))
 
     def _visit(self, path: str, size: int, opened: Callable[[], IO[bytes] | None], nesting: int) -> Iterator[RawFile]:
         name = PurePosixPath(path).name
-        is_archive = _ARCHIVE.fullmatch(name) and nesting < MAX_ARCHIVE_NESTING
-        if not (is_archive or self.wants(name)):
+        is_packed = is_archive(name) and nesting < MAX_ARCHIVE_NESTING
+        if not (is_packed or self.wants(name)):
             return
-        if not is_archive and size > MAX_FILE_BYTES:
+        if not is_packed and size > MAX_FILE_BYTES:
             raise InputError(f"{path} has {size:,} bytes, and the limit for one file is 1 GiB. Split it.")
         stream = opened()
         assert stream is not None
         try:
             with stream:
-                if is_archive:
+                if is_packed:
                     for member, member_size, open_member in _members(name, stream):
-                        if not self._skips(member):
+                        if not self.skips(member):
                             yield from self._visit(f"{path}/{member}", member_size, open_member, nesting + 1)
                 else:
                     yield RawFile(path, stream.read())

@@ -6,7 +6,7 @@ from typing import Any, Literal, get_args
 
 from medsweep_datasets.errors import InputError, require_known_format
 
-FORMAT_VERSION = 2  # 1 lacks `fingerprints`, `stay_lengths`, `stays` and `prepared_with`
+FORMAT_VERSION = 2  # 1 lacks the fields from `fingerprints` on, and an ICU cohort's outcome and static inputs
 MANIFEST_FILE = "manifest.json"
 
 Split = Literal["train", "validation", "test"]
@@ -46,7 +46,7 @@ class Manifest:
     layout: dict[str, Any] = field(default_factory=dict)  # of a user's table, so that `predict` can read the next one
     # Hashes of each patient's raw content. Two patients who share one are the same, whatever their ids.
     fingerprints: dict[str, list[str]] = field(default_factory=dict)
-    # For each split, and its "deaths", "survivors" and "unknown outcomes": pairs of [steps, stays of that length].
+    # For each split, and each group of a stay's outcome: pairs of [steps, stays of that length].
     stay_lengths: dict[str, dict[str, list[list[int]]]] = field(default_factory=dict)
     stays: list[str] = field(default_factory=list)  # their ids, where `splits` has patients'. An export looks for both.
     prepared_with: list[str] | None = None  # the flags of `medsweep prepare`, with only the last part of any path

@@ -2,6 +2,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 
+from medsweep_datasets.errors import InputError
 from medsweep_datasets.shards.manifest import SPLITS
 
 HELD_OUT_SHARE = 0.15
@@ -13,12 +14,8 @@ def split_patients(strata: Mapping[str, Hashable], seed: int, fold: int = 0) -> 
     The order within a split is a seeded shuffle that ignores the order of `strata`, so a split's first
     patients are a fixed random sample of it.
     """
-
-    def shuffled_position(patient: str) -> bytes:
-        return hashlib.sha256(f"{seed}:{patient}".encode()).digest()
-
     members = defaultdict(list)
-    for patient in sorted(strata, key=shuffled_position):
+    for patient in shuffled(strata, seed):
         members[strata[patient]].append(patient)
 
     splits: dict[str, list[str]] = {split: [] for split in SPLITS}
@@ -30,10 +27,12 @@ def split_patients(strata: Mapping[str, Hashable], seed: int, fold: int = 0) -> 
         splits["train"] += turned[2 * held_out :]
 
     # A second shuffle: the first would put a small stratum's training patients in a block of their own.
-    return {
-        split: sorted(patients, key=lambda patient: shuffled_position(f"{patient}:order"))
-        for split, patients in splits.items()
-    }
+    return {split: shuffled(patients, seed, ":order") for split, patients in splits.items()}
+
+
+def shuffled(names: Iterable[str], seed: int, salt: str = "") -> list[str]:
+    """In an order that does not depend on the one given."""
+    return sorted(names, key=lambda name: hashlib.sha256(f"{seed}:{name}{salt}".encode()).digest())
 
 
 def joined_by_content(patients: Mapping[str, str], fingerprints: Mapping[str, Iterable[str]]) -> dict[str, str]:
@@ -65,3 +64,22 @@ def split_with_copies(
         copies[original].append(patient)
     splits = split_patients({original: strata[original] for original in copies}, seed)
     return {split: [patient for one in originals for patient in copies[one]] for split, originals in splits.items()}
+
+
+def split_as_given(
+    given: Mapping[str, str], strata: Mapping[str, Hashable], fingerprints: Mapping[str, Iterable[str]], seed: int
+) -> dict[str, list[str]]:
+    """Each patient in their `given` split. If none is for validation, 15% of the training patients are."""
+    originals = joined_by_content({patient: patient for patient in sorted(given)}, fingerprints)
+    if copies := sum(given[patient] != given[original] for patient, original in originals.items()):
+        raise InputError(
+            f"The split that was given has {copies:,} patients with the same measurements as one in another split, so "
+            "a copy would test its original. Give the copies one --patient id and one split, or remove them."
+        )
+    members = {split: [patient for patient in given if given[patient] == split] for split in SPLITS}
+    if not members["validation"]:
+        drawn = split_with_copies({patient: strata[patient] for patient in members["train"]}, fingerprints, seed)
+        members |= {"train": drawn["train"] + drawn["test"], "validation": drawn["validation"]}
+    if empty := [split for split in SPLITS if not members[split]]:
+        raise InputError(f"The split that was given leaves no stay with a measurement for {' or '.join(empty)}.")
+    return {split: shuffled(patients, seed, ":order") for split, patients in members.items()}

@@ -3,12 +3,14 @@
 import re
 
 from medsweep_datasets import Shards
+from medsweep_datasets.icu.outcome import outcome_of
 from medsweep_datasets.icu.preprocessing import Variable
-from medsweep_datasets.icu.stays import grid_of, has_labels
+from medsweep_datasets.icu.static import static_inputs_of
+from medsweep_datasets.icu.stays import grid_of
 from medsweep_datasets.icu.unit_check import COHORT_STAYS
 from medsweep_models.icu.concepts import has_concepts
 from medsweep_models.icu.imputation import HIDDEN_SHARE, IMPUTATION_ERROR
-from medsweep_models.icu.mortality import ENDED_EARLY, probe_steps
+from medsweep_models.icu.probe import ABSOLUTE_ERROR, ENDED_EARLY, probe_steps
 from medsweep_models.icu.trial import IcuTrial
 from medsweep_models.icu.usual import usual_limits
 
@@ -49,12 +51,20 @@ def about_latents(trial: IcuTrial) -> str:
     scores = f"""\
 `{IMPUTATION_ERROR}` is the mean absolute error, in standard deviations, of decoding the {HIDDEN_SHARE:.0%} of a
 patient's observations that were hidden from the encoder. Less is better."""
-    if has_labels(data):
-        label = data.manifest.layout.get("columns", {}).get("label", "death")
-        scores = f"""\
-`auroc` is that of a logistic regression on each channel's mean, minimum, maximum and last value over a
-stay's first {probe_steps(trial.config, data) * minutes / 60:g} hours, predicting {_as_text(label)}. Stays that are over
-by then are not scored, and `{ENDED_EARLY}` counts them. That probe is not part of this model."""
+    if outcome := outcome_of(data.manifest):
+        probe = (
+            "`auroc` is that of a logistic" if outcome.kind == "binary" else f"`{ABSOLUTE_ERROR}` is that of a linear"
+        )
+        span = f"a stay's first {probe_steps(trial.config, data) * minutes / 60:g} hours"
+        left_out = f"Stays that are over by then are not scored, and `{ENDED_EARLY}` counts them. "
+        if outcome.per_step:
+            span, left_out = "a stay up to each step, and on that step's number", ""
+        static = ", ".join(_as_text(one.name) for one in static_inputs_of(data.manifest))
+        scores = (
+            f"{probe} regression on each channel's mean, minimum, maximum and last value over {span}, predicting "
+            f"{_as_text(outcome.name)}. {f'It also gets the static inputs: {static}. ' * bool(static)}{left_out}"
+            "That probe is not part of this model."
+        )
     if has_concepts(data):
         scores += "\n`dci_estimate` says how nearly each channel keeps to one of the concepts below."
         scores += " Compare it only at one latent size."
@@ -73,10 +83,10 @@ def _own_table(data: Shards) -> str:
         return ""
     roles = "stay", "day", "time", "variable", "value"
     names = ", ".join(_as_text(columns[role]) for role in roles if columns[role])
-    return (
-        f"\n\n`medsweep predict` also reads a table laid out as the training table was, with the columns {names}. "
-        "Where times are timestamps, a stay's first measurement stands for its admission."
-    )
+    start = "Where times are timestamps, a stay's first measurement stands for its admission."
+    if admission := columns.get("admission"):
+        start = f"Timestamps count from {_as_text(admission)}, in the table of `--static`."
+    return f"\n\n`medsweep predict` also reads tables laid out as in training, with the columns {names}. {start}"
 
 
 def _as_text(name: str) -> str:

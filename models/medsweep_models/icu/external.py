@@ -10,6 +10,7 @@ from torch import Tensor
 from medsweep_datasets import InputError, Shards
 from medsweep_datasets.errors import blaming
 from medsweep_datasets.icu.horizon import cohort_at, require_enough_stays
+from medsweep_datasets.icu.outcome import outcome_of
 from medsweep_datasets.icu.preprocessing import Grid
 from medsweep_datasets.icu.scaling import scaling_of
 from medsweep_datasets.icu.stays import grid_of, has_labels
@@ -20,6 +21,7 @@ from medsweep_models.icu import recipe
 from medsweep_models.icu.inference import encoding_through
 from medsweep_models.icu.matching import model_columns
 from medsweep_models.icu.objectives import BASELINES, PER_PATIENT
+from medsweep_models.icu.probe import inputs_of
 from medsweep_models.icu.scores import patient_scores
 from medsweep_models.icu.windows import in_batches
 from medsweep_models.protocols.recipe import Objective
@@ -37,14 +39,13 @@ def method(model: RegisteredModel, data: Shards, split: Split) -> str:
     taken = model_columns(model, data)
     absent = [name for column, name in enumerate(_grid(model).names) if column not in taken]
     sentences = [f"It lacks {', '.join(absent)}, which the model takes as never measured."] * bool(absent)
-    if not has_labels(data):
+    if (outcome := outcome_of(data.manifest)) is None:
         return " ".join([*sentences, "With no labels, the model restores values that are hidden from it."])
-    steps = _horizon(model)
-    sentences.append(
-        f"Outcomes are predicted {_hours(model, steps):g} hours after admission, as in the model's sweep, and "
-        f"{cohort_at(data, split, steps).ended:,} stays that were over by then are not scored."
-    )
-    if scored := _scored_output(model):
+    cases = inputs_of(_task(model, data), data, split, _CPU)[1]
+    sentences.append(f"The outcome {cases.task}.")
+    if not outcome.per_step:
+        sentences.append(f"That is as in the model's sweep, and {cases.ended:,} stays that were over are not scored.")
+    if scored := _scored_output(model, data):
         sentences.append(f"The model's score is that of its own output {scored['column']}.")
     return " ".join([*sentences, "A probe is fitted anew on this data set's training split, and is not the model's."])
 
@@ -53,12 +54,8 @@ def score(model: RegisteredModel, data: Shards, split: Split) -> dict[str, Score
     """By the name of their row, with the model's first."""
     columns = model_columns(model, data)
     encode, name = _encoder(model, data, columns), data.manifest.name
-    task = SimpleNamespace(window=1, probe_hours=None)
-    if has_labels(data):
-        steps = _horizon(model)
-        require_enough_stays(data, steps, lambda _: "That is this model's horizon, so it cannot be scored on them.")
-        task.probe_hours = _hours(model, steps)
-    elif not model.can_decode:
+    task = _task(model, data)
+    if not (has_labels(data) or model.can_decode):
         raise InputError(
             f"{name} has no labels, and this model has no decoder to impute with. Prepare it with --label."
         )
@@ -70,7 +67,7 @@ def score(model: RegisteredModel, data: Shards, split: Split) -> dict[str, Score
     (found,) = patient_scores(encode, decode, task, data, split, _CPU)
     if not has_labels(data):
         rows = {"model": found}
-    elif _scored_output(model):
+    elif _scored_output(model, data):
         rows = {"model": _own_score(model, encode, data, split), "refitted probe on its outputs": found}
     else:
         rows = {"refitted probe on its latents": found}
@@ -78,17 +75,26 @@ def score(model: RegisteredModel, data: Shards, split: Split) -> dict[str, Score
     return rows | {name: found for name, found in baselines.items() if found.metrics}
 
 
+def _task(model: RegisteredModel, data: Shards) -> SimpleNamespace:
+    """In place of a configuration."""
+    outcome, hours = outcome_of(data.manifest), None
+    if outcome and not outcome.per_step:
+        steps = _horizon(model)
+        require_enough_stays(data, steps, lambda _: "That is this model's horizon, so it cannot be scored on them.")
+        hours = steps * _grid(model).step_minutes / 60
+    elif outcome and not model.settings["is_causal"]:
+        raise InputError(f"A model of release 0.1.0 looks ahead, so it cannot be scored on each step's {outcome.name}.")
+    return SimpleNamespace(window=1, probe_hours=hours)
+
+
 def _grid(model: RegisteredModel) -> Grid:
     return Grid.from_dict(model.settings["grid"])
 
 
-def _hours(model: RegisteredModel, steps: int) -> float:
-    return steps * _grid(model).step_minutes / 60
-
-
-def _scored_output(model: RegisteredModel) -> dict | None:
-    """The `column` and `step` of the model's own prediction of the outcome, if it makes one."""
-    return model.settings["scored_output"]
+def _scored_output(model: RegisteredModel, data: Shards) -> dict | None:
+    """The `column` and `step` of the model's own risk, if it gives one and the data has such an outcome."""
+    outcome = outcome_of(data.manifest)
+    return model.settings["scored_output"] if outcome and outcome.is_binary_per_stay else None
 
 
 def _horizon(model: RegisteredModel) -> int:
@@ -101,12 +107,12 @@ def _horizon(model: RegisteredModel) -> int:
 
 
 def _own_score(model: RegisteredModel, encode: Encode, data: Shards, split: Split) -> Score:
-    scored, steps = _scored_output(model), _horizon(model)
+    scored, steps = _scored_output(model, data), _horizon(model)
     assert scored
     cohort, column = cohort_at(data, split, steps), int(scored["column"].removeprefix("z"))
     batches = in_batches(torch.from_numpy(cohort.values))
     risk = torch.cat([encode(batch)[0, :, scored["step"], column] for batch in batches])
-    return Score({}, cohort.ids, {"log_odds": risk.double(), "died": torch.from_numpy(cohort.died)})
+    return Score({}, cohort.ids, {"log_odds": risk.double(), "label": torch.from_numpy(cohort.died)})
 
 
 def _encoder(model: RegisteredModel, data: Shards, columns: list[int]) -> Encode:

@@ -17,7 +17,7 @@ from medsweep_datasets.icu.stays import grid_of, has_labels, to_raw_units
 from medsweep_models.autoencoding.model import Autoencoder, Encode
 from medsweep_models.icu import card as cards
 from medsweep_models.icu.causal_rows import BLOCK_STEPS
-from medsweep_models.icu.mortality import probe_steps
+from medsweep_models.icu.probe import probe_steps
 from medsweep_models.icu.scores import rung_scores
 from medsweep_models.icu.trial import IcuTrial
 from medsweep_models.icu.usual import usual_limits

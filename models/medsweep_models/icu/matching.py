@@ -5,7 +5,7 @@ from medsweep_datasets.icu.hirid import stage_of
 from medsweep_datasets.icu.preprocessing import Grid
 from medsweep_datasets.icu.renamed import ignore_flags
 from medsweep_datasets.icu.stays import KIND, grid_of
-from medsweep_datasets.raw.cells import plain
+from medsweep_datasets.raw.names import plain
 from medsweep_datasets.registered import RegisteredModel
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from medsweep_datasets.icu.stays import UNKNOWN_OUTCOME, grid_of, has_labels, load_stays
+from medsweep_datasets.icu.stays import grid_of, load_stays
 from medsweep_models.autoencoding.model import alone
 from medsweep_models.autoencoding.pictures import estimated_importance_pictures, trajectories_picture
 from medsweep_models.icu.concepts import has_concepts
@@ -23,14 +23,16 @@ def figures(trial: IcuTrial) -> dict[str, Image.Image]:
 
 
 def trajectories(trial: IcuTrial) -> dict[str, Image.Image]:
-    """Of the validation split's first survivors and deaths, or its first stays."""
+    """Of the validation split's first stays with and without an event, or its first stays."""
     stays, window = load_stays(trial.data, "validation"), window_of(trial.config, trial.data)
     hours = grid_of(trial.data).step_minutes / 60
-    outcomes = {0: "survived", 1: "died"} if has_labels(trial.data) else {UNKNOWN_OUTCOME: "no label"}
+    groups = {"": np.ones(len(stays.ids), bool)}
+    if stays.outcome and stays.outcome.is_binary_per_stay:
+        groups = {f", {stays.outcome.name}: {word}": stays.labels == label for label, word in enumerate(("no", "yes"))}
     encode, most_steps = alone(trial.model.causal_encoder()), max(window, round(_MOST_HOURS / hours))
     latents = {}
-    for died, outcome in outcomes.items():
-        for stay in np.flatnonzero(stays.died == died)[:_STAYS_OF_AN_OUTCOME]:
+    for group, is_in in groups.items():
+        for stay in np.flatnonzero(is_in)[:_STAYS_OF_AN_OUTCOME]:
             values = torch.from_numpy(stays.values[stays.starts[stay] :][: min(stays.lengths[stay], most_steps)])
-            latents[f"stay {stays.ids[stay]}, {outcome}"] = encode(values[None].to(trial.device))[0, 0].cpu().numpy()
+            latents[f"stay {stays.ids[stay]}{group}"] = encode(values[None].to(trial.device))[0, 0].cpu().numpy()
     return {"trajectories": trajectories_picture(latents, hours, "hours since admission")}

@@ -7,16 +7,17 @@ from typing import Any
 
 from medsweep_datasets import InputError, Shards
 from medsweep_datasets.icu.horizon import require_enough_stays
+from medsweep_datasets.icu.outcome import label_counts, outcome_of
 from medsweep_datasets.icu.scaling import FEWEST_PATIENTS
-from medsweep_datasets.icu.stays import KIND, grid_of, has_labels
+from medsweep_datasets.icu.stays import KIND, grid_of
 from medsweep_datasets.shards.manifest import Split
 from medsweep_models.autoencoding import estimates
 from medsweep_models.autoencoding.exact import exact_scores
 from medsweep_models.autoencoding.model import NewModel, alone
 from medsweep_models.autoencoding.trial import check_workers, untrained_encoder
 from medsweep_models.icu.concepts import concept_sample, has_concepts
-from medsweep_models.icu.mortality import probe_steps
 from medsweep_models.icu.objectives import BASELINES, OBJECTIVES
+from medsweep_models.icu.probe import probe_steps
 from medsweep_models.icu.series_probe import series_auroc
 from medsweep_models.icu.trial import IcuTrial
 from medsweep_models.icu.windows import window_of
@@ -30,14 +31,15 @@ def check(config: Any, data: Shards) -> None:
     manifest = data.manifest
     if manifest.kind != KIND:
         raise InputError(f"This model trains on ICU time series, and {manifest.name} holds {manifest.kind}.")
+    outcome = outcome_of(manifest)
     for split, counts in manifest.counts.items():
-        if not has_labels(data) and counts["stays"] < 2:
+        if not outcome and counts["stays"] < 2:
             raise InputError(f"The {split} split of {manifest.name} has under two stays. Prepare 14 patients or more.")
-        for outcome in ("deaths", "survivors") if has_labels(data) else ():
-            if not counts[outcome]:
+        for group, count in label_counts(manifest, split).items():
+            if outcome and not count:
                 raise InputError(
-                    f"The {split} split of {manifest.name} has no {outcome}, so the mortality probe has "
-                    "nothing to tell apart. Check the outcomes table, or prepare more stays."
+                    f"The {split} split of {manifest.name} has no {group} of {outcome.name}, so it cannot be scored. "
+                    "Check the labels, or prepare more stays."
                 )
     if len(manifest.splits["train"]) < FEWEST_PATIENTS:
         raise InputError(
@@ -48,7 +50,10 @@ def check(config: Any, data: Shards) -> None:
         raise InputError(f"A window has {window_of(config, data)} steps, and the longest training stay {longest}.")
     if probe_steps(config, data) < 1:
         raise InputError(f"probe_hours={config.probe_hours} is shorter than one step of {manifest.name}.")
-    if has_labels(data):
+    if outcome and outcome.per_step:
+        if config.probe_hours:
+            raise InputError(f"{outcome.name} is predicted at each step, so probe_hours does not apply.")
+    elif outcome:
         require_enough_stays(data, probe_steps(config, data), partial(_predict_earlier, data))
     elif config.probe_hours and probe_steps(config, data) > longest:
         raise InputError(f"probe_hours={config.probe_hours:g} is longer than any training stay of {manifest.name}.")
@@ -65,6 +70,8 @@ def measure(trial: IcuTrial, split: Split, rows: int) -> Findings:
     if has_concepts(data):
         fitted_on, held_out = (concept_sample(data, split, back, rows, side, trial.device) for side in (False, True))
         found = exact_scores(encode, fitted_on, held_out, grouped=True)
+    if (outcome := outcome_of(data.manifest)) and not outcome.is_binary_per_stay:
+        return found
     horizon = probe_steps(trial.config, data)
     auroc = series_auroc(lambda stays: encode(stays.to(trial.device)), data, split, horizon, rows)
     return Findings({**found.metrics, "series_auroc": auroc}, found.figures)

@@ -18,7 +18,7 @@ from medsweep_models.autoencoding.model import Encode, NewModel
 from medsweep_models.autoencoding.sample import Sample
 from medsweep_models.icu.concepts import concept_sample, has_concepts
 from medsweep_models.icu.imputation import Decode, gaps, imputation_scores
-from medsweep_models.icu.mortality import mortality_scores
+from medsweep_models.icu.probe import probe_scores
 from medsweep_models.protocols.trial import Score
 
 
@@ -30,7 +30,7 @@ def patient_scores(
     encode: Encode, decode: Decode, config: Any, data: Shards, split: Split, device: torch.device
 ) -> list[Score]:
     if has_labels(data):
-        return mortality_scores(encode, config, data, split, device)
+        return probe_scores(encode, config, data, split, device)
     return imputation_scores(encode, decode, gaps(data, split, device))
 
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from medsweep_datasets import InputError, Shards
+from medsweep_datasets.icu.horizon import task_of
 from medsweep_datasets.icu.stays import KIND
 from medsweep_datasets.shards.manifest import Split
 from medsweep_models.own.outcomes import outcomes_at_horizon
@@ -20,7 +21,8 @@ class Examples:
     patient_of: Tensor  # each example's place in `patients`, on the CPU
     tensors: tuple[Tensor, ...]  # the inputs, then any targets
     has_repeated_stays: bool  # whether a patient of the data set may have several outcomes
-    died: Tensor | None  # on the CPU, where each example predicts a stay's outcome from its start
+    labels: Tensor | None  # on the CPU, where each example predicts a stay's outcome from its start
+    task: str = ""  # of those
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -49,12 +51,17 @@ def load_examples(
             "are not in that split."
         )
     given = (torch.as_tensor(array, device=device) for array in arrays)
-    tensors, died = tuple(tensor.float() if tensor.is_floating_point() else tensor for tensor in given), None
+    tensors, labels, task = (
+        tuple(tensor.float() if tensor.is_floating_point() else tensor for tensor in given),
+        None,
+        "",
+    )
     if outcomes := outcomes_at_horizon(data, split, ids.tolist(), tensors):
-        going, died = map(torch.from_numpy, outcomes)
-        ids, tensors, died = ids[going.numpy()], tuple(tensor[going] for tensor in tensors), died[going]
+        going, labels = map(torch.from_numpy, outcomes)
+        ids, tensors, labels = ids[going.numpy()], tuple(tensor[going] for tensor in tensors), labels[going]
+        task = task_of(data, tensors[0].shape[1], ids.tolist(), len(ids), labels.numpy())
     patients, patient_of = np.unique(ids, return_inverse=True)
-    return Examples(patients.tolist(), torch.from_numpy(patient_of), tensors, _has_repeated_stays(data), died)
+    return Examples(patients.tolist(), torch.from_numpy(patient_of), tensors, _has_repeated_stays(data), labels, task)
 
 
 def _has_repeated_stays(data: Shards) -> bool:

@@ -56,7 +56,7 @@ def _in_raw_units(trial: ModuleTrial, output: Tensor) -> Inference:
         "its own. Earlier in a stay it comes from the steps so far, followed by the variables' means."
     )
     horizon, scored_output, minutes = default_horizon(trial.data), None, grid_of(trial.data).step_minutes
-    if examples.died is not None:
+    if examples.labels is not None:
         horizon = window
         card += f" Stays that are over {window * minutes / 60:g} hours after admission are not scored."
     if cell := scored_cell(trial.parts, examples, window, channels):

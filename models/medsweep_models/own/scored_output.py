@@ -10,10 +10,10 @@ from medsweep_models.own.scoring import score_outputs
 
 def scored_cell(parts: Parts, examples: Examples, steps: int, channels: int) -> tuple[int, int] | None:
     """The step and channel of the one output that the objective depends on, if it has one that rises with the risk."""
-    if examples.died is None:
+    if examples.labels is None or not torch.isin(examples.labels, torch.tensor([0.0, 1.0])).all():
         return None
     # Between 0 and 1, so that they pass for probabilities as well as for log-odds.
-    right = torch.where(examples.died, 0.9, 0.1)[:, None, None].expand(-1, steps, channels)
+    right = torch.where(examples.labels == 1, 0.9, 0.1)[:, None, None].expand(-1, steps, channels)
     noise = 0.1 + 0.8 * torch.rand(right.shape, generator=torch.Generator().manual_seed(0))
 
     def merit(outputs: Tensor) -> float:

@@ -47,7 +47,7 @@ def score_outputs(outputs: Tensor, parts: Parts, examples: Examples) -> Score:
         metrics |= {name: column.nanmean().item() for name, column in per_patient.items()}
     if objective.name not in metrics:
         raise InputError(f"`score` gave {', '.join(metrics)}, and not the objective {objective.name}.")
-    return Score(metrics, patients if per_patient else (), per_patient)
+    return Score(metrics, patients if per_patient else (), per_patient, examples.task)
 
 
 def _statistic(statistic: Callable[[Mapping[str, Tensor]], Tensor], per_patient: Mapping[str, Tensor]) -> float:

@@ -14,11 +14,13 @@ class Score:
     """`metrics` go to MLflow. `per_patient` stays in storage, and has a value for each entry of `patients`.
 
     A patient with several stays or scans may have an entry for each. Intervals resample them together.
+    `task` is a sentence, with no full stop, on what was predicted and in how many.
     """
 
     metrics: dict[str, float]
     patients: Sequence[str] = ()
     per_patient: dict[str, Tensor] = field(default_factory=dict)
+    task: str = ""
 
 
 class Trial(Protocol):

@@ -1,5 +1,7 @@
 """The `medsweep` command."""
 
+import os
+
 from medsweep.cli import data_commands, model_commands, study_commands, sweep_commands
 from medsweep.cli.doctor import command as doctor_command
 from medsweep.cli.exits import new_app, run_and_exit
@@ -29,4 +31,6 @@ def about() -> None:
 
 
 def main() -> None:
+    # Arrow's own allocator reserves a gibibyte at once, which counts against a cluster's `ulimit -v`.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     run_and_exit(app)

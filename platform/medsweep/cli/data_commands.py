@@ -20,11 +20,13 @@ _SIMULATED = {name: reader for name, reader in READERS.items() if reader.simulat
 def prepare(
     data_set: Annotated[str, Argument(help=f"One of: {', '.join(READERS)}.")],
     out: Annotated[Path, Option(help="The folder for the shards.")],
-    raw: Annotated[Path | None, Argument(help="A folder or archive with the files, at any depth, or a table.")] = None,
+    raw: Annotated[list[Path] | None, Argument(help="A folder or archive with the files, or your tables.")] = None,
     name: Annotated[str | None, Option(help="For your own data: its name, which joins the model's.")] = None,
     stage: flags.Stage = None,
     fold: Annotated[str | None, Option(help="For acdc: 0 (the default), 1, 2, authors or official.")] = None,
     series: Annotated[int | None, Option(help="For images: training series. By default, the paper's.", min=1)] = None,
+    static: flags.Static = None,
+    outcomes: flags.Outcomes = None,
     stay: flags.Stay = None,
     time: flags.Time = None,
     day: flags.Day = None,
@@ -33,13 +35,25 @@ def prepare(
     time_unit: flags.TimeUnit = None,
     dates: flags.Dates = None,
     max_gap: flags.MaxGap = None,
-    label: Annotated[str | None, flags.for_tables("Each stay's outcome: 1, 0 or empty.")] = None,
+    admission: flags.Admission = None,
+    time_format: flags.TimeFormat = None,
+    timezone: flags.Timezone = None,
+    missing: flags.Missing = None,
+    decimal: flags.Decimal = None,
+    encoding: flags.Encoding = None,
+    label: Annotated[
+        str | None, flags.for_tables("The outcome: yes or no, or a number, for a stay or each time.")
+    ] = None,
     patient: Annotated[str | None, flags.for_tables("Each stay's patient, whose stays then share a split.")] = None,
+    split_file: Annotated[
+        Path | None, flags.for_tables("A table of each stay or patient and its split.", "FILE")
+    ] = None,
+    split_by: Annotated[str | None, flags.for_tables("Hold out whole sites by it or, by a date, the latest.")] = None,
     ignore: flags.Ignore = None,
     inputs: Annotated[
         list[str] | None,
         flags.for_tables(
-            "A column that is constant in a stay and known at admission, such as age. May be repeated.",
+            "A static input, such as age, in a table of measurements. May be repeated.",
             "NAME",
             "--input",
         ),
@@ -54,27 +68,23 @@ def prepare(
     ] = False,
     overwrite: flags.Overwrite = False,
     # DVC quotes a path for the shell only when it passes it as an option.
-    raw_from_dvc: Annotated[Path | None, Option("--raw", hidden=True)] = None,
+    raw_from_dvc: Annotated[list[Path] | None, Option("--raw", hidden=True)] = None,
 ) -> None:
     """Turn raw files into shards, split by patient."""
     reader = _one_of(READERS, data_set)
-    raw = raw or raw_from_dvc
+    given_options, paths = flags.for_readers(locals()), raw or raw_from_dvc or []
     if not reader.how_to_get:
-        if raw:
-            raise InputError(f"{reader.name} is drawn here and reads no files. Leave out {raw}.")
-        raw = Path()
-    if raw is None:
+        if paths:
+            raise InputError(f"{reader.name} is drawn here and reads no files. Leave out {paths[0]}.")
+        paths = [Path()]
+    if not paths:
         raise InputError(f"Name the raw files: medsweep prepare {data_set} RAW --out DIR. {reader.how_to_get}")
-    if not raw.exists():
-        raise InputError(f"{raw} does not exist. {reader.how_to_get}")
-    columns = {"stay": stay, "time": time, "day": day, "variable": variable, "value": value}
-    columns |= {"time_unit": time_unit, "dates": dates, "max_gap": max_gap}
-    table = {**columns, "label": label, "patient": patient, "ignore": ignore, "step": step, "concepts": concepts}
-    table |= {"inputs": inputs}
-    scans = {"patients": patients, "channel": channel, "field_mm": field_mm, "accept_predicted": accept_predicted}
-    options = reader.own_options(name=name, stage=stage, fold=fold, series=series, **table, **scans)
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"{path} does not exist. {reader.how_to_get}")
+    options = reader.own_options(**given_options, more_files=paths[1:])
     with preparing(out, overwrite, reader.name, as_flags(options)), counting() as progress:
-        manifest = reader.prepare(raw, out, progress, **options)
+        manifest = reader.prepare(paths[0], out, progress, **options)
 
     close_dvc_folders(out)
     say(f"Prepared {manifest.name}, digest {manifest.digest[:8]}")

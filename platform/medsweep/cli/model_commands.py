@@ -21,7 +21,7 @@ Model = Annotated[
 def predict(
     given: Model,
     raw: Annotated[
-        Path, Argument(metavar="INPUT", help="The publisher's files, one table of ICU stays, or NIfTI images.")
+        list[Path], Argument(metavar="INPUT...", help="The publisher's files, tables of ICU stays, or NIfTI images.")
     ],
     out: Annotated[Path, Option(help="The folder for latents.csv, or for masks and indices.csv.")],
     stage: flags.Stage = None,
@@ -29,6 +29,8 @@ def predict(
         bool, Option("--synthesise", help="SDTNet: also make each ED volume's contraction, as NIfTI and GIF.")
     ] = False,
     pathology: Annotated[str | None, Option(help="For synthesis, where no Info.cfg gives the Group.")] = None,
+    static: flags.Static = None,
+    outcomes: flags.Outcomes = None,
     stay: flags.Stay = None,
     time: flags.Time = None,
     day: flags.Day = None,
@@ -37,25 +39,31 @@ def predict(
     time_unit: flags.TimeUnit = None,
     dates: flags.Dates = None,
     max_gap: flags.MaxGap = None,
+    admission: flags.Admission = None,
+    time_format: flags.TimeFormat = None,
+    timezone: flags.Timezone = None,
+    missing: flags.Missing = None,
+    decimal: flags.Decimal = None,
+    encoding: flags.Encoding = None,
     ignore: flags.Ignore = None,
     overwrite: flags.Overwrite = False,
 ) -> None:
-    """Run a registered model on raw files. A table is taken to be laid out as its training table was."""
-    if not raw.exists():
-        raise InputError(f"{raw} does not exist.")
+    """Run a registered model on raw files. Tables are taken to be laid out as its training tables were."""
+    given_options = flags.for_readers(locals())
+    for path in raw:
+        if not path.exists():
+            raise InputError(f"{path} does not exist.")
     model = _load(given)
     if model.kind == "arrays":
         raise InputError(
             f"{given} takes arrays, and no files. Load it with mlflow.pyfunc.load_model. "
             "A module_recipe on ICU data gives a model that reads files if it has raw_units=True."
         )
-    columns: dict[str, object] = {"stay": stay, "time": time, "day": day, "variable": variable, "value": value}
-    columns |= {"time_unit": time_unit, "dates": dates, "max_gap": max_gap, "ignore": ignore}
-    job = f"predict with the model {model.id} on {raw.resolve()}"
+    job = f"predict with the model {model.id} on {', '.join(str(path.resolve()) for path in raw)}"
     reader = READERS[model.source]
-    options = reader.own_options(stage=stage, synthesise=synthesise, pathology=pathology, **columns)
+    options = reader.own_options(**given_options, more_files=raw[1:])
     with writing(out, job, overwrite) as output, counting() as progress:
-        lines = reader.predict(model, raw, output, progress, **options)
+        lines = reader.predict(model, raw[0], output, progress, **options)
     say("\n".join(lines))
 
 

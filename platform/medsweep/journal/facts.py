@@ -132,6 +132,7 @@ class Chosen(Fact):
 class Evaluated(Fact):
     """For each row of the results table, the objective's `values` over seeds and its 95% `interval` over patients,
     the mean of all `metrics`, whether it `is_seeded`, and the `paired_error` of its difference from the winner.
+    The winner's may say its `task`.
     """
 
     split: Literal["validation", "test"]

@@ -33,6 +33,7 @@ def section(state: SweepState) -> list[Block]:
         "data": created.data_name,
         "source and terms": manifest and manifest.settings.get("credit"),
         "train / validation / test": manifest and " / ".join(f"{len(ids):,}" for ids in manifest.splits.values()),
+        "split": manifest and manifest.layout.get("split"),
         "data digest": digest,
         "DVC": state.started and dvc_text(state.started.data_origin),
         "commit": each("git_commit"),

@@ -28,7 +28,8 @@ def title_of(state: SweepState) -> str:
 
 def result_notes(state: SweepState) -> list[str]:
     """What a reader of the results must know, wherever they are shown."""
-    notes = []
+    tasks = {split: evaluated.rows[WINNER_ROW].get("task") for split, evaluated in state.results.items()}
+    notes = [f"On {split}, {task}." for split, task in tasks.items() if task]
     if state.has_outdated_scores:
         notes.append(
             "These scores follow the rules of release 0.1.0, which could flatter ICU scores and gave intervals that "

@@ -26,7 +26,7 @@ def baseline_key(trial: str, baseline: str) -> str:
 
 def save_score(sweep: Folder, key: str, split: str, score: Score) -> None:
     about = {"metrics": {name: float(value) for name, value in score.metrics.items()}, "patients": list(score.patients)}
-    sweep.write(_name(key, split), to_bytes(score.per_patient, about))
+    sweep.write(_name(key, split), to_bytes(score.per_patient, about | {"task": score.task}))
 
 
 def load_score(sweep: Folder, key: str, split: str) -> Score | None:
@@ -34,7 +34,7 @@ def load_score(sweep: Folder, key: str, split: str) -> Score | None:
         per_patient, about = read_tensors(sweep, _name(key, split))
     except LOST:
         return None
-    return Score(about["metrics"], about["patients"], per_patient)
+    return Score(about["metrics"], about["patients"], per_patient, about.get("task", ""))
 
 
 def save_resamples(sweep: Folder, trial: str, split: str, resamples: Resamples, patients: Sequence[str]) -> None:

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from medsweep_datasets import InputError, Shards
-from medsweep_datasets.icu.stays import grid_of, load_stays, to_raw_units
+from medsweep_datasets.icu.static import static_inputs_of
+from medsweep_datasets.icu.stays import load_stays
 from medsweep_datasets.raw import tables
 from medsweep_datasets.shards.units import unit_of
 from tests.own_table import prepared
@@ -66,7 +67,7 @@ def test_one_message_lists_them_all_and_its_flags_keep_a_patient_in_one_split(tm
         ("hospital_number", 7000 + STAY // 4 + (STAY + HOUR == 0), "--patient"),
         ("expired", DIED ^ (STAY + HOUR == 0), "--ignore"),
         ("age", np.where(HOUR % 2, 20 + STAY % 70, np.nan), "--ignore"),
-        ("site", 1, "--ignore"),
+        ("site", 1 + STAY % 2, "--ignore"),
         ("days_left", np.where(STAY % 8 == 0, STAY, np.nan), "--ignore"),
         ("gone", np.where(HOUR == HOURS - 1, DIED, np.nan), "--ignore"),
         ("gone", np.where((HOUR == 2) & (DIED == 1), 1, np.nan), "--ignore"),
@@ -79,7 +80,7 @@ def test_one_message_lists_them_all_and_its_flags_keep_a_patient_in_one_split(tm
         "a typo under any name",
         "an outcome with a typo",
         "with gaps",
-        "one value",
+        "two values",
         "of a few",
         "an outcome once",
         "a mark once",
@@ -100,6 +101,7 @@ def test_an_outcome_is_offered_as_the_label_where_there_is_none(tmp_path):
 @pytest.mark.parametrize("form", ["wide", "long"])
 def test_measurements_need_no_flag_however_rare_or_steady(tmp_path, form):
     extra = {
+        "flow": 2,
         "height": np.where(HOUR == 0, 150 + STAY % 41, np.nan),
         "pt": np.where(HOUR == 1, 11 + STAY % 5, np.nan),
         "rare": np.where(STAY == 1, 48213, np.nan),
@@ -113,15 +115,15 @@ def test_measurements_need_no_flag_however_rare_or_steady(tmp_path, form):
     assert unit_of(manifest) == "stays"
 
 
-def test_an_input_reaches_the_model_alike_from_either_form(tmp_path):
+def test_an_input_is_stored_alike_from_either_form(tmp_path):
     digests = set()
-    for form in ("wide", "long"):
-        rows, options = in_form(form, CLEAN.assign(Age=20 + STAY % 70))
+    for form, items in (("wide", ()), ("long", ("a", "b")), ("long", ("a", "b", "Age"))):
+        rows, options = in_form(form, CLEAN.assign(Age=20 + STAY % 70), items)
         digests.add(prepared(tmp_path, rows, **options, inputs=["age"]).digest)
     assert len(digests) == 1
     stays = load_stays(data := Shards(tmp_path / "shards"), "test")
-    ages = to_raw_units(data, stays.values)[:, grid_of(data).names.index("Age")]
-    np.testing.assert_allclose(ages, np.repeat([20 + int(stay) % 70 for stay in stays.ids], HOURS), rtol=1e-5)
+    (age,) = static_inputs_of(data.manifest)
+    np.testing.assert_allclose(stays.static[:, 0] * age.std + age.mean, [20 + int(id) % 70 for id in stays.ids], 1e-5)
 
 
 @pytest.mark.parametrize(
@@ -130,7 +132,7 @@ def test_an_input_reaches_the_model_alike_from_either_form(tmp_path):
         ({}, {"inputs": ["age"]}, "no variable age to --input"),
         ({"age": STAY}, {"inputs": ["age"], "ignore": ["Age"]}, "--ignore and --input name the same column"),
         ({}, {"inputs": ["died"]}, "--label and --input name the same column"),
-        ({"sex": "F"}, {"inputs": ["sex"]}, "row 2, column sex: .* is not a number. Write it as numbers"),
+        ({"age": STAY + HOUR}, {"inputs": ["age"]}, "row 3, column age: this cell differs from an earlier row"),
         ({"note": np.where(HOUR, "calm", "restless")}, {}, "row 2, column note: .* is not a number. --ignore"),
         ({"note": np.where(STAY + HOUR, "", "restless")}, {}, "row 2, column note: .* is not a number. --ignore"),
     ],

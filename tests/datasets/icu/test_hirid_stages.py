@@ -189,7 +189,7 @@ def test_predict_takes_no_other_stage_unasked(tmp_path):
 def test_the_benchmarks_sample_agrees_with_a_reading_row_by_row(real_data, tmp_path):
     root = real_data("hirid_synthetic")
     manifest = prepare(hirid.source_in(root), root, tmp_path / "shards")
-    assert sum(counts["deaths"] for counts in manifest.counts.values()) == 3
+    assert sum(counts["events"] for counts in manifest.counts.values()) == 3
     observations = pd.read_parquet(root / "observation_tables").query("status % 4 < 2")
     stays = load_stays(data := Shards(tmp_path / "shards"), "train")
     values, checked = to_raw_units(data, stays.values), 0

@@ -62,7 +62,7 @@ def test_the_real_set_a(real_data, tmp_path):
 
     assert manifest.dropped["stays with no measurement"] == 3
     assert sum(counts["stays"] for counts in manifest.counts.values()) == 3997
-    assert sum(counts["deaths"] for counts in manifest.counts.values()) == 554
+    assert sum(counts["events"] for counts in manifest.counts.values()) == 554
     data = Shards(tmp_path / "out")
     stays = load_stays(data, "train")
     ph = to_raw_units(data, stays.values)[:, GRID.names.index("pH")]

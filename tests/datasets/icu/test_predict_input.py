@@ -103,15 +103,6 @@ def test_a_variable_may_go_unmeasured_but_a_wide_table_must_say_so(trained, tmp_
     assert handed(trained, tmp_path, ROWS, ignore=["pH", "not here"])["pH"].isna().all()
 
 
-def test_an_input_column_of_a_long_table_is_read_again(tmp_path):
-    rows = ROWS.assign(Age=ROWS["Stay"].str[1:].astype(int) + 50)
-    prepared(tmp_path, rows, **LONG, label="Died", patient="Patient", inputs=["Age"])
-    data = Shards(tmp_path / "shards")
-    assert handed(data, tmp_path, rows).groupby("stay")["Age"].mean().tolist() == list(range(50, 62))
-    with pytest.raises(InputError, match="model's Age, and has Years, which"):
-        handed(data, tmp_path, rows.rename(columns={"Age": "Years"}))
-
-
 @pytest.mark.parametrize("others", [{}, {"HR": 80}], ids=["alone", "beside a valid one"])
 def test_a_variable_in_another_unit_is_refused_and_not_emptied(tmp_path, monkeypatch, others):
     monkeypatch.setattr(model_input, "CELLS_AT_ONCE", 1)
@@ -128,3 +119,15 @@ def test_a_publishers_files_get_the_same_check(tmp_path):
         echoed(tmp_path, record, physionet2012.GRID, physionet2012.SOURCE)
     _, rows = echoed(tmp_path, record, physionet2012.GRID, physionet2012.SOURCE, ignore=["pulse"])
     assert rows.dropna(axis=1).to_dict("list") == {"stay": [1], "minute": [30], "Temp": [37]}
+
+
+def test_a_long_tables_unit_must_be_the_one_in_training(tmp_path):
+    prepared(tmp_path, ROWS.assign(Unit="mmHg"), **LONG)
+    data = Shards(tmp_path / "shards")
+    assert len(handed(data, tmp_path, ROWS.assign(Unit="mm Hg"))) == len(widened(ROWS))
+    with pytest.raises(InputError, match="HR is in kPa here, and in mmHg for the model"):
+        handed(data, tmp_path, ROWS.assign(Unit="kPa"))
+
+
+def test_a_negative_id_stays_as_it_is(trained, tmp_path):
+    assert handed(trained, tmp_path, ROWS[ROWS["Stay"] == "S05"].assign(Stay=-132540))["stay"].unique() == [-132540]

@@ -4,19 +4,22 @@ from collections import Counter
 
 import numpy as np
 import pandas as pd
+import pyarrow
 import pytest
 
 from medsweep_datasets import InputError, Shards
 from medsweep_datasets.icu.preprocessing import scale_and_fill
 from medsweep_datasets.icu.stays import grid_of, load_stays, to_raw_units
-from medsweep_datasets.icu.table import stay_table
+from medsweep_datasets.icu.table import spool, stay_rows, stay_table
 from medsweep_datasets.raw import tables
+from medsweep_datasets.shards.destination import preparing
 from tests.own_table import LONG, WIDE, long_rows, prepared, widened
 
 ROWS = long_rows()
 PEOPLE = {"label": "Died", "patient": "Patient"}
 MINUTES = (ROWS["Charted"] - ROWS.groupby("Stay")["Charted"].transform("min")).dt.total_seconds().astype(int) // 60
 ELAPSED = ROWS.assign(Charted=[f"{minutes // 60}:{minutes % 60:02}" for minutes in MINUTES])
+UNIX = (ROWS["Charted"] - pd.Timestamp(0)).dt.total_seconds().astype(int)
 APART = ROWS.assign(Day=ROWS["Charted"].dt.normalize(), Charted=ROWS["Charted"].dt.time)
 
 
@@ -70,6 +73,26 @@ SAVED = {
     "Oracle": (csv(date_format="%d-%b-%y %I.%M.%S %p"), LONG),
     "durations": (ROWS.assign(Charted=pd.to_timedelta(MINUTES, "min")), LONG),
     "Parquet durations": (ROWS.assign(Charted=pd.to_timedelta(MINUTES, "min")), {**LONG, "name": "t.parquet"}),
+    "Unix times": (ROWS.assign(Charted=UNIX), {**LONG, "time_unit": "seconds"}),
+    "Unix milliseconds": (ROWS.assign(time_ms=UNIX * 1000).drop(columns="Charted"), {**LONG, "time": "time_ms"}),
+    "a spreadsheet's serials": (ROWS.assign(Charted=UNIX / 86_400 + 25_569), {**LONG, "time_unit": "days"}),
+    "a format of its own": (csv(date_format="%Y%m%d%H%M"), {**LONG, "time_format": "%Y%m%d%H%M"}),
+    "named zones": (csv(date_format="%b %d, %Y %H:%M CET"), LONG),
+    "a day and AM or PM": (APART.assign(Charted=ROWS["Charted"].dt.strftime("%I:%M %p")), {**LONG, "day": "Day"}),
+    "UTF-16": (csv(sep="\t").encode("utf-16"), {**LONG, "encoding": "utf-16"}),
+    "Zstandard": (pyarrow.compress(csv().encode(), "zstd", asbytes=True), {**LONG, "name": "t.csv.zst"}),
+    "a workbook": (widened(ROWS), {**WIDE, "name": "t.xlsx"}),
+    "a title of several lines": ('"Ward 3\nJanuary",,,,,\n' + csv(), LONG),
+    "a wrapped heading": (csv(widened(ROWS)).replace("Heart Output", '"Heart\nOutput"'), WIDE),
+    "cells to spare": (csv().replace("\n", ",,\n").replace(",,\n", "\n", 1), LONG),
+    "a row of units": (csv(widened(ROWS)).replace("\n", "\nlocal,id,id,0/1,L/min,1/min,\n", 1), WIDE),
+    "joined exports": (csv(ROWS[:50]) + csv(ROWS[50:]), LONG),
+    "other empty cells": (csv(widened(ROWS), na_rep="Null"), WIDE),
+    "a stand-in": (widened(ROWS).fillna(-999), WIDE),
+    "a stand-in of its own": (csv(widened(ROWS), na_rep="not done"), {**WIDE, "missing": ["Not done"]}),
+    "limits": (ROWS.assign(Result=np.where(ROWS.index % 9, "", "<") + ROWS["Result"].astype(str)), LONG),
+    "one unit each": (ROWS.assign(Unit=ROWS["Item"].map({"HR": "/min", "pH": ""})), LONG),
+    "a note of several lines": (ROWS.assign(Note=[f"calm, warm\nsleeps, {n}" for n in ROWS.index]), LONG),
     "an ignored column": (widened(ROWS).assign(Ward="east"), {**WIDE, "ignore": ["ward"]}),
 }
 
@@ -84,6 +107,8 @@ def test_however_it_is_saved_a_table_gives_the_same_shards(clean, tmp_path, form
 def test_a_table_read_in_many_parts_gives_the_same_shards(clean, tmp_path, monkeypatch, form):
     monkeypatch.setattr(tables, "CELLS_AT_ONCE", 300)
     monkeypatch.setattr(stay_table, "MEASUREMENTS_AT_ONCE", 100)
+    monkeypatch.setattr(tables, "_ROWS_AT_ONCE", 7)
+    monkeypatch.setattr(spool, "RECORDS_AT_ONCE", 90)
     content, options = SAVED[form]
     assert prepared(tmp_path, content, **options, **PEOPLE).digest == clean.manifest.digest
 
@@ -107,11 +132,11 @@ def with_cell(column, cell, rows=ROWS):
         (with_cell("Charted", ""), {}, "row 7, column Charted: an empty cell gives no time"),
         (with_cell("Charted", 1e12, ROWS.assign(Charted=MINUTES)), {"time_unit": "minutes"}, "row 7, .* over 366 days"),
         (with_cell("Stay", ""), {}, "row 7, column Stay: an empty cell"),
-        (with_cell("Stay", "s00"), {}, "row 7, column Stay: this cell differs .* only in letter case"),
+        (with_cell("Stay", "s00"), {}, "row 7, column Stay: this id differs .* row 2, only in letter case"),
         (with_cell("Stay", "1.23E+11"), {}, "row 7, column Stay: this cell is an id that was rounded"),
         (with_cell("Item", ""), {}, "row 7, column Item: an empty cell"),
         (with_cell("Item", "Minute"), {}, "a variable cannot be named Minute"),
-        (with_cell("Died", 2), {}, "row 7, column Died: a cell like '#' is not 1 or 0"),
+        (with_cell("Died", 2), {}, "row 7, column Died: this label is not 1 or 0"),
         (with_cell("Died", 0), {}, "row 7, column Died: this cell differs from an earlier row"),
         (with_cell("Patient", "P9"), {}, "row 7, column Patient: this cell differs from an earlier row"),
         (ROWS.assign(Patient=ROWS["Patient"].replace("P1", "NULL")), {}, "Patient is empty in all rows of 2 stays"),
@@ -122,7 +147,21 @@ def with_cell(column, cell, rows=ROWS):
         (APART, {}, "may be the time of day.* --day"),
         (APART.assign(Day=ROWS["Charted"]), {"day": "Day"}, "row 2, column Day: .* has a time of its own"),
         (with_cell("Day", "", APART), {"day": "Day"}, "row 7, column Day: an empty cell gives no date"),
-        (ROWS.assign(Charted=1.7e9 + 60 * MINUTES), {"time_unit": "seconds"}, "Dates that are numbers"),
+        (ROWS.assign(Charted=UNIX), {}, "does not name its unit.* Unix times are seconds"),
+        (with_cell("Result", "120/80"), {}, "row 7, column Result: .* Give each of its two numbers a variable"),
+        (with_cell("Result", 9999), {}, "HR has the value 9999, .* give --missing 9999"),
+        (with_cell("Item", "hr"), {}, "row 7, column Item: hr differs from HR only in letter case"),
+        (with_cell("Died", "Infinity"), {}, "row 7, column Died: .* the limit for a label"),
+        (ROWS.assign(Died=ROWS["Died"] + 1), {}, "only two values. Write 1 for an event"),
+        (with_cell("Unit", "kPa", ROWS.assign(Unit="mm Hg")), {}, "row 7: HR is in kPa here, and in mm Hg before"),
+        (with_cell("Patient", "0104", ROWS.assign(Patient="104")), {}, "row 7, .* row 2, only in leading zeros"),
+        (csv(ROWS) + "\n(40 rows affected)\n", {}, f"row {len(ROWS) + 3}: it has 1 of the header's 6 cells"),
+        (csv(ROWS).encode("utf-16"), {}, "is not UTF-8 text. .* --encoding utf-16"),
+        (csv(ROWS).encode("utf-16-le"), {}, "NUL bytes.* --encoding utf-16"),
+        pytest.param(csv(ROWS) + "a" * 2**20, {}, "over 1,048,576 characters", id="a long line"),
+        (csv(widened(ROWS)).replace("pH", "", 1), {"variable": None, "value": None}, "has values and no heading"),
+        (ROWS, {"encoding": "windows"}, "--encoding takes a name"),
+        (ROWS, {"timezone": "Zurich"}, "--timezone takes a name"),
         (ROWS.assign(day_offset_h=MINUTES / 60), {"time": "day_offset_h"}, "names two units"),
         (ROWS, {"ignore": ["HR", "Hart"]}, "no variable Hart to --ignore"),
         (widened(ROWS), {"variable": None, "value": None, "ignore": ["Dead"]}, "no variable Dead to --ignore"),
@@ -212,9 +251,11 @@ def test_prepare_gives_the_horizon_and_the_stays_that_are_over_by_then(tmp_path)
         columns=["stay", "hours", "died", "hr"],
     )
     manifest = prepared(tmp_path, rows, stay="stay", time="hours", label="died")
-    assert re.search("at hour 24 .* Of the 40 stays .* 10 are over by then.* 10 of the 10 deaths", manifest.notes[-1])
+    assert re.search(
+        "died .* first 24 hours, in 30 stays, with 0 events. Another 10 stays, with 10 events,", manifest.notes[-1]
+    )
     for split, stays in manifest.splits.items():
-        for outcome, died in (("deaths", True), ("survivors", False)):
+        for outcome, died in (("events", True), ("non-events", False)):
             expected = Counter(lengths[stay] for stay in map(int, stays) if (stay % 4 == 3) == died)
             assert manifest.stay_lengths[split][outcome] == sorted(map(list, expected.items()))
 
@@ -261,3 +302,45 @@ def test_an_error_shows_a_cells_shape_and_not_its_value(tmp_path, rows, column):
 def test_a_first_row_of_data_is_not_listed_as_the_header(tmp_path):
     with pytest.raises(InputError, match=r"has no column named stay\.$"):
         prepared(tmp_path, "7000035,hours,81.5\n", stay="stay", time="hours")
+
+
+def test_a_stray_quote_is_refused_and_takes_no_rows_with_it(tmp_path):
+    rows = with_cell("Note", "QUOTEbetter", widened(ROWS).assign(Note=""))
+    content = csv(rows.assign(Note=rows["Note"].mask(rows.index == 40, "2QUOTE")), sep="\t").replace("QUOTE", '"')
+    with pytest.raises(InputError, match=r"row 7: a quote .* takes in the following rows"):
+        prepared(tmp_path, content, **WIDE, **PEOPLE, ignore=["note"])
+
+
+def test_a_change_of_the_clocks_is_undone_by_the_zone(tmp_path):
+    local = "stay,at,hr\na,2024-03-31 01:00,60\na,2024-03-31 03:00,61\n"
+    named = 'stay,at,hr\na,"Mar 31, 2024 01:00 GMT+1",60\na,"Mar 31, 2024 03:00 GMT+2",61\n'
+    for content, options, steps in ((local, {}, 3), (local, {"timezone": "Europe/Zurich"}, 2), (named, {}, 2)):
+        with preparing(tmp_path / "shards", overwrite=True):
+            manifest = prepared(tmp_path, content, stay="stay", time="at", **options)
+        assert manifest.counts["train"]["steps"] == steps
+        assert any("--timezone" in note for note in manifest.notes) == (steps == 3)
+    with pytest.raises(InputError, match=r"row 3, column at: .* clocks of Europe/Zurich skipped"):
+        prepared(tmp_path, local.replace("03:00", "02:30"), stay="stay", time="at", timezone="Europe/Zurich")
+
+
+def test_words_are_read_as_one_and_zero_and_each_reading_is_stated(tmp_path):
+    rows = widened(ROWS).assign(Ventilated=lambda rows: rows.index % 3 == 0)
+    digest = prepared(tmp_path, rows.astype({"Ventilated": int}), **WIDE).digest
+    worded = rows.assign(Ventilated=rows["Ventilated"].map({True: "Yes", False: "no"}), HR=rows["HR"].fillna(-9999))
+    manifest = prepared(tmp_path, worded, **WIDE)
+    notes = "\n".join(manifest.notes)
+    assert manifest.digest == digest and re.search("read as 1.* Ventilated", notes) and re.search("-999.* HR", notes)
+
+
+def test_a_stay_that_is_too_large_to_hold_gives_the_same_steps(clean, tmp_path, monkeypatch):
+    for module, name in ((stay_rows, "MOST_CELLS_AS_GIVEN"), (stay_table, "MEASUREMENTS_AT_ONCE")):
+        with monkeypatch.context() as patch:
+            patch.setattr(module, name, 30)
+            patch.setattr(spool, "_BLOCK", 7)
+            assert prepared(tmp_path, ROWS, **LONG, **PEOPLE).digest == clean.manifest.digest
+
+
+def test_a_huge_stay_is_refused_by_its_row(tmp_path):
+    rows = pd.DataFrame({"stay": "a", "days": [0, 300], **{f"v{number}": [1, 2] for number in range(30)}})
+    with pytest.raises(InputError, match="row 2, column days: this stay has 12,960,030 cells"):
+        prepared(tmp_path, rows, stay="stay", time="days", step="1m")

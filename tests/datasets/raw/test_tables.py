@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from medsweep_datasets import InputError
 from medsweep_datasets.raw.export import to_spreadsheet_csv
 from medsweep_datasets.raw.files import RawFile
-from medsweep_datasets.raw.tables import read_table
+from medsweep_datasets.raw.tables import Table, read_table
 
 
 def read(content, name="table.csv"):
@@ -41,7 +41,7 @@ def test_files_as_people_save_them_read_alike(content):
         ("stay,amount\na,1\n", "no column named value"),
         ("stay,value,Value\na,1,2\n", "more than one column named value"),
         ("stay,value\na,1,5\n", "row 2: it has more cells than the header"),
-        ("stay,value\na,1\nb,1,2,3\n", "rows that do not fit its header.*line 3"),
+        ("stay,value\na,1\nb,1,2,3\n", "row 3: it has more cells than the header"),
         ("stay;value\na;1.234\nb;7\n", "row 2, column value: a cell like '#.###' is ambiguous"),
         ("stay;value\na;1,5\nb;1.234\n", "row 3, column value: a cell like '#.###' is ambiguous"),
         ("stay;value\na;1,5\nb;2.5\nc;3,5\n", "row 3, column value: a cell like '#.#' has another decimal mark"),
@@ -86,3 +86,33 @@ def test_exported_text_is_no_formula():
 def test_a_heading_may_be_written_as_words():
     table = read_table(RawFile("table.csv", b"Discharge  Status\ndead\n"), text=["discharge_status"])
     assert table["discharge_status"].tolist() == ["dead"]
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "expected"),
+    [
+        ('a,b\n"1,200",36.5\n950,37\n', {}, [1200, 950]),
+        ('a,b\n1.200,"36,5"\n950,37\n', {}, [1200, 950]),
+        ("a\tb\n7.350\t1\n7.412\t2\n", {}, [7.35, 7.412]),
+        ("a\tb\n1.200\t1\n950\t2\n", {}, None),
+        ("a\tb\n1.200\t1\n950\t2\n", {"decimal": "comma"}, [1200, 950]),
+        ("a;b\n1.200;1\n950;2\n", {"decimal": "point"}, [1.2, 950]),
+        ("a;b\n1.200;1,5\n1950;2\n", {}, None),
+        ("a;b\n1.5;1\n", {"decimal": "comma"}, None),
+    ],
+)
+def test_a_number_with_two_readings_follows_the_files_others_or_the_flag(content, options, expected):
+    table = Table(RawFile("table.csv", content.encode()), ["a", "b"], **options)
+    (cells,) = table.parts(["a", "b"])
+    if expected:
+        assert table.numbers(cells)["a"].tolist() == expected
+    else:
+        with pytest.raises(InputError, match=r"row 2, column a: .*--decimal"):
+            table.numbers(cells)
+
+
+def test_a_later_part_that_overturns_a_reading_is_refused():
+    numbers = Table(RawFile("table.csv", b"a,b\n"), ["a", "b"]).numbers
+    assert numbers({"a": pd.Series(["1.200"], name="a")})["a"].tolist() == [1.2]
+    with pytest.raises(InputError, match="another decimal mark"):
+        numbers({"b": pd.Series(["36,5"], name="b")})

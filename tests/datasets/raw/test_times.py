@@ -26,6 +26,9 @@ def test_any_spelling_gives_the_same_time_once_a_row_shows_the_order(time, form)
 
 
 def test_zones_count_and_padding_does_not():
+    assert (
+        np.diff(read("27 Oct 2024 02:30 CEST", "27 Oct 2024 02:30 CET", "27 Oct 2024 02:30 GMT")).tolist() == [3600] * 2
+    )
     assert np.diff(read("2024-03-31 01:30+01:00", "2024-03-31 03:30+02:00")) == 3600
     assert np.diff(read("1/13/2024 7:05", "2024-01-13 07:05:01.5")) == 1.5
 

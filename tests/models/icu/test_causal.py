@@ -54,7 +54,7 @@ def test_the_probe_reads_causal_latents_that_do_not_restart_at_a_window(icu_data
         stays = load_stays(icu_data, split)
         kept = (stays.died >= 0) & (stays.lengths > 60)
         z = step_by_step(trial.model, torch.from_numpy(stays.values[stays.starts[kept, None] + np.arange(60)])).double()
-        return torch.cat([z.mean(1), z.amin(1), z.amax(1), z[:, -1]], 1).numpy(), stays.died[kept]
+        return np.hstack([z.mean(1), z.amin(1), z.amax(1), z[:, -1], stays.static[kept]]), stays.died[kept]
 
     probe = make_pipeline(StandardScaler(), LogisticRegression(tol=1e-10, solver="newton-cholesky"))
     expected = probe.fit(*summaries("train")).decision_function(summaries("validation")[0])

@@ -12,8 +12,9 @@ import torch
 
 from medsweep_datasets import InputError, Shards
 from medsweep_datasets.icu import physionet2012
+from medsweep_datasets.icu.outcome import Outcome
 from medsweep_datasets.icu.prepare import prepare
-from medsweep_datasets.icu.source import Outcomes, RawStay
+from medsweep_datasets.icu.source import RawStay, StayFacts
 from medsweep_models.dgpvae import RECIPE, Config
 from medsweep_models.icu.objectives import raw_inputs
 from tests.own_table import prepared
@@ -64,7 +65,7 @@ def test_a_guaranteed_length_scores_every_stay_however_early_its_last_measuremen
     stays = [RawStay(str(stay), np.array([0.0, 60 + 15 * stay]), values, "made up") for stay in range(200)]
     source = replace(
         physionet2012.SOURCE,
-        read_outcomes=lambda raw: Outcomes({str(stay): died for stay, died in enumerate(DIED)}),
+        read_facts=lambda raw: StayFacts(Outcome("death"), {str(stay): died for stay, died in enumerate(DIED)}),
         read_stays=lambda raw, dropped: iter(stays),
     )
     prepare(source, tmp_path / "raw", tmp_path / "shards")
@@ -84,7 +85,7 @@ def test_too_few_deaths_are_refused_with_a_horizon_that_works_and_the_test_split
     for shard in data.manifest.shards:
         if listed or shard.split == "test":
             (tmp_path / "shards" / shard.name).unlink()
-    with pytest.raises(InputError, match=rf"only 0 of the train split's 3\d deaths .* --set probe_hours={hours}$"):
+    with pytest.raises(InputError, match=rf"only 0 of the train split's 3\d events .* --set probe_hours={hours}$"):
         RECIPE.check(Config(), data)
     RECIPE.check(Config(probe_hours=float(hours)), data)
 
@@ -115,5 +116,5 @@ def test_a_quarter_of_a_small_splits_deaths_are_enough(tmp_path, left, is_refuse
     validation = np.array(shards_of(tmp_path, np.full(200, 2)).manifest.splits["validation"], int)
     (tmp_path := tmp_path / "cut").mkdir()
     data = shards_of(tmp_path, np.where(np.isin(np.arange(200), validation[DIED[validation]][left:]), 4, 20))
-    with pytest.raises(InputError, match="only 1 of the validation split's 8 deaths") if is_refused else nullcontext():
+    with pytest.raises(InputError, match="only 1 of the validation split's 8 events") if is_refused else nullcontext():
         RECIPE.check(Config(), data)

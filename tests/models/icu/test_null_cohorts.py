@@ -11,8 +11,8 @@ import torch
 from medsweep_datasets import InputError, Shards
 from medsweep_models import dgpvae, vae
 from medsweep_models.autoencoding.model import alone
-from medsweep_models.icu.mortality import probe_steps
 from medsweep_models.icu.objectives import raw_inputs
+from medsweep_models.icu.probe import probe_steps
 from medsweep_models.icu.series_probe import series_auroc
 from tests.own_table import prepared
 
@@ -79,7 +79,7 @@ def standard_errors_from_chance(data):
             "Ada-GVAE": vae.ICU_RECIPE.build(ada, data, 0, CPU).score(split).metrics["auroc"],
             "series": series_auroc(encode, data, split, probe_steps(config, data), 300),
         }
-        outcomes = dict(zip(raw.patients, raw.per_patient["died"].tolist(), strict=True))
+        outcomes = dict(zip(raw.patients, raw.per_patient["label"].tolist(), strict=True))
         patients, deaths = len(outcomes), sum(outcomes.values())
         error = math.sqrt((patients + 1) / (12 * deaths * (patients - deaths)))  # Mann and Whitney's
         assert error < 0.09

@@ -10,7 +10,7 @@ from sklearn.preprocessing import StandardScaler
 
 from medsweep_models.metrics.auroc import auroc
 from medsweep_models.metrics.average_precision import average_precision
-from medsweep_models.metrics.logistic_probe import probe_log_odds
+from medsweep_models.metrics.linear_probe import probe_log_odds
 
 
 def test_each_probe_matches_scikit_learn_beside_a_broken_one():

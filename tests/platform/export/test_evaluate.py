@@ -16,7 +16,7 @@ from tests import ward
 from tests.models.own import risk_networks
 
 SMALL = dgpvae.Config(batch_size=8, conv_channels=8, encoder_widths=(16,), decoder_widths=(8,), latent_dim=4)
-HORIZON = 6  # half of the training stays' 12 hours
+HORIZON = 12  # the training stays were cut there
 
 
 def cohort(seed, hours=12, first_id=0):
@@ -114,7 +114,7 @@ def test_the_models_horizon_holds_on_longer_stays_and_a_variable_may_be_absent(e
     data = prepared(tmp_path / "long", rows)
     ended = sum(int(stay) % 5 == 0 for stay in Shards(data).manifest.splits["test"])
     output = evaluate(encoder, data)
-    assert f"predicted {HORIZON} hours after admission, as in the model's sweep, and {ended} stays" in output
+    assert f"first {HORIZON} hours, in {60 - ended} stays" in output and f"sweep, and {ended} stays that were" in output
     assert "It lacks Creatinine" in output
     name, stays, auroc = first_row(evaluate(encoder, prepared(tmp_path / "changed", changed)))
     assert first_row(output) == (name, stays, pytest.approx(auroc, abs=2e-3))

@@ -214,7 +214,7 @@ def test_a_file_that_was_edited_and_not_reloaded_is_refused(my_scores):
 @pytest.mark.parametrize(
     ("recipe", "computing"),
     [
-        (dgpvae.RECIPE, ["dgpvae/model.py", "kernels/cauchy.py", "fused/recurrence.py", "mortality.py", "dci.py"]),
+        (dgpvae.RECIPE, ["dgpvae/model.py", "kernels/cauchy.py", "fused/recurrence.py", "probe.py", "dci.py"]),
         (dgpvae.IMAGE_RECIPE, ["dgpvae/posterior.py", "metrics/dci.py", "metrics/dci_estimate.py"]),
         (sdtnet.RECIPE, ["networks/anatomy.py", "sdtnet/losses.py", "metrics/dice.py"]),
     ],

@@ -14,7 +14,7 @@ from medsweep.report import winner
 from medsweep.report.finalist_rows import finalists_table
 from medsweep.report.rows import results_table, title_of
 from medsweep_models import Objective, Score
-from medsweep_models.icu.mortality import STATISTICS
+from medsweep_models.icu.probe import STATISTICS
 
 
 def confirmed(means, fixed_width, failed=()):
@@ -92,7 +92,7 @@ def test_an_interval_says_what_was_resampled():
 def test_a_split_whose_stays_all_ended_early_is_counted_and_undefined():
     state = confirmed({"t1": 0.9, PAPER: 0.1}, fixed_width=12)
     state.apply(choose_winner(state))
-    nothing = {"log_odds": torch.zeros(0), "died": torch.zeros(0, dtype=torch.bool)}
+    nothing = {"log_odds": torch.zeros(0), "label": torch.zeros(0, dtype=torch.bool)}
     seeds = [Score({"auroc": torch.nan, "stays_ended_early": 9.0}, [], nothing)] * 3
     rows = result_rows(Objective("auroc", "max", STATISTICS["auroc"]), {WINNER_ROW: seeds, PAPER_ROW: seeds})
     state.apply(Evaluated("test", rows))

@@ -56,7 +56,7 @@ def _observations(file: RawFile, dropped: Counter[str]) -> Iterator[pd.DataFrame
     """The valid ones of our variables. The rest are most of the rows, and are never parsed."""
     numbers = ["patientid", "variableid", "status", "value"]
     table, (low, high) = Table(file, [*numbers, "datetime"]), RANGED_GRID.bounds
-    for cells in table.parts([*numbers, "datetime"], numbers):
+    for cells in table.parts([*numbers, "datetime"]):
         (ids,) = table.numbers({"variableid": cells["variableid"]}).values()
         ours = np.isin(ids, list(_COLUMN_OF_ID))
         times = cells["datetime"][ours]

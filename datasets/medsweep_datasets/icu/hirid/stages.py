@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from medsweep_datasets.errors import InputError
 from medsweep_datasets.icu.hirid import merged, raw
-from medsweep_datasets.icu.hirid.outcomes import read_outcomes
+from medsweep_datasets.icu.hirid.general import read_facts
 from medsweep_datasets.icu.hirid.parts import IMPUTED, MERGED, OBSERVATIONS, PART_NAME
 from medsweep_datasets.icu.hirid.variables import CONCEPTS, GRID, RANGED_GRID
 from medsweep_datasets.icu.preprocessing import Grid
@@ -39,7 +39,7 @@ SOURCE = IcuSource(
     concept_map="the DGP-VAE paper's",
     credit="HiRID 1.1.1 (Bern University Hospital, ETH Zurich), under PhysioNet's Contributor Review use agreement",
     stay_files=FileSearch(PART_NAME),
-    read_outcomes=read_outcomes,
+    read_facts=read_facts,
     read_stays=_read_imputed,
     layout={"stage": "imputed"},
 )

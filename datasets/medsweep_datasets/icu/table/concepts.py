@@ -6,8 +6,9 @@ import numpy as np
 
 from medsweep_datasets.errors import InputError
 from medsweep_datasets.icu.preprocessing import Variable
-from medsweep_datasets.raw.cells import plain, refuse_cell
-from medsweep_datasets.raw.files import DiskFile
+from medsweep_datasets.raw.cells import refuse_cell
+from medsweep_datasets.raw.names import plain
+from medsweep_datasets.raw.table_files import tables_at
 from medsweep_datasets.raw.tables import columns_among, read_table
 
 MAX_MAP_BYTES = 2**24
@@ -16,11 +17,11 @@ _SCALES = ("standard", "log", "none")
 _OTHER_WORDS_FOR_A_RANGE = {"min", "max", "minimum", "maximum", "lower", "upper"}
 
 
-def read_concept_map(path: Path) -> dict[str, tuple[Variable, str]]:
+def read_concept_map(path: Path, encoding: str | None = None) -> dict[str, tuple[Variable, str]]:
     """Each variable and its concept, by the variable's plain name."""
     if not path.is_file() or path.stat().st_size > MAX_MAP_BYTES:
         raise InputError(f"--concepts takes a table of up to 16 MiB with the columns variable and concept, not {path}.")
-    file, optional = DiskFile(path), {"unit": "", "scale": "", "low": np.nan, "high": np.nan}
+    file, optional = tables_at(path, encoding)[0], {"unit": "", "scale": "", "low": np.nan, "high": np.nan}
     if misnamed := columns_among(file, ["variable", "concept", *_OTHER_WORDS_FOR_A_RANGE]) & _OTHER_WORDS_FOR_A_RANGE:
         raise InputError(f"{path} has the column {min(misnamed)}. Name a range's columns low and high.")
     text = ["variable", "concept", "unit", "scale"]

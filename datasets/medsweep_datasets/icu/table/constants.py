@@ -1,106 +1,118 @@
 """Columns that never change within a stay. An id or an outcome is such a column, and must not reach a model unasked."""
 
-import re
 import shlex
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from medsweep_datasets.errors import InputError
 from medsweep_datasets.icu.table.layout import Layout
-from medsweep_datasets.icu.table.variables import Found, Variables
-from medsweep_datasets.raw.cells import MISSING, as_text, words_of
+from medsweep_datasets.icu.table.measurements import Found, Measurements
+from medsweep_datasets.icu.table.roles import is_an_id, names_a_patient, names_an_outcome, tells_the_outcome
+from medsweep_datasets.icu.table.variables import Variables
+from medsweep_datasets.raw.cells import distinct_cells
 
-_SUMMARY = {"low": "min", "high": "max", "first": "min", "last": "max", "rows": "sum"}
+_SUMMARY: dict[str, np.ufunc] = {
+    "low": np.minimum,
+    "high": np.maximum,
+    "first": np.minimum,
+    "last": np.maximum,
+    "rows": np.add,
+}
 _FEWEST_STAYS = 10
 _MOST_SLIPS = 0.02  # of the stays, in which a mistyped cell may make a constant change
 _CHANGES_TO_FORGET = 20  # stays, so that the first slips do not decide
 _TELLING_AUROC = 0.8
-_BEYOND_CHANCE = 4  # standard errors
-
-_ID_WORD = "(id|no|nr|num|number|key|code)"
-_PERSON = "(patient|pat|pt|subject|subj|person)"
-_PATIENT = re.compile(rf"(.* )?(mrn( {_ID_WORD})?|(unique)?pid|{_PERSON} ?{_ID_WORD})|patient|subject")
-_ID = re.compile(rf"(.* )?{_ID_WORD}")
-_OUTCOME = re.compile("died|dead|death|mortality|expire|outcome|label")
 
 
 class Constants:
-    """Follows a table's columns part by part, and forgets each one as soon as it plainly changes within stays.
+    """Follows the tables' columns part by part, and forgets each one as soon as it plainly changes within stays.
 
     A variable of a long table counts as a column. Variables have their own numbers, and text has negative ones.
     """
 
     def __init__(self, variables: Variables) -> None:
         self._variables = variables
-        self._text = {name: ~place for place, name in enumerate([*variables.columns, *variables.unread_columns])}
+        self._text = dict[str, int]()
+        self._wide: set[str] = set()  # variables that are columns
+        self._faults: dict[str, InputError] = {}
         self._changing: set[int] = set()
-        self._summary: pd.DataFrame | None = None  # a row for each column and stay
+        # An entry for each column and stay, in order of a key that has both.
+        self._keys, self._summary = np.zeros(0, np.int64), {name: np.zeros(0) for name in _SUMMARY}
 
-    @property
-    def text_columns(self) -> list[str]:
+    def text_columns(self, table: Measurements) -> list[str]:
         """Those with no role that are not read as numbers."""
-        variables = self._variables
-        return [name for name in (*variables.unread_columns, *variables.faults) if not variables.has_role(name)]
+        return [name for name in (*table.unread, *table.faults) if not self._variables.has_role(name)]
 
-    def add(self, cells: dict[str, pd.Series], stays: np.ndarray, seconds: np.ndarray, measured: Found) -> None:
+    def add(
+        self, table: Measurements, cells: dict[str, pd.Series], stays: np.ndarray, seconds: np.ndarray, measured: Found
+    ) -> None:
         """`stays` and `seconds` have an entry for each row of `cells`."""
-        found = [measured]
-        for name in self.text_columns:
-            if self._text[name] not in self._changing:
-                text = as_text(cells[name])
-                places = np.flatnonzero(~pd.Series(text, dtype=object).isin(MISSING))
-                hashes = pd.util.hash_array(text[places]).astype(float)
-                found.append((places, np.full(len(places), self._text[name]), hashes))
+        found, self._faults = [measured], table.faults | self._faults
+        self._wide.update(table.columns)
+        for name in self.text_columns(table):
+            if (number := self._text.setdefault(name, ~len(self._text))) not in self._changing:
+                text, codes = distinct_cells(cells[name])
+                places = np.flatnonzero(codes >= 0)
+                hashes = pd.util.hash_array(text.to_numpy(object)).astype(float)[codes[places]]
+                found.append((places, np.full(len(places), number), hashes))
         places, columns, values = map(np.concatenate, zip(*found, strict=True))
         if (followed := ~np.isin(columns, list(self._changing)) & (stays[places] >= 0)).any():
             places = places[followed]
             self._summarise(columns[followed], stays[places], seconds[places], values[followed])
-        for name, fault in self._variables.faults.items():
+        for name, fault in table.faults.items():
             if self._text[name] in self._changing:
                 raise fault
 
-    def refuse_unexplained(self, path: Path, layout: Layout, spans: pd.DataFrame, died: Mapping[int, bool]) -> None:
-        """`spans` has each stay's first and last second."""
-        assert self._summary is not None
+    def refuse_text(self) -> None:
+        for fault in self._faults.values():
+            raise fault
+
+    def refuse_unexplained(self, path: str, layout: Layout, spans: pd.DataFrame, labels: pd.Series) -> None:
+        """`spans` has each stay's first and last second, and `labels` those of an outcome for each stay."""
         names, suspects = self._names, {}
-        for number, rows in self._summary.groupby("column"):
-            name, own = names[number], rows.droplevel("column")
-            if self._variables.has_role(name) or (_changes(own) and not _names_a_patient(name)):
+        for number in np.unique(self._keys >> 32).tolist():
+            name, own = names[number], self._of_column(number)
+            if self._variables.has_role(name) or (_changes(own) and not names_a_patient(name)):
                 continue
+            if len(own) >= len(spans) and own["low"].nunique() == 1 and not names_a_patient(name):
+                continue  # one value for all says nothing of any
             if (
                 _is_repeated(own, spans)
-                or _names_a_patient(name)
-                or (number >= 0 and _tells_the_outcome(own["low"], died))
+                or names_a_patient(name)
+                or (number >= 0 and tells_the_outcome(own["low"], labels, _TELLING_AUROC))
             ):
                 suspects[name] = own["low"]
         if suspects:
-            columns = {name: values for name, values in suspects.items() if name in self._text}
+            columns = {name: values for name, values in suspects.items() if name in self._text or name in self._wide}
             raise InputError(_refusal(path, layout, dict(sorted(suspects.items())), columns))
-        self._variables.refuse_text()
+        self.refuse_text()
 
     @property
     def _names(self) -> dict[int, str]:
         return dict(enumerate(self._variables.names)) | {number: name for name, number in self._text.items()}
 
+    def _of_column(self, number: int) -> pd.DataFrame:
+        """By stay."""
+        own = slice(*self._keys.searchsorted([number << 32, (number + 1) << 32]))
+        return pd.DataFrame({name: found[own] for name, found in self._summary.items()}, self._keys[own] % 2**32)
+
     def _summarise(self, columns: np.ndarray, stays: np.ndarray, seconds: np.ndarray, values: np.ndarray) -> None:
-        cells = pd.DataFrame({"column": columns, "stay": stays, "second": seconds, "value": values})
-        summary = cells.groupby(["column", "stay"]).agg(
-            low=("value", "min"),
-            high=("value", "max"),
-            first=("second", "min"),
-            last=("second", "max"),
-            rows=("value", "size"),
-        )
-        summary = pd.concat([self._summary, summary]).groupby(level=["column", "stay"]).agg(_SUMMARY)
-        numbers, names = summary.index.get_level_values("column"), self._names
-        changed = numbers[summary["low"] != summary["high"]].value_counts()
-        for number in changed.index[changed > _CHANGES_TO_FORGET]:
-            if not _names_a_patient(names[number]) and _changes(summary.loc[number]):
+        keys = np.concatenate([self._keys, (columns.astype(np.int64) << 32) + stays])
+        order = np.argsort(keys, kind="stable")
+        starts = np.flatnonzero(np.diff(keys[order], prepend=keys.min() - 1))
+        self._keys = keys[order[starts]]
+        for (name, merge), new in zip(
+            _SUMMARY.items(), (values, values, seconds, seconds, np.ones(len(stays))), strict=True
+        ):
+            self._summary[name] = merge.reduceat(np.concatenate([self._summary[name], new])[order], starts)
+        names, changed = self._names, self._keys[self._summary["low"] != self._summary["high"]] >> 32
+        for number, count in zip(*(found.tolist() for found in np.unique(changed, return_counts=True)), strict=True):
+            if count > _CHANGES_TO_FORGET and not names_a_patient(names[number]) and _changes(self._of_column(number)):
                 self._changing.add(number)
-        self._summary = summary[~numbers.isin(self._changing)]
+        if not (kept := ~np.isin(self._keys >> 32, list(self._changing))).all():
+            self._keys, self._summary = self._keys[kept], {name: found[kept] for name, found in self._summary.items()}
 
 
 def _changes(own: pd.DataFrame) -> bool:
@@ -123,28 +135,12 @@ def _is_repeated(own: pd.DataFrame, spans: pd.DataFrame) -> bool:
     return is_throughout and several >= _FEWEST_STAYS
 
 
-def _tells_the_outcome(values: pd.Series, died: Mapping[int, bool]) -> bool:
-    """As a second outcome would, though it is on only one row of each stay."""
-    outcomes = pd.Series(died, dtype=bool)
-    deaths, survivors = int(outcomes.sum()), int((~outcomes).sum())
-    if not deaths or not survivors:
-        return False
-    ranks = values.reindex(outcomes.index).rank(na_option="top")
-    lead = abs((ranks[outcomes].mean() - (deaths + 1) / 2) / survivors - 0.5)
-    error = np.sqrt((len(outcomes) + 1) / (12 * deaths * survivors))
-    return bool(lead >= max(_TELLING_AUROC - 0.5, _BEYOND_CHANCE * error))
-
-
-def _names_a_patient(name: str) -> bool:
-    return bool(_PATIENT.fullmatch(" ".join(words_of(name))))
-
-
-def _refusal(path: Path, layout: Layout, suspects: Mapping[str, pd.Series], columns: Mapping[str, pd.Series]) -> str:
+def _refusal(path: str, layout: Layout, suspects: Mapping[str, pd.Series], columns: Mapping[str, pd.Series]) -> str:
     """Only those of the `suspects` that are `columns` of the file can be its label or its patient."""
     roles = dict.fromkeys(suspects, "ignore")
     distinct = {name: values.nunique() for name, values in suspects.items()}
     if not layout.label:
-        outcomes = [name for name in columns if distinct[name] == 2 and _OUTCOME.search(name.lower())]
+        outcomes = [name for name in columns if distinct[name] == 2 and names_an_outcome(name)]
         roles |= dict.fromkeys(outcomes[:1], "label")
     if not layout.patient:
         roles |= dict.fromkeys(_likely_patients(columns)[:1], "patient")
@@ -154,7 +150,7 @@ def _refusal(path: Path, layout: Layout, suspects: Mapping[str, pd.Series], colu
             f"{path}: these never change within a stay, like an id or an outcome, so each needs a role:",
             *listed,
             "--patient is the patient's id, and keeps their stays in one split. --label is the outcome to predict. "
-            "--input gives the model a number that is known at admission, such as age. --ignore leaves one out. "
+            "--input keeps one that is known at admission, such as age or sex. --ignore leaves one out. "
             "Check these, and add them:",
             "  " + " ".join(f"--{role} {shlex.quote(name)}" for name, role in roles.items()),
         ]
@@ -163,10 +159,5 @@ def _refusal(path: Path, layout: Layout, suspects: Mapping[str, pd.Series], colu
 
 def _likely_patients(suspects: Mapping[str, pd.Series]) -> Sequence[str]:
     """The likeliest first. Of two ids, a patient's has fewer values than an admission's."""
-    ids = [
-        name
-        for name, values in suspects.items()
-        if _names_a_patient(name)
-        or (values.nunique() > max(2, len(values) / 20) and _ID.fullmatch(" ".join(words_of(name))))
-    ]
-    return sorted(ids, key=lambda name: (not _names_a_patient(name), suspects[name].nunique()))
+    ids = [name for name, values in suspects.items() if is_an_id(name, values)]
+    return sorted(ids, key=lambda name: (not names_a_patient(name), suspects[name].nunique()))

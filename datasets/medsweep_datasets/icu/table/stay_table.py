@@ -1,197 +1,181 @@
-"""A user's table as stays, in memory that does not grow with its rows.
+"""A user's tables as stays, in memory that does not grow with their rows."""
 
-A stay's rows may lie anywhere in the file. So its measurements wait on disk until all are read.
-"""
-
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import reduce
 from typing import IO
 
 import numpy as np
 import pandas as pd
-import pyarrow.parquet
 
-from medsweep_datasets.batching import groups_of_size
 from medsweep_datasets.errors import InputError
-from medsweep_datasets.icu.preprocessing import longest_stay_minutes
+from medsweep_datasets.icu.preprocessing import Grid, Variable
 from medsweep_datasets.icu.source import RawStay
-from medsweep_datasets.icu.table.clock import NUMBERED_DATES, SECONDS_IN, Clock
-from medsweep_datasets.icu.table.constants import Constants
+from medsweep_datasets.icu.table.labels import on_steps
 from medsweep_datasets.icu.table.layout import Layout
 from medsweep_datasets.icu.table.plausibility import longest_gap, refuse_stray_dates, refuse_two_readings
-from medsweep_datasets.icu.table.roster import Roster
+from medsweep_datasets.icu.table.reading import Reading
+from medsweep_datasets.icu.table.sources import Paths, open_sources
+from medsweep_datasets.icu.table.spool import LABEL, Spool
+from medsweep_datasets.icu.table.stay_rows import rows_as_given, rows_by_step
 from medsweep_datasets.icu.table.variables import Variables
-from medsweep_datasets.raw.cells import refuse_cell
-from medsweep_datasets.raw.files import DiskFile
-from medsweep_datasets.raw.tables import Table
 from medsweep_datasets.reader import Progress
 
-MAX_FILE_GIB = 64
 MAX_GRID_CELLS = 4 * 10**9
-MAX_CELLS_OF_A_STAY = 10**8
-MEASUREMENTS_AT_ONCE = 2_000_000
-
-_SCHEMA = pyarrow.schema({"stay": "int32", "second": "int64", "variable": "int16", "value": "double", "row": "int64"})
+MAX_CELLS_OF_A_STAY = 10**7
+MEASUREMENTS_AT_ONCE = 500_000
 
 
 class StayTable:
     def __init__(
         self,
-        path: Path,
+        paths: Paths,
         layout: Layout,
         step_minutes: int,
         spool: IO[bytes],
         progress: Progress,
+        described: Mapping[str, Variable],
         wanted: Sequence[str] = (),
         known: Sequence[str] = (),
     ) -> None:
-        """For a trained model, `wanted` are its variables and `known` what else its training table had."""
-        if not path.is_file():
-            raise InputError(f"{path} is a folder. Name one CSV, TSV or Parquet file.")
-        if (size := path.stat().st_size) > MAX_FILE_GIB * 2**30:
-            raise InputError(f"{path} has {size:,} bytes, and the limit for a table is {MAX_FILE_GIB} GiB.")
-        table = Table(DiskFile(path), layout.columns)
-        self._file, self._spool, self._step = table.file, spool, 60 * step_minutes
-        self._longest = 60 * longest_stay_minutes(step_minutes)
-        self.dropped: Counter[str] = Counter()
-        self._variables = Variables(table, layout, wanted, known, self.dropped)
-        # A trained model has settled what its inputs are.
-        self._constants = None if wanted else Constants(self._variables)
-        self.clock, self.roster = Clock(table, layout), Roster(table.file, layout)
-        self._counts = np.zeros(0, np.int64)  # of each variable
-        self._spans = self._read(table, progress)
-        self.dropped["stays with no measurement"] = len(self.roster.ids) - len(self._spans)
-        self._variables.refuse_unmet_names()
-        if self._constants:
-            self._constants.refuse_unexplained(path, layout, self._spans, self.roster.died)
-        refuse_two_readings(self._file, self.clock, self._spans)
-        if self.clock.has_dates:
-            gap = longest_gap(layout, self._lasting, self._step)
-            suspects = self._times_of(self._lasting.index[self._lasting > min(gap, self._longest)])
-            refuse_stray_dates(self._file, layout.day or layout.time, suspects, gap, self._longest)
+        """`described` is by plain name. For a trained model, `wanted` are its variables, and `known` what else its
+        training tables had.
+        """
+        self.sources, self._name = open_sources(paths, layout), ", ".join(map(str, paths.series))
+        self._spool, self.variables = Spool(spool, 60 * step_minutes), Variables(layout, wanted, known)
+        self.reading = reading = Reading(layout, step_minutes, self._spool, self.variables)
+        reading.read(self.sources, progress)
+        self.roster, self.dropped, self.spans = reading.roster, reading.dropped, self._spool.finish()
+        self.dropped["stays with no measurement"] = len(self.roster.stays) - len(self.spans)
+        self.variables.refuse_absent(self._name, is_wide=not any(own.value for _, own in self.sources.series))
+        self._refuse_nothing()
+        self.variables.refuse_unmet_names(self._name)
+        self.outcome = self.roster.labels.outcome()
+        self._per_step = bool(self.outcome and self.outcome.per_step)
+        self.labels = pd.Series(dtype=float) if self._per_step else self.roster.labels.by_stay
+        if reading.constants:
+            named = replace(layout, label=self.outcome.name if self.outcome else None)
+            reading.constants.refuse_unexplained(self._name, named, self.spans, self.labels)
+        self.variables.refuse_stand_ins(described)
+        for clock, latest in reading.latest.items():
+            if clock in reading.clocks[: len(self.sources.series)]:
+                refuse_two_readings(clock, self.spans, latest)
+        if any(clock.has_dates for clock in reading.clocks):
+            self._refuse_stray_dates(layout)
         self._refuse_a_huge_grid()
 
     @property
-    def variables(self) -> list[str]:
-        """Those with a measurement, as the file first spells them."""
-        return [self._variables.names[number] for number in np.flatnonzero(self._counts)]
-
-    @property
     def notes(self) -> list[str]:
-        unmeasured = [self._variables.names[number] for number in np.flatnonzero(self._counts == 0)]
-        unread = list(dict.fromkeys([*self._variables.unread_columns, *self._variables.unknown.values()]))
-        lists = {"Not read": unread, "Variables with no measurement": unmeasured}
-        return [self.clock.note, *(f"{what}: {', '.join(names)}." for what, names in lists.items() if names)]
+        reading, variables = self.reading, self.variables
+        notes = [*dict.fromkeys(clock.note for clock in reading.clocks if not clock.is_empty)]
+        if dated := [clock for clock in reading.clocks if clock.has_dates]:
+            starts = [clock.layout.time for clock in self.roster.admission_clocks] or ["first measurement"]
+            notes.append(f"Each stay starts at its {starts[0]}.")
+            if not (dated[0].has_zones or dated[0].layout.timezone):
+                notes.append("The times have no zone, so a change of the clocks is not undone. --timezone names one.")
+        unread = [*dict.fromkeys([*reading.unread, *self.roster.unread, *variables.unknown.values()])]
+        lists = {"Not read": unread, "Variables with no measurement": variables.unmeasured}
+        notes += [f"{what}: {', '.join(names)}." for what, names in lists.items() if names]
+        return [*notes, *reading.values.notes, *self.sources.notes]
 
     @property
-    def _lasting(self) -> pd.Series:
-        """From each stay's first measurement to its last."""
-        return self._spans["last"] - self._spans["first"]
+    def starts(self) -> pd.Series:
+        """The second from which each stay counts."""
+        return self.spans["first"] * self.reading.from_first
 
     @property
     def steps(self) -> pd.Series:
-        return (self._lasting if self.clock.has_dates else self._spans["last"]) // self._step + 1
+        """Up to each stay's last measurement."""
+        return (self.spans["last"] - self.starts) // self.reading.step + 1
 
-    def stays(self, variables: Sequence[str]) -> Iterator[RawStay]:
-        """In the order of the file, with a column for each of `variables`."""
-        ids, place = self.roster.ids, {name: column for column, name in enumerate(variables)}
-        column_of = np.array([place.get(name, -1) for name in self._variables.names])
-        for group in self._groups():
-            found = self._load(group[0], group[-1])
-            stays, seconds, values = (found[name].to_numpy() for name in ("stay", "second", "value"))
-            columns = column_of[found["variable"]]
-            # A time gets as many rows as its most repeated variable has values.
-            order = np.lexsort((values, columns, seconds, stays))
-            repeats = np.empty(len(order), np.int64)
-            repeats[order] = found.iloc[order].groupby(["stay", "second", "variable"], sort=False).cumcount()
-            for stay, own in found.groupby("stay").indices.items():
-                start, most = seconds[own].min() * self.clock.has_dates, repeats[own].max() + 1
-                moments, rows = np.unique((seconds[own] - start) * most + repeats[own], return_inverse=True)
-                if len(moments) * len(variables) > MAX_CELLS_OF_A_STAY:
-                    raise InputError(self._too_large(f"the stay of row {found['row'].iloc[own[0]]}"))
-                wide = np.full((len(moments), len(variables)), np.nan)
-                wide[rows, columns[own]] = values[own]
-                yield RawStay(ids[stay], moments // most / 60, wide, str(self._file.path))
+    @property
+    def is_gridded(self) -> bool:
+        """Whether every measurement lies at the start of its step."""
+        return bool((self.spans["most offset"] == self.spans["least offset"] * self.reading.from_first).all())
 
-    def _read(self, table: Table, progress: Progress) -> pd.DataFrame:
-        """Fills the spool, and gives each stay's first and last second and its count of measurements."""
-        layout, rows, spans = self.clock.layout, 0, []
-        followed = self._constants.text_columns if self._constants else []
-        names = list(dict.fromkeys([*layout.columns, *self._variables.columns, *followed]))
-        with pyarrow.parquet.ParquetWriter(self._spool, _SCHEMA) as writer:
-            for cells in table.parts(names, numeric=[layout.time, layout.value or "", *self._variables.columns]):
-                found = self._measurements(cells).sort_values("stay", kind="stable")
-                # Small sorted groups let a later read skip most of the file.
-                writer.write_table(pyarrow.Table.from_pandas(found, _SCHEMA), row_group_size=2**16)
-                counts = np.bincount(found["variable"], minlength=len(self._variables.names))
-                self._counts = counts + np.pad(self._counts, (0, len(counts) - len(self._counts)))
-                spans.append(found.groupby("stay")["second"].agg(first="min", last="max", count="size"))
-                spans = [pd.concat(spans).groupby(level=0).agg({"first": "min", "last": "max", "count": "sum"})]
-                progress("rows read", rows := rows + len(cells[layout.stay]))
-        self._variables.refuse_absent(self._counts)
-        if not self._counts.any():
-            self._variables.refuse_text()
-            raise InputError(f"No stay in {self._file.path} has a measurement.")
-        return spans[0]
+    def stays(self, grid: Grid, spelled: Sequence[str], chosen: pd.Index | None = None) -> Iterator[RawStay]:
+        """In the order of the files, with a column for each of the grid's variables, which are `spelled` so here."""
+        place = {name: column for column, name in enumerate(spelled)}
+        column_of = np.array([place.get(name, -1) for name in self.variables.names])
+        starts, steps, is_gridded = self.starts.to_dict(), self.steps.to_dict(), self.is_gridded
+        for stay, parts in self._records(self.spans.index if chosen is None else chosen):
+            labels, start = list[np.ndarray](), starts[stay]
+            measured = self._measured(parts, start, labels)
+            rows = None
+            if isinstance(parts, list):
+                measured = iter(whole := [*measured])
+                rows = rows_as_given(whole[0], column_of, len(spelled))
+            minutes, values = rows or rows_by_step(measured, column_of, grid, steps[stay])
+            by_step = None
+            if self.outcome and self._per_step:
+                found = np.concatenate(labels)
+                by_step = on_steps(found["second"], found["value"], self.reading.step, is_gridded, self.outcome)
+            yield RawStay(self.roster.stays.names[stay], minutes, values, self._name, labels=by_step)
 
-    def _measurements(self, cells: dict[str, pd.Series]) -> pd.DataFrame:
-        layout = self.clock.layout
-        long, wide = self._variables.read_long(cells), self._variables.read(cells)
-        places, variables, values = map(np.concatenate, zip(long, wide, strict=True))
-        stays, times = self.roster.add(cells), cells[layout.time]
-        is_used = np.bincount(places, minlength=len(times)) > 0
-        if (wrong := is_used & (stays < 0)).any():
-            refuse_cell(self._file, cells[layout.stay], wrong, "cannot name a stay", is_id=True)
-        seconds = np.full(len(times), np.nan)
-        seconds[is_used] = self.clock.seconds(cells, is_used)
-        if self._constants:
-            self._constants.add(cells, stays, seconds, (places, variables, values))
-        kept = np.ones(len(places), bool)
-        if layout.value and len(wide[0]):
-            # A long table repeats an --input column beside each variable of one time.
-            repeated = pd.DataFrame(dict(enumerate([stays[wide[0]], seconds[wide[0]], *wide[1:]]))).duplicated()
-            kept[len(long[0]) :] = ~repeated
-        if not self.clock.has_dates:
-            if (wrong := seconds > self._longest).any():
-                unit = f", in {layout.time_unit} (see --time-unit)" if layout.time_unit else ""
-                fault = (
-                    f"is over {self._longest // SECONDS_IN['days']:,} days after admission{unit}, which is the limit"
-                )
-                fault += f". {NUMBERED_DATES}" * bool(unit)
-                refuse_cell(self._file, times, wrong, fault)
-            self.dropped["measurements before admission"] += int((kept & (seconds[places] < 0)).sum())
-            kept &= seconds[places] >= 0
-        places = places[kept]
-        columns = stays[places], seconds[places].astype(np.int64), variables[kept], values[kept], times.index[places]
-        return pd.DataFrame(dict(zip(_SCHEMA.names, columns, strict=True)))
+    def _measured(self, parts: Iterable[np.ndarray], start: int, labels: list[np.ndarray]) -> Iterator[np.ndarray]:
+        """Their measurements, with seconds that count from `start`. Their labels go to `labels`."""
+        for part in (part.copy() for part in parts):
+            part["second"] -= start
+            is_label = part["variable"] == LABEL
+            if self._per_step:
+                labels.append(part[is_label & (part["second"] <= self.reading.longest)])
+            yield part[~is_label]
 
-    def _load(self, first_stay: int, last_stay: int) -> pd.DataFrame:
-        wanted = [("stay", ">=", first_stay), ("stay", "<=", last_stay)]
-        return pyarrow.parquet.read_table(self._spool, filters=wanted).to_pandas(ignore_metadata=True)
+    def _records(self, stays: pd.Index) -> Iterator[tuple[int, Iterable[np.ndarray]]]:
+        """Each stay's: a list of one array or, if they are too many for memory, an iterator over parts."""
+        counts = self.spans["count"]
+        is_large = counts > MEASUREMENTS_AT_ONCE
+        groups = (counts.cumsum() // MEASUREMENTS_AT_ONCE) + (is_large | is_large.shift(fill_value=False)).cumsum()
+        for _, group in groups[groups.index.isin(stays)].groupby(groups):
+            first, last = group.index[0], group.index[-1]
+            if is_large[first]:
+                yield first, self._spool.parts(first, last)
+                continue
+            records = self._spool.load(first, last)
+            records = records[np.argsort(records["stay"], kind="stable")]
+            ends = (np.ascontiguousarray(records["stay"]).searchsorted(group.index, side) for side in ("left", "right"))
+            yield from ((stay, [records[start:end]]) for stay, start, end in zip(group.index, *ends, strict=True))
 
-    def _times_of(self, stays: pd.Index) -> Iterator[pd.Series]:
-        """Each one's seconds, by row."""
-        for group in self._groups():
-            if stays.isin(group).any():
-                found = self._load(group[0], group[-1]).set_index("row")
-                yield from (seconds for _, seconds in found[found["stay"].isin(stays)].groupby("stay")["second"])
+    def _place(self, record: np.void) -> str:
+        clock = self.reading.clocks[record["file"]]
+        return f"{clock.table.file.path}, row {record['row']}, column {clock.layout.day or clock.layout.time}"
 
-    def _groups(self) -> Iterator[list[int]]:
-        """Runs of stays that fit in memory together."""
-        sizes = self._spans["count"].to_dict()
-        return groups_of_size(sizes, sizes.__getitem__, MEASUREMENTS_AT_ONCE)
+    def _refuse_nothing(self) -> None:
+        if len(self.spans):
+            return
+        if self.reading.constants:
+            self.reading.constants.refuse_text()
+        causes = "".join(
+            f" It has {count:,} {reason}." for reason, count in (+self.dropped).items() if "admi" in reason
+        )
+        raise InputError(f"No stay in {self._name} has a measurement.{causes}")
+
+    def _refuse_stray_dates(self, layout: Layout) -> None:
+        def hourly(part: np.ndarray) -> np.ndarray:
+            return part[np.unique(part["second"] // 3600, return_index=True)[1]]
+
+        def measured(parts: Iterable[np.ndarray]) -> np.ndarray:
+            found = self._measured(parts, 0, [])
+            return next(found) if isinstance(parts, list) else reduce(lambda a, b: hourly(np.append(a, b)), found)
+
+        lasting, longest = self.spans["last"] - self.spans["first"], self.reading.longest
+        gap = longest_gap(layout, lasting, self.reading.step)
+        suspects = (measured(parts) for _, parts in self._records(lasting.index[lasting > min(gap, longest)]))
+        refuse_stray_dates(suspects, self._place, gap, longest)
 
     def _refuse_a_huge_grid(self) -> None:
-        cells = self.steps * len(self._variables.names)
+        labelled = ((self.spans["last label"] - self.starts).clip(0, self.reading.longest) // self.reading.step) + 1
+        cells = np.maximum(self.steps, labelled * self._per_step) * len(
+            self.variables.names if self.variables.is_closed else self.variables.measured
+        )
         if cells.max() > MAX_CELLS_OF_A_STAY:
-            stay = cells.idxmax()
-            raise InputError(self._too_large(f"the stay of row {self._load(stay, stay)['row'].min()}"))
+            record = next(part for part in self._spool.parts(cells.idxmax(), cells.idxmax()) if len(part))[0]
+            raise InputError(
+                f"{self._place(record)}: this stay has {cells.max():,} cells (steps times variables), and the limit is "
+                f"{MAX_CELLS_OF_A_STAY:,}. Take a longer --step, or fewer variables."
+            )
         if cells.sum() > MAX_GRID_CELLS:
             raise InputError(
-                f"{self._file.path} makes a grid of {cells.sum():,} cells (steps times variables), and the limit is "
+                f"{self._name} makes a grid of {cells.sum():,} cells (steps times variables), and the limit is "
                 f"{MAX_GRID_CELLS:,}. Take a longer --step, or fewer stays or variables."
             )
-
-    def _too_large(self, stay: str) -> str:
-        return f"{self._file.path}: {stay} has over {MAX_CELLS_OF_A_STAY:,} cells (times by variables), the limit."

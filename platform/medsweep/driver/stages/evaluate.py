@@ -91,6 +91,7 @@ def result_rows(
             "interval": interval.ends,
             "why_no_interval": interval.why_not,
             "unit": unit,
+            "task": seeds[0].task if name == WINNER_ROW else "",
             "metrics": {metric: mean for metric, mean in means.items() if math.isfinite(mean)},
             "is_seeded": name not in unseeded,
             "paired_error": paired.error,

@@ -1,0 +1,58 @@
+"""Static inputs: what is known of a stay at admission, such as age and sex, as numbers for a model."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean, pstdev
+
+import numpy as np
+
+from medsweep_datasets.icu.scaling import FEWEST_PATIENTS
+from medsweep_datasets.raw.names import plain
+from medsweep_datasets.shards.manifest import Manifest
+
+StaticValues = Mapping[str, Mapping[str, float | str]]  # by name and then by stay: all numbers, or all categories
+
+
+@dataclass(frozen=True)
+class StaticInput:
+    """A number is standardised. A category is one column of 1 or 0 for each of `categories`. Unknown is all 0."""
+
+    name: str
+    categories: Sequence[str] = ()
+    mean: float = 0
+    std: float = 1
+
+    @property
+    def columns(self) -> list[str]:
+        return [f"{self.name}={category}" for category in self.categories] or [self.name]
+
+    def encode(self, value: float | str | None) -> list[float]:
+        if self.categories:
+            return [value == category for category in self.categories]
+        return [0 if value is None else (float(value) - self.mean) / self.std]
+
+
+def static_inputs_of(manifest: Manifest) -> list[StaticInput]:
+    return [StaticInput(**fields) for fields in manifest.settings.get("static", ())]
+
+
+def fit_static(values: StaticValues, patients: Sequence[Sequence[str]]) -> dict[str, StaticInput]:
+    """By the name in `values`, on these training patients' stays. What too few of them have is left out."""
+    fitted = {}
+    for name in sorted(values, key=plain):
+        of_patients = [[values[name][stay] for stay in stays if stay in values[name]] for stays in patients]
+        numbers = [float(np.float32(value)) for own in of_patients for value in own if not isinstance(value, str)]
+        if numbers and sum(map(bool, of_patients)) >= FEWEST_PATIENTS:
+            mean, std = np.array([fmean(numbers), pstdev(numbers) or 1], np.float32).tolist()
+            fitted[name] = StaticInput(plain(name), mean=mean, std=std)
+        counts = Counter(value for own in of_patients for value in set(own) if isinstance(value, str))
+        if common := sorted(category for category, count in counts.items() if count >= FEWEST_PATIENTS):
+            fitted[name] = StaticInput(plain(name), common)
+    return fitted
+
+
+def encode_static(inputs: Mapping[str, StaticInput], values: StaticValues, stays: Iterable[str]) -> np.ndarray:
+    """(stays, columns)."""
+    rows = [[cell for name, one in inputs.items() for cell in one.encode(values[name].get(stay))] for stay in stays]
+    return np.array(rows, np.float32)
