@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 import pyarrow
+from pyarrow import compute
 
 from medsweep_datasets.raw.cells import distinct_cells, refuse_cell, spread
 from medsweep_datasets.raw.files import AnyFile
@@ -62,11 +63,11 @@ class NumberReader:
         if not isinstance(cells.dtype, pd.StringDtype) or self._given == "," or "," in self._marks | self._relied_on:
             return None
         try:
-            values = pyarrow.array(cells).cast("float64").to_numpy(zero_copy_only=False)
+            values = (text := pyarrow.array(cells)).cast("float64").to_numpy(zero_copy_only=False)
         except pyarrow.ArrowInvalid:
             return None
-        if str(cells.name) not in self._mark_of and (pointed := cells[cells.str.contains(".", regex=False)]).size:
-            if pointed.str.fullmatch(_TWO_READINGS).all():
+        if str(cells.name) not in self._mark_of and len(pointed := text.filter(compute.match_substring(text, "."))):
+            if compute.all(compute.match_substring_regex(pointed, f"^{_TWO_READINGS}$")).as_py():
                 return None
             self._mark_of[str(cells.name)] = "."
         return values

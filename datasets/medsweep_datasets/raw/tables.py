@@ -94,8 +94,16 @@ class Table:
 
     def first_cells(self, column: str) -> pd.Series:
         """Some that are not empty."""
-        parts = (part[column].dropna().head(1000) for part in self.parts([column]))
-        return next((cells for cells in parts if len(written_cells(cells))), pd.Series(dtype=str, name=column))
+        return self.first_cells_of([column])[column]
+
+    def first_cells_of(self, columns: Sequence[str]) -> dict[str, pd.Series]:
+        found: dict[str, pd.Series] = {}
+        for part in self.parts(columns) if columns else ():
+            heads = {name: part[name].dropna().head(1000) for name in columns if name not in found}
+            found |= {name: cells for name, cells in heads.items() if len(written_cells(cells))}
+            if len(found) == len(part):
+                break
+        return {name: found[name] if name in found else pd.Series(dtype=str, name=name) for name in columns}
 
     def refuse_unnamed(self, but: Sequence[str]) -> None:
         """pandas and R number the rows in a column with no heading. Any other such column would be lost."""

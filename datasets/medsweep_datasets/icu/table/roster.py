@@ -59,7 +59,7 @@ class Roster:
     def read_static(self, table: Table, own: Layout, needs_admission: bool) -> None:
         """Every column with no other role is an input, unless it holds dates."""
         roles = {plain(name) for name in (own.stay, own.label, own.patient, own.split_by, *own.ignore) if name}
-        firsts = {name: table.first_cells(name) for name in table.headings if plain(name) not in roles}
+        firsts = table.first_cells_of([name for name in table.headings if plain(name) not in roles])
         dated = [name for name, cells in firsts.items() if has_dates(cells)]
         dated += [own.split_by] if own.split_by and has_dates(table.first_cells(own.split_by)) else []
         admission = self._admission_column(table, own, dated) if needs_admission else None
