@@ -20,7 +20,7 @@ Progress = Callable[[str, int], None]  # what is being counted, and how many so 
 Simulate = Callable[[Path, int, int, Progress], None]  # writes raw files: (out, patients, seed, progress)
 
 _MORE_FILES = "more_files"  # the option that holds every path after the first
-_FLAG_OF = {"inputs": "input"}
+_FLAG_OF = {"inputs": "input", "categories": "category"}
 
 
 class Prepare(Protocol):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from medsweep_datasets.batching import groups_of_size
 from medsweep_datasets.icu.preprocessing import Grid
 from medsweep_datasets.icu.source import RawStay
 from medsweep_datasets.icu.table.layout import ROLES_BY_FILE, Layout, layout_fields
+from medsweep_datasets.icu.table.sources import Paths
 from medsweep_datasets.raw.names import plain
 from medsweep_datasets.raw.table_files import tables_at
 from medsweep_datasets.raw.tables import columns_among
@@ -35,7 +35,7 @@ def model_inputs(stays: Iterable[RawStay], grid: Grid) -> Iterator[pd.DataFrame]
 
 
 def layout_of_input(
-    paths: Sequence[Path], trained_on: dict[str, Any] | None, flags: dict[str, Any], ignore: Sequence[str]
+    paths: Paths, trained_on: dict[str, Any] | None, flags: dict[str, Any], ignore: Sequence[str]
 ) -> Layout:
     """That of the model's training tables or else the model's own, as far as the files have it and no flag differs.
 
@@ -45,7 +45,7 @@ def layout_of_input(
     no_style: dict[str, Any] = dict.fromkeys(("dates", "time_format", "decimal", "encoding"))
     layout = replace(trained, label=None, patient=None, split_by=None, inputs=(), **no_style)
     names = [*layout.columns, *_MODELS_OWN.columns, *(name for role in ROLES_BY_FILE for name in _listed(flags, role))]
-    files = (file for path in paths for file in tables_at(path, flags.get("encoding")))
+    files = (file for path in paths.series for file in tables_at(path, flags.get("encoding")))
     found = {name for file in files for name in columns_among(file, names)}
 
     def has(role: str) -> bool:
@@ -64,7 +64,12 @@ def layout_of_input(
         "other_names": others | given.get("other_names", {}),
         "missing": [*layout.missing, *flags.get("missing", ())],
     }
-    return replace(layout, **given, ignore=ignore)
+    # Labels are never read, and patients only to join a static table.
+    label, patient = given.pop("label", None), given.pop("patient", trained.patient)
+    static = (file for path in paths.static for file in tables_at(path, flags.get("encoding")))
+    is_joined = patient and any(columns_among(file, [patient, *layout.columns]) == {patient} for file in static)
+    unread = filter(None, [label, None if is_joined else patient, *given.pop("inputs", ())])
+    return replace(layout, **given, patient=patient if is_joined else None, ignore=[*ignore, *unread])
 
 
 def _listed(flags: dict[str, Any], role: str) -> list[str]:

@@ -49,7 +49,7 @@ def predict(
             stays, notes = _checking_names(source.read_stays(raw, dropped), grid, raw, ignore), source.notes
         else:
             paths = Paths([raw, *more_files], static, others=outcomes)
-            layout, known = layout_of_input(paths.series, trained_on, columns, ignore), left_out_in_training(trained_on)
+            layout, known = layout_of_input(paths, trained_on, columns, ignore), left_out_in_training(trained_on)
             described = {plain(variable.name): variable for variable in grid.variables}
             table = StayTable(paths, layout, grid.step_minutes, spool, progress, described, grid.names, known)
             stays, notes, dropped = table.stays(grid, grid.names), table.notes, table.dropped

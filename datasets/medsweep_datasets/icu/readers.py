@@ -19,6 +19,7 @@ _SCRIPT = "sweeps/dgpvae_hirid.py"
 _COLUMNS = (
     *("more_files", "static", "outcomes", "stay", "time", "day", "variable", "value", "admission", "ignore"),
     *("max_gap", "time_unit", "dates", "time_format", "timezone", "missing", "decimal", "encoding"),
+    *("label", "patient", "inputs", "categories"),
 )
 
 
@@ -92,6 +93,6 @@ TABLE = Reader(
     "Name CSV, TSV, Parquet or .xlsx files or their folder, and their columns with --stay and --time.",
     _prepare_table,
     partial(_predict, None),
-    options=(*_COLUMNS, "label", "patient", "inputs", "step", "concepts", "name", "split_file", "split_by"),
+    options=(*_COLUMNS, "step", "concepts", "name", "split_file", "split_by"),
     is_published=False,
 )

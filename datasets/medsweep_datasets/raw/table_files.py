@@ -7,6 +7,7 @@ from pathlib import Path
 
 from medsweep_datasets.errors import InputError
 from medsweep_datasets.raw.files import DEFAULT_ENCODING, DiskFile, FileSearch, archive_at, is_archive
+from medsweep_datasets.raw.names import plain
 from medsweep_datasets.raw.rows import is_workbook, naming_faults, sheets_of
 
 MAX_FILE_GIB = 64
@@ -18,11 +19,15 @@ _OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".numbers", ".sav", ".dta", ".sas7bda
 
 
 def tables_at(path: Path, encoding: str | None = None) -> list[DiskFile]:
-    """A file that is named itself is a table whatever its suffix."""
+    """A file that is named itself is a table whatever its suffix. BOOK.xlsx/SHEET names one sheet."""
     try:
         "".encode(encoding := codecs.lookup(encoding or DEFAULT_ENCODING).name)
     except LookupError:
         raise InputError(f"--encoding takes a name such as cp1252, latin-1 or utf-16, not {encoding!r}.") from None
+    if path.parent.is_file() and is_workbook(book := DiskFile(path.parent)):
+        if not (named := [sheet for sheet in _sheets(book) if plain(sheet.sheet) == plain(path.name)]):
+            raise InputError(f"{book.path} has no sheet named {path.name}. It has {', '.join(sheets_of(book))}.")
+        return named
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     found = []

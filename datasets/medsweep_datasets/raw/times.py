@@ -17,7 +17,7 @@ DateOrder = Literal["day-first", "month-first"]
 
 _PLAIN_ISO = r"\d{4}-\d\d-\d\d([ T]\d\d:[\d:.]+)?"
 _CLOCK = r"\d\d?[:.]\d\d(?:[:.]\d\d(?:[.,]\d+)?)?(?: ?[AP]M)?"
-_PARTS = rf"^(?P<date>.+?)(?:(?:[ T:]| AT )(?P<clock>{_CLOCK}) ?(?P<zone>.*))?$"
+_PARTS = rf"^(?P<date>.+?)(?:(?:[ :]|(?<=\d)T| AT )(?P<clock>{_CLOCK}) ?(?P<zone>.*))?$"
 
 # A date's punctuation becomes spaces, and a clock's colons.
 _NUMBERED = {"day-first": ["%d %m %Y", "%d %m %y"], "month-first": ["%m %d %Y", "%m %d %y"]}
@@ -48,6 +48,11 @@ def has_dates(cells: pd.Series) -> bool:
     dates = _parts(distinct_cells(cells)[0].head(1))["date"]
     is_numbered = dates.str.fullmatch(r"\d{1,4}[-/.] ?\d\d?[-/.] ?\d{1,4},?").any()
     return bool(is_numbered or _by_formats(_spaced(dates), _CLEAR_DATES).notna().any())
+
+
+def has_clocks(cells: pd.Series) -> bool:
+    """Whether any of these dates comes with a time of day."""
+    return bool((_parts(distinct_cells(cells)[0])["clock"] != "").any())
 
 
 def has_zones(cells: pd.Series, style: DateStyle) -> bool:

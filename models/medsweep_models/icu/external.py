@@ -44,7 +44,7 @@ def method(model: RegisteredModel, data: Shards, split: Split) -> str:
     cases = inputs_of(_task(model, data), data, split, _CPU)[1]
     sentences.append(f"The outcome {cases.task}.")
     if not outcome.per_step:
-        sentences.append(f"That is as in the model's sweep, and {cases.ended:,} stays that were over are not scored.")
+        sentences.append(f"That time is the model's own, and {cases.ended:,} stays that were over are not scored.")
     if scored := _scored_output(model, data):
         sentences.append(f"The model's score is that of its own output {scored['column']}.")
     return " ".join([*sentences, "A probe is fitted anew on this data set's training split, and is not the model's."])

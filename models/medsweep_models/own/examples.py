@@ -10,6 +10,7 @@ from torch import Tensor
 
 from medsweep_datasets import InputError, Shards
 from medsweep_datasets.icu.horizon import task_of
+from medsweep_datasets.icu.outcome import outcome_of
 from medsweep_datasets.icu.stays import KIND
 from medsweep_datasets.shards.manifest import Split
 from medsweep_models.own.outcomes import outcomes_at_horizon
@@ -20,7 +21,7 @@ class Examples:
     patients: list[str]  # each once
     patient_of: Tensor  # each example's place in `patients`, on the CPU
     tensors: tuple[Tensor, ...]  # the inputs, then any targets
-    has_repeated_stays: bool  # whether a patient of the data set may have several outcomes
+    has_several_outcomes: bool  # whether a patient of the data set may: in several stays, or at each step
     labels: Tensor | None  # on the CPU, where each example predicts a stay's outcome from its start
     task: str = ""  # of those
 
@@ -61,9 +62,11 @@ def load_examples(
         ids, tensors, labels = ids[going.numpy()], tuple(tensor[going] for tensor in tensors), labels[going]
         task = task_of(data, tensors[0].shape[1], ids.tolist(), len(ids), labels.numpy())
     patients, patient_of = np.unique(ids, return_inverse=True)
-    return Examples(patients.tolist(), torch.from_numpy(patient_of), tensors, _has_repeated_stays(data), labels, task)
+    return Examples(patients.tolist(), torch.from_numpy(patient_of), tensors, _has_several_outcomes(data), labels, task)
 
 
-def _has_repeated_stays(data: Shards) -> bool:
-    counts, splits = data.manifest.counts, data.manifest.splits
-    return data.manifest.kind == KIND and any(counts[split]["stays"] > len(ids) for split, ids in splits.items())
+def _has_several_outcomes(data: Shards) -> bool:
+    if data.manifest.kind != KIND:
+        return False
+    counts, splits, outcome = data.manifest.counts, data.manifest.splits, outcome_of(data.manifest)
+    return bool(outcome and outcome.per_step) or any(counts[split]["stays"] > len(ids) for split, ids in splits.items())

@@ -36,7 +36,7 @@ def score_outputs(outputs: Tensor, parts: Parts, examples: Examples) -> Score:
                 f"{len(inputs):,} examples."
             )
     patients, per_patient = examples.patients, {name: value.double() for name, value in values.items() if value.ndim}
-    if objective.statistic and examples.has_repeated_stays:  # in a mean, a fatal stay would score the earlier ones
+    if objective.statistic and examples.has_several_outcomes:  # in a mean, a fatal stay would score the earlier ones
         patients = [patients[place] for place in examples.patient_of.tolist()]
     else:
         per_patient = {name: _patients_means(value, examples) for name, value in per_patient.items()}

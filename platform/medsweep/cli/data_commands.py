@@ -41,23 +41,15 @@ def prepare(
     missing: flags.Missing = None,
     decimal: flags.Decimal = None,
     encoding: flags.Encoding = None,
-    label: Annotated[
-        str | None, flags.for_tables("The outcome: yes or no, or a number, for a stay or each time.")
-    ] = None,
-    patient: Annotated[str | None, flags.for_tables("Each stay's patient, whose stays then share a split.")] = None,
+    label: flags.Label = None,
+    patient: flags.Patient = None,
     split_file: Annotated[
         Path | None, flags.for_tables("A table of each stay or patient and its split.", "FILE")
     ] = None,
     split_by: Annotated[str | None, flags.for_tables("Hold out whole sites by it or, by a date, the latest.")] = None,
     ignore: flags.Ignore = None,
-    inputs: Annotated[
-        list[str] | None,
-        flags.for_tables(
-            "A static input, such as age, in a table of measurements. May be repeated.",
-            "NAME",
-            "--input",
-        ),
-    ] = None,
+    inputs: flags.Inputs = None,
+    categories: flags.Categories = None,
     step: Annotated[str | None, flags.for_tables("The grid's step, such as 5m or 1d. By default, 1h.", "1h")] = None,
     concepts: Annotated[Path | None, flags.for_tables("A table of each variable and its concept.", "FILE")] = None,
     patients: Annotated[Path | None, flags.for_scans("A table of each scan and its patient.", "FILE")] = None,
@@ -80,7 +72,7 @@ def prepare(
     if not paths:
         raise InputError(f"Name the raw files: medsweep prepare {data_set} RAW --out DIR. {reader.how_to_get}")
     for path in paths:
-        if not path.exists():
+        if not (path.exists() or path.parent.is_file()):  # the second is a workbook's sheet
             raise InputError(f"{path} does not exist. {reader.how_to_get}")
     options = reader.own_options(**given_options, more_files=paths[1:])
     with preparing(out, overwrite, reader.name, as_flags(options)), counting() as progress:

@@ -45,13 +45,17 @@ def predict(
     missing: flags.Missing = None,
     decimal: flags.Decimal = None,
     encoding: flags.Encoding = None,
+    label: flags.Label = None,
+    patient: flags.Patient = None,
     ignore: flags.Ignore = None,
+    inputs: flags.Inputs = None,
+    categories: flags.Categories = None,
     overwrite: flags.Overwrite = False,
 ) -> None:
     """Run a registered model on raw files. Tables are taken to be laid out as its training tables were."""
     given_options = flags.for_readers(locals())
     for path in raw:
-        if not path.exists():
+        if not (path.exists() or path.parent.is_file()):  # the second is a workbook's sheet
             raise InputError(f"{path} does not exist.")
     model = _load(given)
     if model.kind == "arrays":

@@ -31,6 +31,15 @@ Admission = Annotated[str | None, for_tables("Of --static: when a stay starts. B
 Day = Annotated[str | None, for_tables("The date, where --time is only the time of day.")]
 Variable = Annotated[list[str] | None, for_tables("In a long table, what each row measures. May be repeated.")]
 Value = Annotated[list[str] | None, for_tables("In a long table, each row's number. May be repeated.")]
+Label = Annotated[str | None, for_tables("The outcome: yes or no, or a number, for a stay or each time.")]
+Patient = Annotated[str | None, for_tables("Each stay's patient, whose stays then share a split.")]
+Inputs = Annotated[
+    list[str] | None,
+    for_tables("A static input, such as age, in a table of measurements. May be repeated.", "NAME", "--input"),
+]
+Categories = Annotated[
+    list[str] | None, for_tables("A static input whose numbers are codes. May be repeated.", "NAME", "--category")
+]
 Missing = Annotated[list[str] | None, for_tables("What else stands for an empty cell. May be repeated.", "999")]
 Decimal = Annotated[Literal["point", "comma"] | None, for_tables("The decimal mark, if no number shows it.", None)]
 Encoding = Annotated[str | None, for_tables("Of text files. By default, UTF-8.", "cp1252")]

@@ -24,6 +24,8 @@ model = mlflow.pyfunc.load_model("model")
 print(model.predict(model.input_example))
 ```"""
 
+_WHERE_RAW = "Set `RAW` to the raw file or a folder of them all, and put here any other file that a flag names. "
+
 
 def readme(
     state: SweepState,
@@ -101,7 +103,7 @@ def _preparing(state: SweepState, manifest: Manifest | None) -> list[str]:
         return [f"Prepare the data in `shards/`. {expected}"]
     flags, raw = shlex.join(manifest.prepared_with or []), '"$RAW" ' if reader.how_to_get else ""
     command = f"python -m medsweep prepare {reader.name} {raw}--out shards {flags}"
-    advice = "Set `RAW` to the raw data, and put here any other file that a flag names. " * bool(reader.how_to_get)
+    advice = _WHERE_RAW * bool(reader.how_to_get)
     if manifest.prepared_with is None:
         advice += "The flags that first prepared it are not recorded. "
     how_to_get = [reader.how_to_get] * reader.is_published

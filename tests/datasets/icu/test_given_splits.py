@@ -75,3 +75,23 @@ def test_the_latest_admissions_are_held_out_and_no_patient_trains_on_a_later_sta
     manifest = prepared(tmp_path, hospital(), split_by=column)
     assert sides(manifest) == [patients(slice(42)), patients(slice(42, 52)), patients(slice(52, 60))]
     assert sorted(set(STATIC["stay"].astype(str)) - set(manifest.stays)) == ["5051"]
+
+
+@pytest.mark.parametrize("form", ["%Y", "%Y-%m", "%Y%m%d", "%Y Q1"])
+def test_a_period_is_held_out_by_time_whatever_its_columns_name(tmp_path, form):
+    tables = hospital()
+    tables.static["yr"] = pd.to_datetime((2015 + STATIC.index // 10).astype(str)).strftime(form)
+    assert sides(prepared(tmp_path, tables, split_by="yr"))[1:] == [patients(slice(40, 50)), patients(slice(50, 60))]
+
+
+def test_periods_that_do_not_sort_by_time_are_refused(tmp_path):
+    tables = hospital()
+    tables.static["month"] = STATIC["admitted"].dt.strftime("%m/%Y")
+    with pytest.raises(InputError, match="Write them as 2022-01"):
+        prepared(tmp_path, tables, split_by="month")
+
+
+def test_a_split_in_several_files_is_read_whole(tmp_path):
+    for part, rows in STATIC[["stay"]].assign(split=PARTS).groupby("split"):
+        saved(tmp_path / f"split/{part}.csv", rows)
+    assert [*map(len, sides(prepared(tmp_path, hospital(), split_file=tmp_path / "split")))] == [20, 5, 5]

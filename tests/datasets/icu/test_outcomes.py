@@ -62,3 +62,9 @@ def test_a_cohort_that_was_cut_is_used_whole_unless_its_lengths_tell_the_outcome
     data = Shards(tmp_path / "shards")
     assert default_horizon(data) == horizon
     assert sum(cohort_at(data, split, horizon).ended for split in SPLITS) == ended
+
+
+def test_a_stray_row_after_the_cut_does_not_halve_the_horizon(tmp_path):
+    rows = rows_of([32] + [24] * 99)
+    prepared(tmp_path, rows.assign(died=rows["stay"] % 2), **ROLES, label="died")
+    assert default_horizon(Shards(tmp_path / "shards")) == 24

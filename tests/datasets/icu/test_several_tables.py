@@ -13,7 +13,7 @@ from medsweep_datasets import InputError, Shards
 from medsweep_datasets.icu.static import static_inputs_of
 from medsweep_datasets.icu.stays import grid_of, load_stays, to_raw_units
 from medsweep_datasets.icu.table.prepare import prepare
-from tests.hospital import COLUMNS, hospital, prepared
+from tests.hospital import COLUMNS, NAMES, hospital, prepared
 from tests.own_table import echoed, saved
 
 DATES = ["%Y-%m-%d %H:%M:%S", "%d.%m.%Y %H:%M", "%d/%m/%y %H:%M", "%m/%d/%Y %I:%M %p", "%d-%b-%Y %H:%M"]
@@ -147,3 +147,47 @@ def test_predict_takes_the_same_files_and_needs_the_admission_times(clean, tmp_p
     assert rows["minute"].tolist() == tables.minutes.tolist() and rows["HR"].tolist() == tables.vitals["HR"].tolist()
     with pytest.raises(InputError, match="Stays start at admitted, so give the table that has it as --static"):
         echoed(tmp_path, raw / "vitals.csv", grid_of(clean), columns=columns, more_files=[raw / "labs.csv"])
+
+
+def test_tables_that_share_a_file_name_or_a_workbook_are_each_read(clean, tmp_path):
+    with pd.ExcelWriter(book := tmp_path / "book.xlsx") as sheets:
+        for name in NAMES:
+            getattr(hospital(), name).to_excel(sheets, sheet_name=name.title(), index=False)
+            for half in (0, 1):
+                saved(tmp_path / name / f"part-{half}.parquet", getattr(hospital(), name)[half::2])
+    for within, raw, more in ((book, book, []), (tmp_path, tmp_path / "vitals", [tmp_path / "labs"])):
+        roles = {"static": [within / "static"], "outcomes": [within / "outcomes"], "more_files": more}
+        assert prepare(raw, tmp_path / "shards", **roles, **COLUMNS).digest == clean.manifest.digest
+
+
+def test_a_table_of_patients_gives_its_inputs_to_all_their_stays(tmp_path):
+    tables = hospital()
+    tables.static["age"] = 30 + tables.static.index // 2
+    digest = prepared(tmp_path, tables).digest
+    patients = saved(tmp_path / "patients.csv", tables.static[["mrn", "age"]].drop_duplicates())
+    del tables.static["age"]
+    static = [patients, tmp_path / "raw/static.csv"]
+    columns = (manifest := prepared(tmp_path, tables, static=static)).layout["columns"]
+    assert manifest.digest == digest
+    flags = {"static": static, "outcomes": [tmp_path / "raw/outcomes.csv"], "label": "sepsis", "patient": "mrn"}
+    rows = echoed(tmp_path, tmp_path / "raw", grid_of(Shards(tmp_path / "shards")), columns=columns, **flags)[1]
+    assert rows["stay"].nunique() == 60
+
+
+def test_codes_become_categories_and_a_capped_age_its_limit(tmp_path):
+    tables = hospital()
+    tables.static = tables.static.assign(asa=np.tile(["1", "2", "1", "2", "3E"], 12), age=["90+", "70"] * 30)
+    with pytest.raises(InputError, match="If the column holds codes, give --category asa"):
+        prepared(tmp_path, tables)
+    age, asa, *_ = prepared(tmp_path, tables, categories=["asa"]).settings["static"]
+    assert (age["mean"], asa["categories"]) == (80, ["1", "2"])
+
+
+def test_the_ids_of_r_and_the_dates_of_sas_in_october_are_read(tmp_path):
+    tables = hospital()
+    for table, column in ((tables.static, "admitted"), (tables.vitals, "charted"), (tables.labs, "charted")):
+        table[column] += pd.Timedelta(days=270)
+    digest = prepared(tmp_path, tables).digest
+    tables.vitals["charted"] = tables.vitals["charted"].dt.strftime("%d%b%y:%H:%M:%S").str.upper()
+    tables.vitals["stay"] = tables.vitals["stay"].astype(str).replace("5000", "5e+03")
+    assert prepared(tmp_path, tables).digest == digest

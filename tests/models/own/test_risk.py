@@ -5,11 +5,12 @@ import pytest
 import torch
 from sklearn.metrics import roc_auc_score
 
-from medsweep_datasets import InputError
+from medsweep_datasets import InputError, Shards
 from medsweep_datasets.icu.stays import load_stays
 from medsweep_models import Objective
 from tests import ward
 from tests.models.own.risk_networks import Config, examples, recipe_with, scoring
+from tests.own_table import prepared
 from tests.ward import CPU, WINDOW
 
 
@@ -59,6 +60,22 @@ def test_the_score_of_an_early_step_sees_no_later_one_in_a_trial_or_a_pack(data,
     expected = trial.model.network(windows)[:, 2, 1].detach().double()
     for score in (trial.score("validation"), *pack.score(["t"], "validation")):
         torch.testing.assert_close(score.per_patient["log_odds"], expected, atol=1e-6, rtol=0)
+
+
+def test_a_label_for_each_step_is_scored_step_by_step_and_not_by_its_stays_mean(tmp_path):
+    rows = ward.rows(40).assign(aki=lambda rows: (rows["Temp"] > 37).astype(int))
+    rows["minute"] -= 30
+    prepared(tmp_path, rows, stay="stay", time="minute", label="aki")
+    data = Shards(tmp_path / "shards")
+
+    def steps(data, split):
+        stays = load_stays(data, split)
+        return np.repeat(stays.ids, stays.lengths), stays.values[:, None], stays.labels
+
+    trial = recipe_with(examples=steps, raw_units=False).build(Config(), data, 0, CPU)
+    _, inputs, labels = steps(data, "validation")
+    expected = roc_auc_score(labels, trial.model.network(torch.tensor(inputs))[:, 0, 0].detach())
+    assert trial.score("validation").metrics["auroc"] == pytest.approx(expected)
 
 
 def test_a_causal_network_is_scored_in_one_pass(data):

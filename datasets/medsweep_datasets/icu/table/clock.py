@@ -15,7 +15,7 @@ from medsweep_datasets.icu.table.layout import Layout
 from medsweep_datasets.raw.cells import distinct_cells, refuse_cell, spread, written_cells
 from medsweep_datasets.raw.names import words_of
 from medsweep_datasets.raw.tables import Table
-from medsweep_datasets.raw.times import DateStyle, as_seconds, date_order, has_dates, has_zones, time_of_day
+from medsweep_datasets.raw.times import DateStyle, as_seconds, date_order, has_clocks, has_dates, has_zones, time_of_day
 
 SECONDS_IN = {"milliseconds": 0.001, "seconds": 1, "minutes": 60, "hours": 3600, "days": 86_400}
 DAY = 86_400
@@ -27,6 +27,7 @@ _ELAPSED = r"-?(\d+ days?,? \+?)?\d+:[0-5]\d(:[0-5]\d(\.\d+)?)?"
 _TWELVE_HOURS = r"\d\d?[:.]\d\d.*[AaPp]\.?[Mm]\.?"
 _ONLY_A_DATE = 20 * 365 * DAY  # no stay's first row comes so long after its admission
 _SPREADSHEET_DAYS_TO_1970 = 25_569
+_FEWEST_MIDNIGHTS = 5
 
 
 def step_minutes(step: str) -> int:
@@ -76,6 +77,12 @@ class Clock:
                 self.has_dates, self.has_zones = True, unit != "days"
                 reading = f"Unix time in {unit}" if self.has_zones else "a spreadsheet's dates"
         self.note = f"Column {layout.time}{f', with {layout.day},' * bool(layout.day)} was read as {reading}."
+        self.has_only_days = self.has_dates and not layout.day and self._are_whole_days(first)
+        self.is_moved = False
+
+    def move_to_end_of_day(self) -> None:
+        self.is_moved = True
+        self.note += f" Those of {self.table.file.path} have no time of day, so each counts at its day's end."
 
     def seconds(
         self, rows: dict[str, pd.Series], is_needed: np.ndarray, is_read: np.ndarray | None = None
@@ -102,8 +109,19 @@ class Clock:
         if (wrong := (np.isnan(seconds) & is_needed) | np.isinf(seconds)).any():
             refuse_cell(file, cells, wrong, "gives no time for this row's measurement")
         found = np.full(len(is_read), np.nan)
-        found[is_read] = seconds.round()
+        found[is_read] = seconds.round() + self.is_moved * (DAY - 1)
         return found
+
+    def _are_whole_days(self, first: pd.Series) -> bool:
+        """Workbooks and Parquet give a date as its midnight, which a few true times might be too."""
+        if self.is_empty or self.has_zones:
+            return False
+        if not self._is_stamped:
+            return bool((self._numbers(first) % DAY == 0).all())
+        if first.dtype.kind != "M" and not self._style.format and not has_clocks(first):
+            return True
+        seconds = as_seconds(self.table.file, first, replace(self._style, zone=None))
+        return len(np.unique(seconds)) >= _FEWEST_MIDNIGHTS and not (seconds % DAY > 0).any()
 
     def _find_order(self, column: str) -> str:
         if not (self._style.order or self._style.format):

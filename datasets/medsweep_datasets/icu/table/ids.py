@@ -14,6 +14,7 @@ from medsweep_datasets.raw.files import AnyFile
 MAX_IDS = 2_000_000
 
 _THOUSANDS = "[,. '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]"
+_ROUND_IN_R = r"\d(\.\d\d?)?e\+(0\d|1[0-4])"  # which writes 700000 as 7e+05, and rounds nothing
 _ZERO_DECIMALS = r"^(-?\d+)[.,]0+$"  # as a column of whole numbers gets once one cell is empty
 
 
@@ -43,6 +44,8 @@ class Ids:
         if text.str.fullmatch(rf"\d{{1,3}}({_THOUSANDS}\d{{3}})*").all():  # as a spreadsheet formats numbers
             text = text.str.replace(_THOUSANDS, "", regex=True)
         text = text.str.replace(_ZERO_DECIMALS, r"\1", regex=True)
+        if (is_exact := text.str.fullmatch(_ROUND_IN_R)).any():
+            text = text.mask(is_exact, text[is_exact].map(lambda number: f"{float(number):.0f}"))
         if (wrong := text.str.fullmatch(r"\d([.,]\d+)?[eE]\+\d+")).any():
             fault = "is an id that was rounded to a form such as 1.2E+11. Export the column as text"
             refuse_cell(file, text, wrong, fault, is_id=True)

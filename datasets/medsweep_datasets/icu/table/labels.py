@@ -16,6 +16,7 @@ from medsweep_datasets.raw.tables import Table
 _WORDS = YES_OR_NO | dict.fromkeys(("dead", "died", "deceased", "expired"), "1") | {"alive": "0", "survived": "0"}
 _FEWEST_CHANGING_STAYS = 10  # fewer may be slips
 _MOST_VALUES_COUNTED = 5
+_ONE_OUTCOME = "If only events are listed, write 0 for the other stays. Or leave out --label and --outcomes"
 _PER_STEP = "If it is a label for each step, put it in --outcomes, with the column of times"
 _SLIPS = 0.1  # of the labels, at most, are neither 0 nor 1 where that is a fault and no third level
 
@@ -74,7 +75,7 @@ class Labels:
             return None
         if len(self._counts) < 2:
             fault = "gives all stays one outcome" if self._counts else "is empty"
-            raise InputError(f"{self._path}: column {self._name} {fault}. Leave out --label and --outcomes.")
+            raise InputError(f"{self._path}: column {self._name} {fault}. {_ONE_OUTCOME}.")
         others = [value for value in self._counts if value not in (0, 1)]
         if others and (advice := self._why_no_number(others)):
             raise InputError(f"{self._places[others[-1]]}: this label is not 1 or 0, {advice}.")

@@ -33,6 +33,7 @@ class Layout:
     is_elapsed: bool = False  # whether 07:30 is known to count from admission
     max_gap: str | None = None  # between two of a stay's dates, such as 40d
     inputs: Sequence[str] = ()  # static ones, in tables of measurements
+    categories: Sequence[str] = ()  # static inputs whose numbers are codes
     ignore: Sequence[str] = ()
     missing: Sequence[str] = ()  # further ways to write an empty cell
     decimal: DecimalMark | None = None

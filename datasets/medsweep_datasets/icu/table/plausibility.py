@@ -29,6 +29,21 @@ def refuse_unlike_clocks(clocks: Sequence[Clock], admissions: Sequence[Clock], t
             raise clock.ambiguity
 
 
+def settle_whole_days(series: Sequence[Clock], labels: Sequence[Clock], admissions: Sequence[Clock], step: int) -> None:
+    """Dates with no time of day, beside tables that have one. At midnight, a measurement would be known too early."""
+    if all(clock.has_only_days for clock in (*series, *labels, *admissions) if not clock.is_empty):
+        return
+    for clock in admissions:
+        if clock.has_only_days and step < DAY:
+            raise InputError(
+                f"{clock.table.file.path}: column {clock.layout.time} has no time of day, so the hours of a stay are "
+                f"not known. Add it or, to start each stay at its first measurement, give --ignore {clock.layout.time}."
+            )
+    for clock in series:
+        if clock.has_only_days:
+            clock.move_to_end_of_day()
+
+
 def refuse_two_readings(clock: Clock, spans: pd.DataFrame, latest: float) -> None:
     """`spans` has each stay's first and last second, and `latest` is the last second in the clock's own table."""
     # Within one date, the order of day and month changes no time since admission.

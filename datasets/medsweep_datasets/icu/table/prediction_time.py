@@ -8,6 +8,7 @@ PROBE_HOURS = 24
 
 _CUT_MEDIAN = 0.8  # of the longest stay. Stays that end by themselves have a long tail.
 _NEARLY_WHOLE, _NEARLY_ALL, _A_FEW = 0.75, 0.9, 0.25
+_BUT_STRAYS = 0.98  # a few stays may have a row after the cut
 _BY_CHANCE = 0.01  # a p-value
 
 
@@ -22,12 +23,13 @@ def prediction_time(steps: pd.Series, labels: pd.Series, step_minutes: int) -> P
 
     `steps` is each stay's length, and `labels` are those of an outcome for each stay.
     """
-    median, longest, labels = int(steps.median()), int(steps.max()), labels.reindex(steps.index).dropna()
+    longest = int(steps.quantile(_BUT_STRAYS, interpolation="higher"))
+    median, labels = int(steps.median()), labels.reindex(steps.index).dropna()
     usual = PredictionTime(max(1, min(PROBE_HOURS * 60 // step_minutes, median // 2)))
     if labels.empty or median < _CUT_MEDIAN * longest or longest < 2:
         return usual
     # A few stays have a row at the very moment of the cut, which starts another step.
-    whole = longest - int((steps == longest).mean() < _A_FEW)
+    whole = longest - int((steps >= longest).mean() < _A_FEW)
     if (steps >= _NEARLY_WHOLE * whole).mean() >= _NEARLY_ALL and not _is_telling(steps[labels.index], labels):
         return PredictionTime(whole, whole, f"The stays were cut at {whole:,} steps, and all of those are used.")
     if labels.isin([0, 1]).all() and (steps[labels.index] >= median).groupby(labels).mean().min() < 0.5:

@@ -18,6 +18,7 @@ from medsweep_datasets.icu.table.clock import step_minutes
 from medsweep_datasets.icu.table.concepts import read_concept_map
 from medsweep_datasets.icu.table.layout import Layout, layout_fields
 from medsweep_datasets.icu.table.prediction_time import prediction_time
+from medsweep_datasets.icu.table.roles import names_an_outcome
 from medsweep_datasets.icu.table.sources import Paths
 from medsweep_datasets.icu.table.stay_table import StayTable
 from medsweep_datasets.raw.names import plain
@@ -76,11 +77,12 @@ def _source(
     chosen, ids = splits.index if len(splits) else table.spans.index, table.roster.stays.names
     when = prediction_time(table.steps[chosen], table.labels, minutes)
     grid = Grid(tuple(variable for variable, _ in described), minutes, min_steps=when.guaranteed)
+    labels = _still_to_come(table, chosen, when.steps)
     facts = StayFacts(
         outcome=table.outcome,
-        labels={ids[stay]: label for stay, label in table.labels[table.labels.index.isin(chosen)].items()},
+        labels={ids[stay]: label for stay, label in labels.items()},
         patients={ids[stay]: table.roster.patients.names[n] for stay, n in patients.items() if layout.patient},
-        static=table.roster.static.by_stay(ids, table.labels),
+        static=table.roster.static_values(table.labels),
         splits={ids[stay]: split for stay, split in splits.items()},
     )
     if table.outcome and table.outcome.per_step and (table.spans["last label"] < table.starts).all():
@@ -105,6 +107,20 @@ def _source(
         notes=[*table.notes, *_notes(table, layout, spelled, concept_map), *filter(None, [how_split, when.note])],
         layout={"columns": asdict(_as_found(table, layout)), "variables": spelled, "split": how_split},
     )
+
+
+def _still_to_come(table: StayTable, chosen: pd.Index, steps: int) -> pd.Series:
+    """The stays' labels, less those that are known before they would be predicted."""
+    labels = table.labels[table.labels.index.isin(chosen)]
+    is_known = labels.index.isin(table.labelled_before(steps))
+    if 2 * is_known.sum() > len(labels):
+        raise InputError(
+            f"Most labels of --outcomes have a time within the first {steps:,} steps, from which they would be "
+            "predicted. If that is not when they became known, remove their column of times. If it is, give a row for "
+            "each time at which a stay was assessed."
+        )
+    table.dropped[f"labels whose time lies within the first {steps:,} steps"] = int(is_known.sum())
+    return labels[~is_known]
 
 
 def _patients(table: StayTable, layout: Layout) -> pd.Series:
@@ -167,6 +183,8 @@ def _notes(table: StayTable, layout: Layout, spelled: list[str], concept_map: Co
         yield f"Not in the concept map, so each is a concept of its own: {', '.join(unmapped)}."
     if unused := sorted(concept_map.keys() - set(map(plain, spelled))):
         yield f"In the concept map and not in the table: {', '.join(unused)}."
+    if named := [name for name in spelled if names_an_outcome(name)]:
+        yield f"Inputs that are named like an outcome: {', '.join(named)}. Check that they need no --label or --ignore."
     if not layout.patient:
         yield "There is no --patient, so splits and intervals are by stay."
     if not table.outcome:

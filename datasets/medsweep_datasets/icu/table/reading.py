@@ -13,7 +13,7 @@ from medsweep_datasets.icu.table.constants import Constants
 from medsweep_datasets.icu.table.ids import MAX_IDS
 from medsweep_datasets.icu.table.layout import Layout
 from medsweep_datasets.icu.table.measurements import NOTHING, Measurements
-from medsweep_datasets.icu.table.plausibility import refuse_unlike_clocks
+from medsweep_datasets.icu.table.plausibility import refuse_unlike_clocks, settle_whole_days
 from medsweep_datasets.icu.table.roster import Roster
 from medsweep_datasets.icu.table.sources import Sources, only_other_column
 from medsweep_datasets.icu.table.spool import LABEL, RECORD, Spool
@@ -39,34 +39,40 @@ class Reading:
         self.latest: dict[Clock, float] = {}
         self.unread: list[str] = []
         self.from_first = False
+        self._ends = pd.Series(dtype=float)  # each stay's last second in the tables that have times of day
         self._rows, self._first_stay = 0, dict[Clock, int]()
 
     def read(self, sources: Sources, progress: Progress) -> None:
         self._variables.met.update(plain(name) for table in sources.tables for name in table.headings)
         series = [Clock(table, own) for table, own in sources.series]
         has_dates = any(clock.has_dates for clock in series)
+        outcomes = [(table, self._with_label(table, own)) for table, own in sources.outcomes]
+        labels = [name for name in (self._layout.label, *(own.label for _, own in outcomes)) if name]
+        self._variables.outcomes.update(map(plain, labels))
         for table, own in sources.static:
-            self.roster.read_static(table, own, needs_admission=has_dates)
+            self.roster.read_static(table, replace(own, ignore=[*own.ignore, *labels]), needs_admission=has_dates)
         admissions = self.roster.admission_clocks
         if self._layout.admission and has_dates and not admissions:
             raise InputError(f"Stays start at {self._layout.admission}, so give the table that has it as --static.")
-        outcomes = [(table, self._with_label(table, own)) for table, own in sources.outcomes]
         timed = [Clock(table, own) for table, own in outcomes if own.time in table]
         self.clocks, self.from_first = [*series, *timed], has_dates and not admissions
         refuse_unlike_clocks([clock for clock in self.clocks if not clock.is_empty], admissions, self._layout.timezone)
+        settle_whole_days(series, timed, admissions, self.step)
 
         for table, own in outcomes:
             if own.time not in table:
                 self._read_labels(table, own)
         for clock in timed:
             self._read_timed(clock, None, progress)
-        listed = len(self.roster.stays)
-        for clock in series:
+        listed, has_moved = len(self.roster.stays), any(clock.is_moved for clock in series)
+        for clock in sorted(series, key=lambda clock: clock.is_moved):
             measurements = Measurements(clock.table, clock.layout, self._variables, self.values, self.dropped)
             if not (measurements.columns or clock.layout.value or self._variables.is_closed or series[1:]):
                 raise InputError(f"{clock.table.file.path} has no column that could be a variable.")
             self.unread += measurements.unread
             self._read_timed(clock, measurements, progress)
+            if has_moved and not clock.is_moved:
+                self._ends = self._spool.spans()["last"]
             if 0 < listed <= self._first_stay.get(clock, -1):
                 raise InputError(
                     f"No stay of {clock.table.file.path} is in a table of --static or --outcomes. Check that its "
@@ -122,6 +128,10 @@ class Reading:
             self._refuse_late(clock, cells[own.time], is_used & (seconds > self.longest))
             self.dropped["measurements before admission"] += int((seconds[places] < 0).sum())
             is_kept &= (seconds >= 0) & (seconds <= self.longest)
+        if clock.is_moved:  # or a stay that is over would seem to go on until midnight
+            is_late = is_kept & (seconds > self._ends.reindex(stays).to_numpy())
+            self.dropped["measurements with only a date, on a stay's last day"] += int(is_late[places].sum())
+            is_kept &= ~is_late
         kept = is_kept[places]
         self._variables.add(variables[kept], values[kept])
         labelled = np.flatnonzero(has_label & is_kept)

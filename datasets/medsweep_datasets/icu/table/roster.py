@@ -1,13 +1,13 @@
 """A cohort's stays, and what any of its tables says of a whole stay."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from medsweep_datasets.errors import InputError
+from medsweep_datasets.icu.static import StaticValues
+from medsweep_datasets.icu.table.admission import admission_clock, timed_by
 from medsweep_datasets.icu.table.clock import Clock
 from medsweep_datasets.icu.table.ids import Ids, PerStay
 from medsweep_datasets.icu.table.labels import Labels
@@ -19,7 +19,6 @@ from medsweep_datasets.raw.names import plain, words_of
 from medsweep_datasets.raw.tables import Table, is_unnamed
 from medsweep_datasets.raw.times import has_dates
 
-_ADMISSION = re.compile(r"(?<!re)admi|\badm\b|\bin ?time\b|\bstart")
 _A_PERIOD = {"year", "month", "quarter", "date", "day", "time"}
 
 
@@ -58,23 +57,21 @@ class Roster:
 
     def read_static(self, table: Table, own: Layout, needs_admission: bool) -> None:
         """Every column with no other role is an input, unless it holds dates."""
-        roles = {plain(name) for name in (own.stay, own.label, own.patient, own.split_by, *own.ignore) if name}
+        roles = {plain(name) for name in (own.stay, own.label, own.patient, *own.ignore) if name}
         firsts = table.first_cells_of([name for name in table.headings if plain(name) not in roles])
-        dated = [name for name, cells in firsts.items() if has_dates(cells)]
-        dated += [own.split_by] if own.split_by and has_dates(table.first_cells(own.split_by)) else []
-        admission = self._admission_column(table, own, dated) if needs_admission else None
-        no_inputs = {plain(name) for name in (*dated, own.time, own.admission or "")}
-        inputs = [name for name in firsts if plain(name) not in no_inputs and not is_unnamed(name)]
+        clock = admission_clock(table, own, firsts) if needs_admission and own.stay in table else None
+        times = [*filter(None, [clock.layout.time, clock.layout.day])] if clock else []
+        taken = {plain(name or "") for name in (*times, own.time, own.admission, own.split_by)}
+        others = [name for name in firsts if plain(name) not in taken and not is_unnamed(name)]
+        self.unread += (dated := [name for name in others if has_dates(firsts[name])])
         if self._takes_inputs:
             table.refuse_unnamed(but=own.ignore)
-        self.unread += [name for name in dated if name not in (admission, own.split_by)]
-        own, clock = replace(own, inputs=inputs * self._takes_inputs, ignore=()), None
-        if admission:
-            unit = own.time_unit if admission not in dated else None
-            self.admission_clocks.append(clock := Clock(table, _timed_by(own, admission, unit)))
-            if not clock.has_dates:
-                raise InputError(f"{table.file.path}: column {admission} holds no dates, which --admission needs.")
-        for cells in table.parts([*dict.fromkeys([*self.columns_in(table, own), *filter(None, [admission])])]):
+        own = replace(own, inputs=[name for name in others if name not in dated] * self._takes_inputs, ignore=())
+        if own.stay not in table:
+            self._read_patients(table, own)
+            return
+        self.admission_clocks += [clock] if clock else []
+        for cells in table.parts([*dict.fromkeys([*self.columns_in(table, own), *times])]):
             stays, labels = self.add(table, own, cells)
             self.labels.note_times(cells[own.stay].index[~np.isnan(labels)], is_outcome_table=False)
             if (wrong := (stays < 0) & _has_any(cells[name] for name in cells)).any():
@@ -82,34 +79,31 @@ class Roster:
             if clock:
                 self.admissions.add(table.file, stays, _seconds(clock, cells))
 
-    def _admission_column(self, table: Table, own: Layout, dated: list[str]) -> str | None:
-        if own.admission:
-            return own.admission if own.admission in table else None
-        named = [
-            name for name in dated if plain(name) == plain(own.time) or _ADMISSION.search(" ".join(words_of(name)))
-        ]
-        if dated and len(named) != 1:
-            raise InputError(
-                f"{table.file.path} has dates in {', '.join(dated)}. Name the one at which a stay starts with "
-                "--admission. If there is none, leave them out with --ignore."
-            )
-        return named[0] if named else None
+    def static_values(self, labels: pd.Series) -> StaticValues:
+        """`labels` are those of an outcome for each stay, by its number."""
+        return self.static.by_stay(self.stays.names, pd.Series(dict(self.patient_of.items()), dtype=int), labels)
+
+    def _read_patients(self, table: Table, own: Layout) -> None:
+        """A table with a row for each patient, whose inputs hold for all of their stays."""
+        assert own.patient
+        if own.label or own.split_by:
+            table.require([own.stay])
+        for cells in table.parts([own.patient, *own.inputs]):
+            patients = self.patients.add(table.file, cells[own.patient])
+            for name in own.inputs:
+                self.static.add(table, patients, cells[name], by_patient=True)
 
     def _split_keys(self, table: Table, own: Layout, cells: dict[str, pd.Series]) -> pd.Series:
         assert own.split_by
         if table not in self._split_clocks:
             is_dated = has_dates(table.first_cells(own.split_by))
-            self._split_clocks[table] = Clock(table, _timed_by(own, own.split_by, None)) if is_dated else None
+            self._split_clocks[table] = Clock(table, timed_by(own, own.split_by, None)) if is_dated else None
         if (clock := self._split_clocks[table]) is None:
             return self._values.numbers_or_categories(table, cells[own.split_by])
         if clock.ambiguity:
             raise clock.ambiguity
         self.splits_in_order = True
         return _seconds(clock, cells)
-
-
-def _timed_by(layout: Layout, column: str, unit: str | None) -> Layout:
-    return replace(layout, time=column, time_unit=unit, day=None, inputs=(), label=None, variable=None, value=None)
 
 
 def _seconds(clock: Clock, cells: dict[str, pd.Series]) -> pd.Series:

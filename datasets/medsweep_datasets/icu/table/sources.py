@@ -6,7 +6,6 @@ from pathlib import Path
 
 from medsweep_datasets.errors import InputError
 from medsweep_datasets.icu.table.layout import Layout
-from medsweep_datasets.raw.files import DiskFile
 from medsweep_datasets.raw.names import plain
 from medsweep_datasets.raw.table_files import tables_at
 from medsweep_datasets.raw.tables import Table, is_unnamed
@@ -42,13 +41,15 @@ class Sources:
 def open_sources(paths: Paths, layout: Layout) -> Sources:
     """Reads only their headers."""
     sources, skipped = Sources(), list[str]()
+    files = [file for path in paths.others for file in tables_at(path, layout.encoding)]
+    others = [Table(file, [], [*layout.columns, *layout.inputs]) for file in files]
     for role, given in (("static", paths.static), ("outcomes", paths.outcomes), ("series", paths.series)):
-        # By name, so that a copy of the static table inside a folder or an archive is known too.
-        taken = {table.file.name for table in sources.tables} | {path.name.lower() for path in paths.others}
+        taken = {_signature(table) for table in (*sources.tables, *others)}
         for files in (tables_at(path, layout.encoding) for path in given):
-            if role == "series" and len(files) > 1:
-                files = [file for file in files if file.name not in taken]
-            getattr(sources, role).extend(_tables_among(files, layout, role == "series", skipped))
+            tables = [Table(file, [], [*layout.columns, *layout.inputs], layout.decimal) for file in files]
+            if role == "series" and len(tables) > 1:
+                tables = [table for table in tables if _signature(table) not in taken]
+            getattr(sources, role).extend(_sources_among(tables, len(files) > 1, layout, role, skipped))
     if not sources.series:
         raise InputError(f"{', '.join(map(str, paths.series))} holds no table of measurements.")
     if layout.variable and not any(own.variable for _, own in sources.series):
@@ -70,17 +71,28 @@ def only_other_column(table: Table, known: Sequence[str], what: str) -> str:
     return others[0]
 
 
-def _tables_among(files: Sequence[DiskFile], layout: Layout, is_series: bool, skipped: list[str]) -> Iterator[Source]:
+def _signature(table: Table) -> tuple[object, ...]:
+    """Equal for a table and for its copy in a folder or an archive. Two tables may well both be part-0.parquet."""
+    return table.file.name, table.file.sheet, *table.headings
+
+
+def _sources_among(
+    tables: Sequence[Table], may_skip: bool, layout: Layout, role: str, skipped: list[str]
+) -> Iterator[Source]:
     """Of several files in a folder or an archive, or several sheets, those with none of our columns are skipped."""
-    for file in files:
-        table = Table(file, [], [*layout.columns, *layout.inputs], layout.decimal)
-        own = layout.of_table(table)
+    for table in tables:
+        own, is_series = layout.of_table(table), role == "series"
         has_stay, has_time = own.stay in table, own.time in table
-        if len(files) > 1 and not (has_stay or has_time or own.variable):
-            skipped.append(file.path)
+        if role == "static" and own.patient and not has_stay:
+            yield table, own
             continue
+        if may_skip and not (has_stay or has_time or own.variable):
+            skipped.append(table.file.path)
+            continue
+        sheet = " Name one sheet as BOOK.xlsx/SHEET." * bool(table.file.sheet)
         advice = (
             " Give a table with no times as --static or --outcomes, and a time column's other name as a second --time."
+            + sheet
         )
         try:
             needed = [own.stay, own.time, own.variable, own.value] if is_series else [own.stay]

@@ -3,6 +3,7 @@
 Each function gives a split for each stay's number. A stay that it does not name is left out.
 """
 
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -16,11 +17,14 @@ from medsweep_datasets.icu.table.layout import Layout
 from medsweep_datasets.icu.table.roster import Roster
 from medsweep_datasets.icu.table.sources import only_other_column
 from medsweep_datasets.raw.cells import refuse_cell, refuse_row, written_cells
+from medsweep_datasets.raw.files import AnyFile
 from medsweep_datasets.raw.table_files import tables_at
 from medsweep_datasets.raw.tables import Table
 from medsweep_datasets.shards.manifest import SPLITS
 from medsweep_datasets.shards.splits import HELD_OUT_SHARE, shuffled
 
+_PERIOD = r"(19|2[012])\d\d([-/ ]?(q[1-4]|(0[1-9]|1[012])([0-3]\d)?))?"  # such text sorts by time
+_SITE = re.compile("site|hospital|cent(er|re)|unit|ward|clinic")
 _SPLIT_NAMED = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("validation", "val", "valid", "dev", "tune", "tuning"), "validation"),
@@ -30,22 +34,24 @@ _SPLIT_NAMED = {
 
 def from_file(path: Path, layout: Layout, roster: Roster, patients: pd.Series, dropped: Counter[str]) -> pd.Series:
     """`patients` has a number for each stay with a measurement. The file names stays or, failing that, patients."""
-    table = Table(
-        tables_at(path, layout.encoding)[0], [], [*layout.names_of("stay"), *layout.names_of("patient"), "split"]
-    )
-    own, listed, rows = layout.of_table(table), PerStay(" split"), dict[int, int]()
-    by_patient = own.stay not in table and bool(own.patient)
+    names = [*layout.names_of("stay"), *layout.names_of("patient"), "split"]
+    tables = [Table(file, [], names) for file in tables_at(path, layout.encoding)]
+    own, listed, rows = layout.of_table(tables[0]), PerStay(" split"), dict[int, int]()
+    by_patient = own.stay not in tables[0] and bool(own.patient)
     key, ids = (str(own.patient), roster.patients) if by_patient else (own.stay, roster.stays)
-    table.require([key])
-    column = "split" if "split" in table else only_other_column(table, own.columns, "Name the split's column split")
-    for cells in table.parts([key, column]):
-        text = written_cells(cells[column])
-        splits = text.str.lower().str.replace(r"[\W_]", "", regex=True).map(_SPLIT_NAMED)
-        if splits.isna().any():
-            refuse_cell(table.file, text, splits.isna(), "is not train, validation or test")
-        numbers = ids.add(table.file, cells[key])
-        listed.add(table.file, numbers, splits.reindex(cells[key].index))
-        rows |= zip(numbers.tolist(), cells[key].index, strict=True)
+    files: dict[int, AnyFile] = {}
+    for table in tables:
+        table.require([key])
+        column = "split" if "split" in table else only_other_column(table, own.columns, "Name the split's column split")
+        for cells in table.parts([key, column]):
+            text = written_cells(cells[column])
+            splits = text.str.lower().str.replace(r"[\W_]", "", regex=True).map(_SPLIT_NAMED)
+            if splits.isna().any():
+                refuse_cell(table.file, text, splits.isna(), "is not train, validation or test")
+            numbers = ids.add(table.file, cells[key])
+            listed.add(table.file, numbers, splits.reindex(cells[key].index))
+            rows |= zip(numbers.tolist(), cells[key].index, strict=True)
+            files |= dict.fromkeys(numbers.tolist(), table.file)
 
     keys = patients if by_patient else patients.index.to_series()
     found = keys.map(dict(listed.items())).dropna()
@@ -53,7 +59,7 @@ def from_file(path: Path, layout: Layout, roster: Roster, patients: pd.Series, d
     if (wrong := found != firsts.map(found)).any():
         stay = found.index[wrong][0]
         fault = f"this stay's patient has a stay in another split, in row {rows[firsts[stay]]}. Put them in one"
-        refuse_row(table.file, rows[stay], key, fault)
+        refuse_row(files[stay], rows[stay], key, fault)
     dropped["stays that --split-file does not list"] = len(patients) - len(found)
     if found.empty:
         raise InputError(f"{path} names none of the stays. Check that its column {key} has the same ids.")
@@ -68,10 +74,15 @@ def by_column(
         raise InputError(f"--split-by {name} is empty for {unknown:,} of the {len(keys):,} stays. Fill it in.")
     if keys.nunique() < 2:
         raise InputError(f"--split-by {name} has one value for all stays, so there is nothing to hold out.")
-    if in_order and keys.map(type).nunique() == 1:
+    text = keys.map(lambda key: key if isinstance(key, str) else f"{key:.15g}")
+    is_period = bool(text.str.fullmatch(_PERIOD).all()) and not _SITE.search(name.lower())
+    if in_order and not is_period and any(isinstance(key, str) for key in keys):
+        raise InputError(f"--split-by {name} holds periods whose order is not plain. Write them as 2022-01 or 2022-Q1.")
+    if in_order or is_period:
+        keys = text if is_period else keys
         found, note = _latest(keys), f"The test split has the stays that are latest by {name}."
     else:
-        sites = keys.map(lambda key: key if isinstance(key, str) else f"{key:.15g}")
+        sites = text
         held_out = _held_out_sites(sites.value_counts())
         found, note = sites.map(held_out).fillna("train"), f"Each value of {name} lies in one split."
         for split in SPLITS[1:]:

@@ -10,13 +10,14 @@ from medsweep_datasets.icu.table.ids import grown
 
 RECORDS_AT_ONCE = 1_000_000
 LABEL = -1  # in place of a variable
+NO_TIME = -(2**62)
 
 RECORD = np.dtype(
     [("stay", "i4"), ("second", "i8"), ("variable", "i2"), ("value", "f4"), ("file", "i2"), ("row", "u4")]
 )
 
 _BLOCK = 2**13
-_FILLS = {"first": 2**62, "last": -(2**62), "last label": -(2**62), "count": 0}
+_FILLS = {"first": 2**62, "last": -(2**62), "last label": NO_TIME, "count": 0}
 _FILLS |= {"least offset": 2**62, "most offset": 0}
 
 
@@ -43,10 +44,13 @@ class Spool:
             self._write()
 
     def finish(self) -> pd.DataFrame:
+        self._write()
+        return self.spans()
+
+    def spans(self) -> pd.DataFrame:
         """For each stay with a measurement: its `first`, `last` and `last label` second, its `count` of records, and
         the `least offset` and `most offset` of a measurement from a whole number of steps.
         """
-        self._write()
         spans = pd.DataFrame(self._columns)
         return spans[spans["first"] <= spans["last"]]
 

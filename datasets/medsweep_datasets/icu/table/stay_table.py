@@ -16,7 +16,7 @@ from medsweep_datasets.icu.table.layout import Layout
 from medsweep_datasets.icu.table.plausibility import longest_gap, refuse_stray_dates, refuse_two_readings
 from medsweep_datasets.icu.table.reading import Reading
 from medsweep_datasets.icu.table.sources import Paths, open_sources
-from medsweep_datasets.icu.table.spool import LABEL, Spool
+from medsweep_datasets.icu.table.spool import LABEL, NO_TIME, Spool
 from medsweep_datasets.icu.table.stay_rows import rows_as_given, rows_by_step
 from medsweep_datasets.icu.table.variables import Variables
 from medsweep_datasets.reader import Progress
@@ -46,7 +46,10 @@ class StayTable:
         self.reading = reading = Reading(layout, step_minutes, self._spool, self.variables)
         reading.read(self.sources, progress)
         self.roster, self.dropped, self.spans = reading.roster, reading.dropped, self._spool.finish()
-        self.dropped["stays with no measurement"] = len(self.roster.stays) - len(self.spans)
+        left_out = np.setdiff1d(np.arange(len(self.roster.stays)), self.spans.index)
+        unplaced = int(np.isnan(self.roster.admissions.numbers(left_out)).sum()) if self.roster.admission_clocks else 0
+        self.dropped["stays with no admission time"] = unplaced
+        self.dropped["stays with no measurement"] = len(left_out) - unplaced
         self.variables.refuse_absent(self._name, is_wide=not any(own.value for _, own in self.sources.series))
         self._refuse_nothing()
         self.variables.refuse_unmet_names(self._name)
@@ -74,7 +77,11 @@ class StayTable:
             if not (dated[0].has_zones or dated[0].layout.timezone):
                 notes.append("The times have no zone, so a change of the clocks is not undone. --timezone names one.")
         unread = [*dict.fromkeys([*reading.unread, *self.roster.unread, *variables.unknown.values()])]
-        lists = {"Not read": unread, "Variables with no measurement": variables.unmeasured}
+        lists = {
+            "Not read": unread,
+            "Not an input, having the outcome's name": [*variables.as_outcomes],
+            "Variables with no measurement": variables.unmeasured,
+        }
         notes += [f"{what}: {', '.join(names)}." for what, names in lists.items() if names]
         return [*notes, *reading.values.notes, *self.sources.notes]
 
@@ -92,6 +99,13 @@ class StayTable:
     def is_gridded(self) -> bool:
         """Whether every measurement lies at the start of its step."""
         return bool((self.spans["most offset"] == self.spans["least offset"] * self.reading.from_first).all())
+
+    def labelled_before(self, steps: int) -> pd.Index:
+        """The stays whose label, by its time in a table of outcomes, is older than some of their first `steps`."""
+        if self._per_step or len(self.reading.clocks) == len(self.sources.series):
+            return self.spans.index[:0]
+        labelled = (self.spans["last label"] - self.starts) // self.reading.step + 1
+        return labelled.index[(self.spans["last label"] > NO_TIME) & (labelled < self.steps.clip(upper=steps))]
 
     def stays(self, grid: Grid, spelled: Sequence[str], chosen: pd.Index | None = None) -> Iterator[RawStay]:
         """In the order of the files, with a column for each of the grid's variables, which are `spelled` so here."""

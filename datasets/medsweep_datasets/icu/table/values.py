@@ -20,6 +20,7 @@ NINES = (999, 9_999, 99_999, 999_999)
 
 _WORDS = {word: number for word, number in YES_OR_NO.items() if word not in ("t", "f")} | {"female": "1", "male": "0"}
 _LIMIT = "^(<=?|>=?|\N{LESS-THAN OR EQUAL TO}|\N{GREATER-THAN OR EQUAL TO}) ?([+-]?[\\d.,]+)$"
+_AND_OVER = r"^(\d\d+)\+$"  # as ages are capped. 2+ is a grade.
 _NOTES = {
     "limits": "A value such as <0.5 was read as its limit, in: {}.",
     "words": "Yes, positive and female were read as 1, and no, negative and male as 0, in: {}.",
@@ -47,6 +48,7 @@ class ValueReader:
         allow_text: bool = False,
     ) -> dict[str, np.ndarray]:
         def rewrite(text: pd.Series) -> pd.Series:
+            text = text.str.replace(_AND_OVER, r">\1", regex=True)
             lower = text.str.lower()
             is_limit, is_word = text.str.match(_LIMIT), lower.isin(words)
             self._note("limits", str(text.name), is_limit.any())

@@ -29,6 +29,8 @@ class Variables:
         self.names = list(wanted)
         self.unknown: dict[str, str] = {}  # neither wanted, known nor ignored, by plain name
         self.met: set[str] = set()  # the plain name of every column and variable
+        self.outcomes: set[str] = set()  # by plain name. A variable of that name would give the label away.
+        self.as_outcomes: dict[str, None] = {}  # those that were left out so
         self.counts = np.zeros(MAX_VARIABLES, np.int64)  # of each one's measurements
         self._highest = np.full((2, MAX_VARIABLES), -np.inf)  # of all its values, and of those that are not all nines
         self._units: dict[str, dict[str, str]] = defaultdict(dict)
@@ -48,12 +50,15 @@ class Variables:
         return {key: unit for key, units in sorted(self._units.items()) for unit in units.values()}
 
     def has_role(self, name: str) -> bool:
-        return plain(name) in self._left_out
+        return plain(name) in self._left_out | self.outcomes
 
     def number(self, name: str, path: object) -> int:
         """-1 if it is left out."""
         self.met.add(key := plain(name))
         if key in self._left_out:
+            return -1
+        if key in self.outcomes:
+            self.as_outcomes[name] = None
             return -1
         if key not in self._numbers and self.is_closed:
             if key not in self._known:
