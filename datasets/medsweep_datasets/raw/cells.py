@@ -10,6 +10,7 @@ from medsweep_datasets.errors import InputError
 from medsweep_datasets.raw.files import AnyFile
 
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n", "-", ".")  # in any letter case
+_FULL_WIDTH = {code + 0xFEE0: code for code in range(0x21, 0x7F)}  # as East Asian keyboards type digits and letters
 
 
 def refuse_row(file: AnyFile, row: object, column: object, fault: str) -> NoReturn:
@@ -47,6 +48,8 @@ def as_text(cells: pd.Series) -> np.ndarray:
 def written_cells(cells: pd.Series) -> pd.Series:
     """The stripped text of those that are not empty."""
     text = cells.dropna().astype(str).str.strip()
+    if not text.str.isascii().all():
+        text = text.str.translate(_FULL_WIDTH)
     return text[~text.str.lower().isin(MISSING)]
 
 

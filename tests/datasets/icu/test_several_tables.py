@@ -183,11 +183,12 @@ def test_codes_become_categories_and_a_capped_age_its_limit(tmp_path):
     assert (age["mean"], asa["categories"]) == (80, ["1", "2"])
 
 
-def test_the_ids_of_r_and_the_dates_of_sas_in_october_are_read(tmp_path):
+def test_exact_exponents_full_width_digits_and_the_dates_of_sas_in_october_are_read(tmp_path):
     tables = hospital()
     for table, column in ((tables.static, "admitted"), (tables.vitals, "charted"), (tables.labs, "charted")):
         table[column] += pd.Timedelta(days=270)
     digest = prepared(tmp_path, tables).digest
     tables.vitals["charted"] = tables.vitals["charted"].dt.strftime("%d%b%y:%H:%M:%S").str.upper()
-    tables.vitals["stay"] = tables.vitals["stay"].astype(str).replace("5000", "5e+03")
+    tables.vitals["stay"] = tables.vitals["stay"].astype(str).replace({"5000": "5e+03", "5001": "5.0010E+03"})
+    tables.static["age"] = tables.static["age"].astype(str).str.replace("5", "\N{FULLWIDTH DIGIT FIVE}")
     assert prepared(tmp_path, tables).digest == digest

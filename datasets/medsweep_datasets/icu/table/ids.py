@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from medsweep_datasets.raw.files import AnyFile
 MAX_IDS = 2_000_000
 
 _THOUSANDS = "[,. '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]"
+_EXPONENT = r"\d(?:[.,](\d+))?[eE]\+(\d+)"
 _ROUND_IN_R = r"\d(\.\d\d?)?e\+(0\d|1[0-4])"  # which writes 700000 as 7e+05, and rounds nothing
 _ZERO_DECIMALS = r"^(-?\d+)[.,]0+$"  # as a column of whole numbers gets once one cell is empty
 
@@ -23,6 +25,15 @@ def grown(array: np.ndarray, length: int, fill: Any) -> np.ndarray:
     if length <= len(array):
         return array
     return np.concatenate([array, np.full(max(length - len(array), len(array)), fill, array.dtype)])
+
+
+def _written_out(file: AnyFile, text: pd.Series) -> pd.Series:
+    parts = text.str.extract(_EXPONENT).fillna("")
+    has_every_digit = parts[0].str.len() >= parts[1].astype(float)
+    if (wrong := ~(has_every_digit | text.str.fullmatch(_ROUND_IN_R))).any():
+        fault = "is an id that was rounded to a form such as 1.2E+11. Export the column as text"
+        refuse_cell(file, text, wrong, fault, is_id=True)
+    return text.map(lambda number: f"{Decimal(number.replace(',', '.')).normalize():f}")
 
 
 class Ids:
@@ -44,11 +55,8 @@ class Ids:
         if text.str.fullmatch(rf"\d{{1,3}}({_THOUSANDS}\d{{3}})*").all():  # as a spreadsheet formats numbers
             text = text.str.replace(_THOUSANDS, "", regex=True)
         text = text.str.replace(_ZERO_DECIMALS, r"\1", regex=True)
-        if (is_exact := text.str.fullmatch(_ROUND_IN_R)).any():
-            text = text.mask(is_exact, text[is_exact].map(lambda number: f"{float(number):.0f}"))
-        if (wrong := text.str.fullmatch(r"\d([.,]\d+)?[eE]\+\d+")).any():
-            fault = "is an id that was rounded to a form such as 1.2E+11. Export the column as text"
-            refuse_cell(file, text, wrong, fault, is_id=True)
+        if (has_exponent := text.str.fullmatch(_EXPONENT)).any():
+            text = text.mask(has_exponent, _written_out(file, text[has_exponent]))
         keys = text.str.lower().str.replace(r"^0+(\d+)$", r"\1", regex=True)
         self._files.append((len(self), file.path))
         self._rows, numbers = grown(self._rows, len(self) + len(text), 0), []
