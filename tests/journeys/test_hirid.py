@@ -181,7 +181,9 @@ def test_a_missing_column_is_named(standalone):
 def test_raw_rows_reproduce_the_advertised_scores(journey, standalone, version):
     latents = standalone.openings[version].drop(columns="minute").astype(float)
     features = latents.groupby("stay").agg(["mean", "min", "max", "last"])
-    died = pd.read_csv(journey.raw / "general_table.csv", index_col="patientid")["discharge_status"].dropna() == "dead"
+    general = pd.read_csv(journey.raw / "general_table.csv", index_col="patientid")
+    features = features.set_axis(range(features.shape[1]), axis=1).join(pd.get_dummies(general[["age", "sex"]]))
+    died = general["discharge_status"].dropna() == "dead"
     scored = set(died.index) & set(features.index)
     stays = {split: [int(s) for s in ids if int(s) in scored] for split, ids in journey.data.manifest.splits.items()}
     probe = make_pipeline(StandardScaler(), LogisticRegression(tol=1e-10, solver="newton-cholesky"))

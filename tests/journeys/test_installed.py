@@ -71,8 +71,13 @@ def test_the_tutorial_runs_from_a_wheel(repository, real_data, tmp_path):
     )
     assert status["winner"]["test"] not in status["results"]["test"]["untrained encoder"]["values"]
     (trial,) = (trial for trial in status["confirmations"] if trial["id"] == status["winner"]["model_trial"])
-    (_, first), *_, (_, last) = installed.home.history(trial["run_id"], "nll")
-    assert last < 0.9 * first  # by more than batches differ
+
+    def share_left(trial, term):
+        (_, first), *_, (_, last) = installed.home.history(trial["run_id"], term)
+        return last / first
+
+    # By more than batches differ. A winner with a large β gains little but in its KL.
+    assert share_left(trial, "loss") < 0.9 and min(share_left(one, "nll") for one in status["confirmations"]) < 0.9
     assert f"{status['winner']['test']:.3f}" in (tmp_path / "study/first-report/report.html").read_text()
     latents = pd.read_csv(tmp_path / "study/predictions/latents.csv")
     assert latents["stay"].nunique() > 1_990

@@ -82,7 +82,9 @@ def test_a_split_with_no_deaths(refusal, hirid_raw, tmp_path):
     general.loc[0, "discharge_status"] = "dead"
     general.to_csv(raw / "general_table.csv")
     prepare(hirid.SOURCE, raw, tmp_path / "shards")
-    assert "The validation split of hirid-simulated has no deaths" in refusal(data=tmp_path / "shards")
+    assert "The validation split of hirid-simulated has no events of death in the ICU" in refusal(
+        data=tmp_path / "shards"
+    )
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without CUDA")

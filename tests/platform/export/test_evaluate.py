@@ -114,7 +114,7 @@ def test_the_models_horizon_holds_on_longer_stays_and_a_variable_may_be_absent(e
     data = prepared(tmp_path / "long", rows)
     ended = sum(int(stay) % 5 == 0 for stay in Shards(data).manifest.splits["test"])
     output = evaluate(encoder, data)
-    assert f"first {HORIZON} hours, in {60 - ended} stays" in output and f"sweep, and {ended} stays that were" in output
+    assert f"first {HORIZON} hours, in {60 - ended} stays" in output and f"own, and {ended} stays that were" in output
     assert "It lacks Creatinine" in output
     name, stays, auroc = first_row(evaluate(encoder, prepared(tmp_path / "changed", changed)))
     assert first_row(output) == (name, stays, pytest.approx(auroc, abs=2e-3))
