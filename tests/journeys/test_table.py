@@ -60,4 +60,4 @@ def test_long_and_wide_give_the_same_shards_and_a_sweep_without_labels_gives_a_u
     run("medsweep", "predict", MODEL, "wide.parquet", "--out", "from-wide", "--time", "hours")
     long, wide = (pd.read_csv(tmp_path / f"from-{form}/latents.csv") for form in ("long", "wide"))
     pd.testing.assert_frame_equal(long, wide)
-    assert len(long) == sum(counts["steps"] for counts in Shards(tmp_path / "long").manifest.counts.values())
+    assert len(long) == sum(counts["steps"] for counts in Shards(tmp_path / "unlabelled").manifest.counts.values())

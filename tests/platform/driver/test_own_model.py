@@ -53,7 +53,7 @@ def test_a_module_that_neither_packs_nor_exports_is_reported_first_and_still_reg
     assert np.abs(predicted - target).mean() == pytest.approx(status["winner"]["test"])
     request.addfinalizer(lambda: mlflow.set_tracking_uri(None))  # loading a model sets it for the whole process
     with pytest.raises(InputError, match="takes arrays, and no files"):
-        predict(version.source, tmp_path / "rows.npy", tmp_path / "out")
+        predict(version.source, [tmp_path / "rows.npy"], tmp_path / "out")
 
 
 def test_a_dry_run_names_what_a_pack_raised(icu_data):
