@@ -52,11 +52,8 @@ def load_examples(
             "are not in that split."
         )
     given = (torch.as_tensor(array, device=device) for array in arrays)
-    tensors, labels, task = (
-        tuple(tensor.float() if tensor.is_floating_point() else tensor for tensor in given),
-        None,
-        "",
-    )
+    tensors = tuple(tensor.float() if tensor.is_floating_point() else tensor for tensor in given)
+    labels, task = None, ""
     if outcomes := outcomes_at_horizon(data, split, ids.tolist(), tensors):
         going, labels = map(torch.from_numpy, outcomes)
         ids, tensors, labels = ids[going.numpy()], tuple(tensor[going] for tensor in tensors), labels[going]

@@ -71,9 +71,7 @@ def prepare(
         paths = [Path()]
     if not paths:
         raise InputError(f"Name the raw files: medsweep prepare {data_set} RAW --out DIR. {reader.how_to_get}")
-    for path in paths:
-        if not (path.exists() or path.parent.is_file()):  # the second is a workbook's sheet
-            raise InputError(f"{path} does not exist. {reader.how_to_get}")
+    flags.require_paths(paths, reader.how_to_get)
     options = reader.own_options(**given_options, more_files=paths[1:])
     with preparing(out, overwrite, reader.name, as_flags(options)), counting() as progress:
         manifest = reader.prepare(paths[0], out, progress, **options)

@@ -54,9 +54,7 @@ def predict(
 ) -> None:
     """Run a registered model on raw files. Tables are taken to be laid out as its training tables were."""
     given_options = flags.for_readers(locals())
-    for path in raw:
-        if not (path.exists() or path.parent.is_file()):  # the second is a workbook's sheet
-            raise InputError(f"{path} does not exist.")
+    flags.require_paths(raw)
     model = _load(given)
     if model.kind == "arrays":
         raise InputError(

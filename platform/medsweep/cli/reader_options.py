@@ -1,11 +1,12 @@
 """Flags that `prepare` and `predict` share."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Option
 
+from medsweep_datasets.errors import InputError
 from medsweep_datasets.readers import READERS
 
 
@@ -64,3 +65,9 @@ def for_readers(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Those of a command's arguments that some reader understands."""
     understood = {option for reader in READERS.values() for option in reader.options}
     return {name: value for name, value in arguments.items() if name in understood}
+
+
+def require_paths(paths: Iterable[Path], advice: str = "") -> None:
+    for path in paths:
+        if not (path.exists() or path.parent.is_file()):  # the second is a workbook's sheet
+            raise InputError(f"{path} does not exist. {advice}".rstrip())

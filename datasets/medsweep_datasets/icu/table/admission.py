@@ -1,7 +1,7 @@
 """Which column of a static table says when a stay starts."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import pandas as pd
@@ -12,15 +12,17 @@ from medsweep_datasets.icu.table.layout import Layout
 from medsweep_datasets.raw.cells import written_cells
 from medsweep_datasets.raw.names import plain, words_of
 from medsweep_datasets.raw.tables import Table
-from medsweep_datasets.raw.times import has_dates, time_of_day
+from medsweep_datasets.raw.times import time_of_day
 
 _ADMISSION = re.compile(r"(?<!re)admi(t|ss)|\badm\b|\bin ?time\b|^((stay|icu|visit|encounter) )?start")
 _LEAST_DATE = 20_000  # as a number: a spreadsheet's day in 1954
 
 
-def admission_clock(table: Table, own: Layout, firsts: Mapping[str, pd.Series]) -> Clock | None:
-    """`firsts` has the first cells of each column that it may be. The date and the time of day may have one each."""
-    dated = [name for name, cells in firsts.items() if has_dates(cells)]
+def admission_clock(table: Table, own: Layout, firsts: Mapping[str, pd.Series], dated: Sequence[str]) -> Clock | None:
+    """`firsts` has the first cells of each column that it may be, and `dated` names those that hold dates.
+
+    The date and the time of day may have a column each.
+    """
     named = [name for name in firsts if plain(name) == plain(own.time) or _ADMISSION.search(" ".join(words_of(name)))]
     clocks = [name for name in named if _is_time_of_day(firsts[name])]
     days = [name for name in named if name in dated] or [name for name in named if _is_numbered_date(firsts[name])]

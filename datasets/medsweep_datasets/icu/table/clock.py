@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from itertools import pairwise
 from zoneinfo import available_timezones
 
@@ -29,6 +30,8 @@ _ONLY_A_DATE = 20 * 365 * DAY  # no stay's first row comes so long after its adm
 _SPREADSHEET_DAYS_TO_1970 = 25_569
 _FEWEST_MIDNIGHTS = 5
 
+_timezones = cache(available_timezones)  # it opens every zone's file, and each table has a clock
+
 
 def step_minutes(step: str) -> int:
     minutes = _minutes_in(step)
@@ -47,7 +50,7 @@ class Clock:
     """Reads the column of times, whose first cell decides its kind. `layout` gains the unit that was found."""
 
     def __init__(self, table: Table, layout: Layout) -> None:
-        if layout.timezone and layout.timezone not in available_timezones():
+        if layout.timezone and layout.timezone not in _timezones():
             raise InputError(f"--timezone takes a name such as Europe/Zurich or UTC, not {layout.timezone!r}.")
         self.table, dated = table, layout.day or layout.time
         first = table.first_cells(dated)
@@ -59,10 +62,8 @@ class Clock:
         self.may_be_time_of_day = False
         self.ambiguity: InputError | None = None  # of dates that do not show their order, to raise if it matters
         if self._is_stamped:
-            self.layout, self.has_zones = (
-                replace(layout, time_unit=None, is_elapsed=False),
-                has_zones(first, self._style),
-            )
+            self.layout = replace(layout, time_unit=None, is_elapsed=False)
+            self.has_zones = has_zones(first, self._style)
             reading = self._find_order(dated)
         elif self._is_elapsed:
             is_duration = first.dtype.kind == "m" or first_text.str.contains("day").any()

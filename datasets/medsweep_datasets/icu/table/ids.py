@@ -1,7 +1,6 @@
 """Numbers for the ids of stays or of patients, and values that a stay has one of."""
 
 from bisect import bisect_right
-from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
@@ -78,6 +77,12 @@ class Ids:
         return f"{path}, row {self._rows[number]},"
 
 
+def require_stays(file: AnyFile, cells: pd.Series, stays: np.ndarray, is_needed: np.ndarray) -> None:
+    """`stays` are the numbers of these cells' ids."""
+    if (wrong := is_needed & (stays < 0)).any():
+        refuse_cell(file, cells, wrong, "cannot name a stay", is_id=True)
+
+
 class PerStay:
     """A value that is the same on all of a stay's rows, such as its patient or its age."""
 
@@ -98,9 +103,10 @@ class PerStay:
             )
             refuse_row(file, pairs.index[wrong][0], values.name, fault)
 
-    def items(self) -> Iterator[tuple[int, Any]]:
-        """By the stay's number."""
-        return ((stay, value) for stay, value in enumerate(self._values.tolist()) if value is not None)
+    def by_stay(self, dtype: type | None = None) -> pd.Series:
+        """By the number of each stay that has one."""
+        known = {stay: value for stay, value in enumerate(self._values.tolist()) if value is not None}
+        return pd.Series(known, dtype=dtype)
 
     def numbers(self, stays: np.ndarray) -> np.ndarray:
         """NaN for a stay that has none."""

@@ -143,11 +143,11 @@ def _splits(table: StayTable, layout: Layout, patients: pd.Series, split_file: P
         return found, f"The split is that of {split_file.name}.{drawn}"
     if not layout.split_by:
         return pd.Series(), ""
-    keys, in_order = pd.Series(dict(roster.split_keys.items())), roster.splits_in_order
+    keys, in_order = roster.split_keys.by_stay(), roster.splits_in_order
     if plain(layout.split_by) in map(plain, layout.names_of("time")):
         if not (table.reading.from_first or roster.admission_clocks):
             raise InputError(f"--split-by {layout.split_by} counts from admission, so it cannot tell the latest stays.")
-        keys, in_order = table.starts if table.reading.from_first else pd.Series(dict(roster.admissions.items())), True
+        keys, in_order = table.starts if table.reading.from_first else roster.admissions.by_stay(), True
     return splitting.by_column(layout.split_by, keys, in_order, patients, table.dropped)
 
 

@@ -10,7 +10,7 @@ from medsweep_datasets.errors import InputError
 from medsweep_datasets.icu.preprocessing import longest_stay_minutes
 from medsweep_datasets.icu.table.clock import DAY, Clock
 from medsweep_datasets.icu.table.constants import Constants
-from medsweep_datasets.icu.table.ids import MAX_IDS
+from medsweep_datasets.icu.table.ids import MAX_IDS, require_stays
 from medsweep_datasets.icu.table.layout import Layout
 from medsweep_datasets.icu.table.measurements import NOTHING, Measurements
 from medsweep_datasets.icu.table.plausibility import refuse_unlike_clocks, settle_whole_days
@@ -107,8 +107,7 @@ class Reading:
         places, variables, values = found = measurements.read(cells) if measurements else NOTHING
         stays, labels = self.roster.add(table, own, cells)
         is_used, has_label = np.bincount(places, minlength=len(rows)) > 0, ~np.isnan(labels)
-        if (wrong := is_used & (stays < 0)).any():
-            refuse_cell(table.file, cells[own.stay], wrong, "cannot name a stay", is_id=True)
+        require_stays(table.file, cells[own.stay], stays, is_used)
         if is_used.any():
             self._first_stay[clock] = int(stays[is_used].min(initial=self._first_stay.get(clock, MAX_IDS)))
         seconds = clock.seconds(cells, is_used, has_label)

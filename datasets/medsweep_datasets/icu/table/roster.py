@@ -9,12 +9,11 @@ import pandas as pd
 from medsweep_datasets.icu.static import StaticValues
 from medsweep_datasets.icu.table.admission import admission_clock, timed_by
 from medsweep_datasets.icu.table.clock import Clock
-from medsweep_datasets.icu.table.ids import Ids, PerStay
+from medsweep_datasets.icu.table.ids import Ids, PerStay, require_stays
 from medsweep_datasets.icu.table.labels import Labels
 from medsweep_datasets.icu.table.layout import Layout
 from medsweep_datasets.icu.table.static_columns import StaticColumns
 from medsweep_datasets.icu.table.values import ValueReader
-from medsweep_datasets.raw.cells import refuse_cell
 from medsweep_datasets.raw.names import plain, words_of
 from medsweep_datasets.raw.tables import Table, is_unnamed
 from medsweep_datasets.raw.times import has_dates
@@ -26,7 +25,7 @@ class Roster:
     """`takes_inputs` is false for a trained model, which needs only the admission times of static tables."""
 
     def __init__(self, layout: Layout, values: ValueReader, takes_inputs: bool) -> None:
-        self._layout, self._values, self._takes_inputs = layout, values, takes_inputs
+        self._values, self._takes_inputs = values, takes_inputs
         self.stays, self.patients = Ids("stay"), Ids("patient")
         self.patient_of, self.admissions, self.split_keys = PerStay(), PerStay(), PerStay(" value of --split-by")
         self.labels, self.static = Labels(values), StaticColumns(layout, values)
@@ -51,19 +50,19 @@ class Roster:
         for name in filter(cells.__contains__, own.inputs):
             self.static.add(table, stays, cells[name])
         labels = self.labels.add(table, cells[own.label], stays) if own.label else np.full(len(stays), np.nan)
-        if (wrong := ~np.isnan(labels) & (stays < 0)).any():
-            refuse_cell(table.file, cells[own.stay], wrong, "cannot name a stay", is_id=True)
+        require_stays(table.file, cells[own.stay], stays, ~np.isnan(labels))
         return stays, labels
 
     def read_static(self, table: Table, own: Layout, needs_admission: bool) -> None:
         """Every column with no other role is an input, unless it holds dates."""
         roles = {plain(name) for name in (own.stay, own.label, own.patient, *own.ignore) if name}
         firsts = table.first_cells_of([name for name in table.headings if plain(name) not in roles])
-        clock = admission_clock(table, own, firsts) if needs_admission and own.stay in table else None
+        dated = [name for name, cells in firsts.items() if has_dates(cells)]
+        clock = admission_clock(table, own, firsts, dated) if needs_admission and own.stay in table else None
         times = [*filter(None, [clock.layout.time, clock.layout.day])] if clock else []
         taken = {plain(name or "") for name in (*times, own.time, own.admission, own.split_by)}
         others = [name for name in firsts if plain(name) not in taken and not is_unnamed(name)]
-        self.unread += (dated := [name for name in others if has_dates(firsts[name])])
+        self.unread += [name for name in others if name in dated]
         if self._takes_inputs:
             table.refuse_unnamed(but=own.ignore)
         own = replace(own, inputs=[name for name in others if name not in dated] * self._takes_inputs, ignore=())
@@ -74,14 +73,13 @@ class Roster:
         for cells in table.parts([*dict.fromkeys([*self.columns_in(table, own), *times])]):
             stays, labels = self.add(table, own, cells)
             self.labels.note_times(cells[own.stay].index[~np.isnan(labels)], is_outcome_table=False)
-            if (wrong := (stays < 0) & _has_any(cells[name] for name in cells)).any():
-                refuse_cell(table.file, cells[own.stay], wrong, "cannot name a stay", is_id=True)
+            require_stays(table.file, cells[own.stay], stays, _has_any(cells.values()))
             if clock:
                 self.admissions.add(table.file, stays, _seconds(clock, cells))
 
     def static_values(self, labels: pd.Series) -> StaticValues:
         """`labels` are those of an outcome for each stay, by its number."""
-        return self.static.by_stay(self.stays.names, pd.Series(dict(self.patient_of.items()), dtype=int), labels)
+        return self.static.by_stay(self.stays.names, self.patient_of.by_stay(int), labels)
 
     def _read_patients(self, table: Table, own: Layout) -> None:
         """A table with a row for each patient, whose inputs hold for all of their stays."""

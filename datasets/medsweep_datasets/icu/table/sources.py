@@ -40,16 +40,20 @@ class Sources:
 
 def open_sources(paths: Paths, layout: Layout) -> Sources:
     """Reads only their headers."""
+
+    def tables_in(path: Path) -> list[Table]:
+        names = [*layout.columns, *layout.inputs]
+        return [Table(file, [], names, layout.decimal) for file in tables_at(path, layout.encoding)]
+
     sources, skipped = Sources(), list[str]()
-    files = [file for path in paths.others for file in tables_at(path, layout.encoding)]
-    others = [Table(file, [], [*layout.columns, *layout.inputs]) for file in files]
+    others = [table for path in paths.others for table in tables_in(path)]
     for role, given in (("static", paths.static), ("outcomes", paths.outcomes), ("series", paths.series)):
         taken = {_signature(table) for table in (*sources.tables, *others)}
-        for files in (tables_at(path, layout.encoding) for path in given):
-            tables = [Table(file, [], [*layout.columns, *layout.inputs], layout.decimal) for file in files]
-            if role == "series" and len(tables) > 1:
+        for tables in map(tables_in, given):
+            is_several = len(tables) > 1
+            if role == "series" and is_several:
                 tables = [table for table in tables if _signature(table) not in taken]
-            getattr(sources, role).extend(_sources_among(tables, len(files) > 1, layout, role, skipped))
+            getattr(sources, role).extend(_sources_among(tables, is_several, layout, role, skipped))
     if not sources.series:
         raise InputError(f"{', '.join(map(str, paths.series))} holds no table of measurements.")
     if layout.variable and not any(own.variable for _, own in sources.series):

@@ -36,10 +36,9 @@ def from_file(path: Path, layout: Layout, roster: Roster, patients: pd.Series, d
     """`patients` has a number for each stay with a measurement. The file names stays or, failing that, patients."""
     names = [*layout.names_of("stay"), *layout.names_of("patient"), "split"]
     tables = [Table(file, [], names) for file in tables_at(path, layout.encoding)]
-    own, listed, rows = layout.of_table(tables[0]), PerStay(" split"), dict[int, int]()
+    own, listed, rows = layout.of_table(tables[0]), PerStay(" split"), dict[int, tuple[AnyFile, int]]()
     by_patient = own.stay not in tables[0] and bool(own.patient)
     key, ids = (str(own.patient), roster.patients) if by_patient else (own.stay, roster.stays)
-    files: dict[int, AnyFile] = {}
     for table in tables:
         table.require([key])
         column = "split" if "split" in table else only_other_column(table, own.columns, "Name the split's column split")
@@ -50,16 +49,15 @@ def from_file(path: Path, layout: Layout, roster: Roster, patients: pd.Series, d
                 refuse_cell(table.file, text, splits.isna(), "is not train, validation or test")
             numbers = ids.add(table.file, cells[key])
             listed.add(table.file, numbers, splits.reindex(cells[key].index))
-            rows |= zip(numbers.tolist(), cells[key].index, strict=True)
-            files |= dict.fromkeys(numbers.tolist(), table.file)
+            rows |= zip(numbers.tolist(), ((table.file, row) for row in cells[key].index), strict=True)
 
     keys = patients if by_patient else patients.index.to_series()
-    found = keys.map(dict(listed.items())).dropna()
+    found = keys.map(listed.by_stay()).dropna()
     firsts = found.index.to_series().groupby(patients).transform("first")
     if (wrong := found != firsts.map(found)).any():
         stay = found.index[wrong][0]
-        fault = f"this stay's patient has a stay in another split, in row {rows[firsts[stay]]}. Put them in one"
-        refuse_row(files[stay], rows[stay], key, fault)
+        fault = f"this stay's patient has a stay in another split, in row {rows[firsts[stay]][1]}. Put them in one"
+        refuse_row(*rows[stay], key, fault)
     dropped["stays that --split-file does not list"] = len(patients) - len(found)
     if found.empty:
         raise InputError(f"{path} names none of the stays. Check that its column {key} has the same ids.")
@@ -79,15 +77,13 @@ def by_column(
     if in_order and not is_period and any(isinstance(key, str) for key in keys):
         raise InputError(f"--split-by {name} holds periods whose order is not plain. Write them as 2022-01 or 2022-Q1.")
     if in_order or is_period:
-        keys = text if is_period else keys
-        found, note = _latest(keys), f"The test split has the stays that are latest by {name}."
+        found, note = _latest(text if is_period else keys), f"The test split has the stays that are latest by {name}."
     else:
-        sites = text
-        held_out = _held_out_sites(sites.value_counts())
-        found, note = sites.map(held_out).fillna("train"), f"Each value of {name} lies in one split."
+        held_out = _held_out_sites(text.value_counts())
+        found, note = text.map(held_out).fillna("train"), f"Each value of {name} lies in one split."
         for split in SPLITS[1:]:
             own = sorted(site for site in held_out if held_out[site] == split)
-            if own and patients[found == split].groupby(sites).nunique().min() >= FEWEST_PATIENTS:
+            if own and patients[found == split].groupby(text).nunique().min() >= FEWEST_PATIENTS:
                 note += f" For {split}: {', '.join(own)}."
     if not (found == "validation").any():
         note += " Validation patients are drawn from the training ones."

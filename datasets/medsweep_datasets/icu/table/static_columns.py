@@ -48,7 +48,7 @@ class StaticColumns:
         """`patients` and the `labels` of an outcome for each stay are by the stay's number."""
         found = {}
         for (_, by_patient), (name, column) in self._columns.items():
-            values = pd.Series(dict(column.items()), dtype=object)
+            values = column.by_stay(object)
             found[name] = patients.map(values).dropna().astype(object) if by_patient else values
         declared = {plain(name) for name in (*self._layout.inputs, *self._layout.categories)}
         if unmet := [name for name in self._layout.categories if plain(name) not in map(plain, found)]:
@@ -89,10 +89,11 @@ class StaticColumns:
 
 
 def _why_no_input(name: str, values: pd.Series, labels: pd.Series) -> str:
-    has_text, distinct = bool(_is_text(values).any()), values.nunique()
+    is_text, distinct = _is_text(values), values.nunique()
+    has_text = bool(is_text.any())
     is_numbering = not has_text and bool((values % 1 == 0).all() and (values >= _LEAST_ID).all())
     is_varied = distinct > max(20, len(values) / (2 + is_numbering))
-    if is_an_id(name, values) or (is_varied and (is_numbering or _is_text(values).mean() >= 0.5)):
+    if is_an_id(name, values) or (is_varied and (is_numbering or is_text.mean() >= 0.5)):
         return "looks like an id, a date or free text"
     if plain(name) in ("split", "fold"):
         return "looks like a split"
