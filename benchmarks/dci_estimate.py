@@ -9,6 +9,7 @@ import torch
 from scipy.stats import spearmanr
 
 from benchmarks.processes import on_each_core
+from benchmarks.scripts.paper_size import sweep
 from benchmarks.timing import new_parser, write_json
 from medsweep.space.configs import make_config
 from medsweep.space.space import Space
@@ -20,7 +21,6 @@ from medsweep_models.dgpvae.packed.pack import StackedPack
 from medsweep_models.icu.concepts import concept_sample
 from medsweep_models.icu.trial import IcuTrial
 from medsweep_models.metrics.dci_estimate import estimated_importance
-from sweeps.dgpvae_hirid import sweep
 
 CPU = torch.device("cpu")
 

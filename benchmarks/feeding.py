@@ -22,6 +22,7 @@ import torch
 
 from benchmarks import in_process
 from benchmarks.commands import new_home
+from benchmarks.scripts.paper_size import sweep
 from benchmarks.timing import new_parser, write_json
 from medsweep.driver.run import drive
 from medsweep.journal.facts import Reported, TrialState
@@ -35,7 +36,6 @@ from medsweep.workers.ray import cluster
 from medsweep.workers.ray.actor import ActorHandle
 from medsweep.workers.ray.backend import RayBackend
 from medsweep.workers.worker import WorkerContext
-from sweeps.dgpvae_hirid import sweep
 
 _WARM_UP_SECONDS = 15.0
 _FED = 0.9  # the busy share below which no more devices are tried

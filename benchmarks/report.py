@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.scripts.paper_size import sweep
 from benchmarks.timing import new_parser, write_json
 from medsweep.journal.facts import Created, Drawn, Ended, Fact, Reported, Started
 from medsweep.journal.segments import write_segment
@@ -16,7 +17,6 @@ from medsweep.space.space import Space
 from medsweep.storage.layout import sweep_folder
 from medsweep.workers.messages import MOST_LOSS_POINTS
 from medsweep_models import dgpvae
-from sweeps.dgpvae_hirid import sweep
 
 FACTS_IN_A_SEGMENT = 4
 

@@ -3,12 +3,12 @@
 from statistics import median
 
 from benchmarks.commands import new_home, run_module
+from benchmarks.scripts.paper_size import sweep
 from benchmarks.timing import new_parser, spread, write_json
 from medsweep.tracking.tracker import open_client
-from sweeps.dgpvae_hirid import sweep
 
 SIDES = {
-    "medsweep": "sweeps.dgpvae_hirid",
+    "medsweep": "benchmarks.scripts.paper_size",
     "Optuna": "benchmarks.peers.optuna_sweep",
     "Tuner": "benchmarks.peers.tuner_sweep",
 }

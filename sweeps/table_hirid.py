@@ -1,5 +1,7 @@
 """The DGP-VAE paper's tables on HiRID (Bing et al., 2021): DGP-VAE against Ada-GVAE."""
 
+from dataclasses import replace
+
 import adagvae_hirid
 import dgpvae_hirid
 
@@ -12,7 +14,9 @@ PUBLISHED = {  # DGP-VAE, Ada-GVAE
     "modularity": ("0.873 ± 0.005", "0.790 ± 0.010"),
     "sap": ("0.066 ± 0.007", "0.022 ± 0.002"),
 }
-METHODS = {"DGP-VAE": dgpvae_hirid.sweep, "Ada-GVAE": adagvae_hirid.sweep}
+# Without the further inputs, the outcome loss and the rotation of our own sweep.
+AS_PUBLISHED = replace(dgpvae_hirid.sweep, space={})
+METHODS = {"DGP-VAE": AS_PUBLISHED, "Ada-GVAE": adagvae_hirid.sweep}
 
 comparison = Comparison(
     methods=METHODS,

@@ -62,7 +62,7 @@ def saved(path, content):
 
 def echoed(folder, raw, grid, source=None, columns=None, stage=None, **flags):
     """What `predict` says, and the rows that it hands a model of that grid."""
-    settings = {"grid": asdict(grid), "columns": columns, "stage": stage, "usual": None}
+    settings = {"grid": asdict(grid), "columns": columns, "stage": stage, "usual": None, "static": {}, "output": None}
     echo = SimpleNamespace(settings=settings, predict=lambda rows: rows)
     with writing(folder / "predicted", "echo") as output:
         lines = predict(source, echo, raw, output, lambda what, count: None, **flags)

@@ -8,9 +8,11 @@ import pandas as pd
 import torch
 
 from medsweep.driver.stages.export import export_on
+from medsweep.driver.stages.readout import assess_readout
 from medsweep.space.configs import config_values
 from medsweep.storage.checkpoints import save_checkpoint
 from medsweep.storage.layout import open_folder
+from medsweep.storage.results import save_readout
 from medsweep.workers.devices import Placement
 from medsweep.workers.messages import TrialSpec
 from medsweep.workers.worker import WorkerContext
@@ -60,7 +62,7 @@ def shards(folder, table, died, patients=None, variables=VARIABLES, **grid):
     return Shards(folder / "shards")
 
 
-def exported(recipe, config, data, folder):
+def exported(recipe, config, data, folder, with_heads=False):
     """The folder of a briefly trained model. Exporting checks that the loaded model gives the trial's score."""
     trial, sweep = recipe.build(config, data, 0, CPU), open_folder(folder / "ward-sweep")
     for _ in range(3):
@@ -69,7 +71,11 @@ def exported(recipe, config, data, folder):
     objective = next(objective for objective in recipe.objectives if not objective.why_not_on(data))
     context = WorkerContext(recipe, data, objective, sweep, "cpu", Placement(1))
     score = trial.score("validation").metrics[objective.name]
-    export_on(context, TrialSpec("t", config_values(config), 0, 3, [3], 1), score)
+    spec = TrialSpec("t", config_values(config), 0, 3, [3], 1)
+    if with_heads:
+        save_readout(sweep, "t", recipe.readout.fit(trial))
+        assess_readout(context, spec, "test", False)
+    export_on(context, spec, score)
     return folder / "ward-sweep/models/t"
 
 

@@ -15,6 +15,7 @@ from typing import Any
 import torch
 from mlflow.entities import Metric, Param
 
+from benchmarks.scripts.paper_size import sweep
 from medsweep.driver.stages.evaluate import score_rows
 from medsweep.driver.stages.export import export_on
 from medsweep.journal.facts import PAPER
@@ -33,7 +34,6 @@ from medsweep.workers.devices import Placement, local_device
 from medsweep.workers.messages import TrialSpec, log_interval
 from medsweep.workers.ray.actor import WORKER_ENVIRONMENT
 from medsweep.workers.worker import WorkerContext
-from sweeps.dgpvae_hirid import sweep
 
 NAME = "peer"
 

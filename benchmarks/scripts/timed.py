@@ -6,12 +6,12 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
+from benchmarks.scripts.paper_size import sweep
 from medsweep import settings
 from medsweep_datasets.shards.manifest import Split
 from medsweep_models import Score
 from medsweep_models.dgpvae.packed.pack import PACKING, StackedPack
 from medsweep_models.protocols.pack import Losses
-from sweeps.dgpvae_hirid import sweep
 
 Span = tuple[str, float, float]  # what, from and to
 

@@ -11,10 +11,7 @@ import pandas as pd
 import pytest
 import safetensors.torch
 import torch
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 
 from medsweep.export.loading import load_model
 from medsweep_datasets import Shards
@@ -24,6 +21,7 @@ from medsweep_datasets.icu.stays import load_stays
 from medsweep_models.dgpvae import Config, Encoder
 from medsweep_models.icu import external
 from tests.journeys.tree import copy_tree
+from tests.probes import probe_for
 from tests.ray_cluster import ray_cluster
 from tests.records import Home
 from tests.standalone import run_standalone
@@ -153,6 +151,7 @@ rows = pd.read_parquet({str(journey.raw / "part-0.parquet")!r})
 goes_on = rows.patientid[rows.reldatetime >= 24 * 3600].unique()  # the probe leaves out stays that are over by then
 rows = rows.query("reldatetime < 24 * 3600")
 rows = rows.assign(stay=rows.patientid, minute=rows.reldatetime.astype(int) // 60, vm28=rows.vm28.astype(int))
+rows = rows.merge(pd.read_csv({str(journey.raw / "general_table.csv")!r})[["patientid", "age", "sex"]])
 for number, model in enumerate(models, 1):
     model.predict(rows.iloc[:, ::-1]).to_parquet(f"latents{{number}}.parquet")
     model.predict(rows[rows.stay.isin(goes_on)]).to_parquet(f"openings{{number}}.parquet")
@@ -186,7 +185,7 @@ def test_raw_rows_reproduce_the_advertised_scores(journey, standalone, version):
     died = general["discharge_status"].dropna() == "dead"
     scored = set(died.index) & set(features.index)
     stays = {split: [int(s) for s in ids if int(s) in scored] for split, ids in journey.data.manifest.splits.items()}
-    probe = make_pipeline(StandardScaler(), LogisticRegression(tol=1e-10, solver="newton-cholesky"))
+    probe = probe_for(Config(), journey.data)
     probe.fit(features.loc[stays["train"]].to_numpy(), died[stays["train"]])
     for split in ("validation", "test"):
         found = roc_auc_score(died[stays[split]], probe.decision_function(features.loc[stays[split]].to_numpy()))
@@ -196,11 +195,12 @@ def test_raw_rows_reproduce_the_advertised_scores(journey, standalone, version):
 @pytest.mark.parametrize(("version", "activation"), [(0, torch.relu), (1, torch.tanh)])
 def test_each_version_runs_its_own_network(journey, standalone, version, activation):
     artifacts = model_folder(journey.versions[version]) / "artifacts"
-    encoder = Encoder(Config(**json.loads((artifacts / "config.json").read_text())), len(GRID.names))
+    encoder = Encoder(Config(**json.loads((artifacts / "config.json").read_text())), len(GRID.names), static=3)
     encoder.load_state_dict(safetensors.torch.load_file(artifacts / "weights.safetensors"))
     stays = load_stays(journey.data, "test")
-    padded = torch.nn.functional.pad(torch.from_numpy(stays.values[:40]).T, encoder.padding)
-    expected = encoder.mean(activation(encoder.dense[0](encoder.conv(padded).T))).detach()
+    padded = torch.nn.functional.pad(torch.tensor(np.hstack([stays.values, stays.observed])[:40]).T, encoder.padding)
+    hidden = encoder.conv(padded).T + encoder.static(torch.from_numpy(stays.static[0]))
+    expected = encoder.mean(activation(encoder.dense[0](hidden))).detach()
 
     found = standalone.latents[version].query(f"stay == {stays.ids[0]}").iloc[:40, 2:]
     np.testing.assert_allclose(found, expected, atol=1e-4)

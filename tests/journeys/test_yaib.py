@@ -33,7 +33,14 @@ def test_a_task_is_prepared_swept_evaluated_and_predicted(task, real_data, tmp_p
     assert re.search(r"On test, label \(.*\) is predicted", (home.sweep_folder("s") / "report/report.html").read_text())
 
     if task in ("kidney_function", "sepsis"):
-        scored = re.search(r"its latents +\d+ +([\d.]+)", run("medsweep", "evaluate", "s", "--data=shards"))
+        scored = re.search(r"its latents +\d+ +([\d.]+)", said := run("medsweep", "evaluate", "s", "--data=shards"))
         assert float(scored[1]) == pytest.approx(status["winner"]["test"], abs=2e-3)
+        own = re.search(r"\nmodel +\d+ +([\d.]+)", said)[1]
+        assert re.search(rf"\(chosen\) .*  {own}\b", run("medsweep", "status", "s"))
         run("medsweep", "predict", "s", *files, "--out=out")
         assert set(pd.read_csv(tmp_path / "out/latents.csv")["stay"]) == set(pd.read_parquet(files[2])["stay_id"])
+    if task == "mortality24":
+        files = [str(file).replace("eicu_demo", "mimic_demo") for file in files]
+        run("medsweep", "prepare", "table", *files, "--stay=stay_id", "--time=time", "--name=mimic", "--out=mimic")
+        said = run("medsweep", "evaluate", "s", "--data=mimic", "--split=all")
+        assert "It lacks crp, which" in said and re.search(r"calibration_slope.*\nmodel +99 ", said)

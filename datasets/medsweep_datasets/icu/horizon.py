@@ -12,7 +12,7 @@ import numpy as np
 
 from medsweep_datasets.errors import InputError
 from medsweep_datasets.icu.outcome import UNLABELLED, Outcome, labels_in, outcome_of
-from medsweep_datasets.icu.preprocessing import Grid
+from medsweep_datasets.icu.preprocessing import Grid, step_inputs
 from medsweep_datasets.icu.stays import grid_of, require_binary_per_stay, stays_of_split
 from medsweep_datasets.shards.loading import Shards
 from medsweep_datasets.shards.manifest import Manifest, Split
@@ -27,10 +27,15 @@ class Cohort:
 
     ids: list[str]  # of each stay's patient
     values: np.ndarray  # (stays, steps before the horizon, variables)
+    observed: np.ndarray  # the same
     static: np.ndarray  # (stays, columns)
     labels: np.ndarray  # (stays,)
     outcome: Outcome | None
     ended: int  # how many more have a known outcome, and were over by then
+
+    @property
+    def inputs(self) -> np.ndarray:
+        return step_inputs(self.values, self.observed, self.static[:, None])
 
     @property
     def died(self) -> np.ndarray:
@@ -69,9 +74,11 @@ def cohort_at(data: Shards, split: Split, steps: int, most: int | None = None) -
         raise InputError(f"{stays.outcome.name} has a label for each step, and none for a stay. Use `load_stays`.")
     known, going = ~np.isnan(stays.labels), latest_horizons(data.manifest, stays.lengths) >= steps
     chosen = np.flatnonzero(known & going)[:most]
+    rows = stays.starts[chosen, None] + np.arange(steps)
     return Cohort(
         ids=[stays.ids[stay] for stay in chosen],
-        values=stays.values[stays.starts[chosen, None] + np.arange(steps)],
+        values=stays.values[rows],
+        observed=stays.observed[rows],
         static=stays.static[chosen],
         labels=stays.labels[chosen],
         outcome=stays.outcome,

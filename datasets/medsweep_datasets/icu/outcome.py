@@ -23,6 +23,11 @@ class Outcome:
     def is_binary_per_stay(self) -> bool:
         return self.kind == "binary" and not self.per_step
 
+    @property
+    def output(self) -> str:
+        """What a model calls its prediction of it."""
+        return "risk" if self.kind == "binary" else "prediction"
+
     def groups(self, labels: np.ndarray) -> dict[str, np.ndarray]:
         """Which of these labels lie in each group that a split needs for a score."""
         if self.kind == "binary":

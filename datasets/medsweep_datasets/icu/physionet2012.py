@@ -166,4 +166,5 @@ SOURCE = IcuSource(
     stay_files=_RECORDS,
     read_facts=read_facts,
     read_stays=read_stays,
+    read_static=lambda root: {name: {} for name in (*_RANGES, *_CATEGORIES)},
 )

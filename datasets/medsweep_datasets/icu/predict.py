@@ -1,20 +1,24 @@
-"""`medsweep predict` for a registered ICU model: raw files in, latents.csv out."""
+"""`medsweep predict` for a registered ICU model: raw files in, latents and their outcome out."""
 
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from medsweep_datasets.errors import InputError, blaming
 from medsweep_datasets.icu.cleaning import clean_stays
 from medsweep_datasets.icu.model_input import layout_of_input, left_out_in_training, model_inputs
+from medsweep_datasets.icu.predict_static import WantedStatic
 from medsweep_datasets.icu.preprocessing import Grid
-from medsweep_datasets.icu.renamed import refuse_renamed
+from medsweep_datasets.icu.renamed import ignore_flags, refuse_renamed
 from medsweep_datasets.icu.source import IcuSource, RawStay
+from medsweep_datasets.icu.table.clock import duration_seconds
 from medsweep_datasets.icu.table.sources import Paths
 from medsweep_datasets.icu.table.stay_table import StayTable
 from medsweep_datasets.icu.unit_check import UnitCheck
@@ -26,6 +30,7 @@ from medsweep_datasets.reader import Progress
 from medsweep_datasets.registered import RegisteredModel
 
 LATENTS_FILE = "latents.csv"
+OUTCOME_FILES = {"risk": "risk.csv", "prediction": "predictions.csv"}
 
 
 def predict(
@@ -38,33 +43,63 @@ def predict(
     more_files: Sequence[Path] = (),
     static: Sequence[Path] = (),
     outcomes: Sequence[Path] = (),
+    until: str | None = None,
     **columns: Any,
 ) -> list[str]:
     """`columns` are fields of `Layout`. Returns what to tell the user."""
-    grid, trained_on = Grid.from_dict(model.settings["grid"]), model.settings["columns"]
-    path, count, dropped = output.stage(LATENTS_FILE), 0, Counter[str]()
-    with tempfile.TemporaryFile(dir=output.scratch) as spool, path.open("w", encoding="utf-8") as file:
+    grid, trained_on, kind = Grid.from_dict(model.settings["grid"]), model.settings["columns"], model.settings["output"]
+    wanted, dropped = WantedStatic(model.settings["static"], ignore), Counter[str]()
+    last_minute = duration_seconds(until, "--until") / 60 - grid.step_minutes / 2 if until else 0
+    with tempfile.TemporaryFile(dir=output.scratch) as spool:
         if source and not (columns or more_files or static) and not _is_own_table(raw, source):
             source = source.for_model(model.settings) if source.for_model else source
             stays, notes = _checking_names(source.read_stays(raw, dropped), grid, raw, ignore), source.notes
+            wanted.take(source.read_static(raw) if wanted.inputs else {})
         else:
             paths = Paths([raw, *more_files], static, others=outcomes)
-            layout, known = layout_of_input(paths, trained_on, columns, ignore), left_out_in_training(trained_on)
-            described = {plain(variable.name): variable for variable in grid.variables}
+            layout = layout_of_input(paths, trained_on, columns, ignore, wanted.inputs)
+            described, known = {plain(one.name): one for one in grid.variables}, left_out_in_training(trained_on)
             table = StayTable(paths, layout, grid.step_minutes, spool, progress, described, grid.names, known)
             stays, notes, dropped = table.stays(grid, grid.names), table.notes, table.dropped
+            wanted.take(table.roster.static_values(table.labels))
+        if wanted.absent:
+            notes, kind = [*notes, _without_static(wanted.absent, kind, is_published=bool(source))], None
 
-        stays = _checking_units(stays, UnitCheck(grid, model.settings["usual"]), raw)
-        for rows in model_inputs(clean_stays(stays, grid, dropped), grid):
-            with blaming(str(raw)):
-                latents = model.predict(rows)
-            file.write(to_spreadsheet_csv(latents, header=not count))
-            count += rows["stay"].nunique()
-            progress("stays encoded", count)
+        stays = clean_stays(_checking_units(stays, UnitCheck(grid, model.settings["usual"]), raw), grid, dropped)
+        batches = model_inputs(wanted.added_to(stays, dropped), grid, wanted.columns, last_minute)
+        names = [LATENTS_FILE, *([OUTCOME_FILES[kind]] if kind else [])]
+        with blaming(str(raw)):
+            count = _write(model, batches, [output.stage(name) for name in names], progress)
     if not count:
         raise InputError(f"No stay in {raw} has a measurement.")
     left_out = [f"Left out {number:,} {reason}" for reason, number in (+dropped).items()]
-    return [*notes, *left_out, f"Wrote the latents of {count:,} stays to {output.folder / LATENTS_FILE}"]
+    wrote = [
+        f"Wrote the {what} of {count:,} stays to {output.folder / name}"
+        for what, name in zip(("latents", kind), names, strict=False)
+    ]
+    return [*notes, *left_out, *wrote]
+
+
+def _write(model: RegisteredModel, batches: Iterable[pd.DataFrame], paths: list[Path], progress: Progress) -> int:
+    """The latents and, if there is a second path, the outcome. Returns the number of stays."""
+    count = 0
+    with ExitStack() as on_exit:
+        files = [on_exit.enter_context(path.open("w", encoding="utf-8")) for path in paths]
+        for rows in batches:
+            tables = model.predict_with_outcome(rows) if paths[1:] else [model.predict(rows)]
+            for file, table in zip(files, tables, strict=True):
+                file.write(to_spreadsheet_csv(table, header=not count))
+            progress("stays encoded", count := count + rows["stay"].nunique())
+    return count
+
+
+def _without_static(absent: list[str], kind: str | None, is_published: bool) -> str:
+    """A published data set's model has static inputs unasked, so it still gives latents without them."""
+    lacking = f"The input lacks the model's static inputs {', '.join(absent)}."
+    advice = f"Give a table of them as --static or, if they are not known, {ignore_flags(absent)}."
+    if not is_published:
+        raise InputError(f"{lacking} {advice}")
+    return f"{lacking} So the latents take them for unknown{f', and no {kind} is written' * bool(kind)}. {advice}"
 
 
 def _is_own_table(raw: Path, source: IcuSource) -> bool:

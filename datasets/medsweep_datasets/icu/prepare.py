@@ -20,7 +20,8 @@ from medsweep_datasets.icu.fingerprints import Fingerprints
 from medsweep_datasets.icu.preprocessing import Grid, scale_and_fill
 from medsweep_datasets.icu.scaling import FEWEST_PATIENTS, fit_scaling
 from medsweep_datasets.icu.source import IcuSource, RawStay, StayFacts
-from medsweep_datasets.icu.static import StaticInput, StaticValues, encode_static, fit_static
+from medsweep_datasets.icu.static import StaticValues, encode_static, fit_static
+from medsweep_datasets.icu.static_input import StaticInput
 from medsweep_datasets.icu.stays import KIND
 from medsweep_datasets.reader import Progress
 from medsweep_datasets.shards.manifest import SPLITS, Manifest

@@ -84,3 +84,9 @@ def scale_and_fill(gridded: np.ndarray, mean: list[float], std: list[float]) -> 
         return scaled
     latest = np.maximum.accumulate(np.where(missing, 0, np.arange(len(scaled))[:, None]), axis=0)
     return np.nan_to_num(np.take_along_axis(scaled, latest, axis=0))
+
+
+def step_inputs(values: np.ndarray, observed: np.ndarray, static: np.ndarray) -> np.ndarray:
+    """What an encoder is given at each step: the filled values, whether each was measured, and static inputs."""
+    static = np.broadcast_to(static, (*values.shape[:-1], static.shape[-1]))
+    return np.concatenate([values, observed, static], axis=-1, dtype=np.float32)

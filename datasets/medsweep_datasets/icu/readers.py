@@ -19,7 +19,7 @@ _SCRIPT = "sweeps/dgpvae_hirid.py"
 _COLUMNS = (
     *("more_files", "static", "outcomes", "stay", "time", "day", "variable", "value", "admission", "ignore"),
     *("max_gap", "time_unit", "dates", "time_format", "timezone", "missing", "decimal", "encoding"),
-    *("label", "patient", "inputs", "categories"),
+    *("label", "patient", "inputs", "categories", "until"),
 )
 
 

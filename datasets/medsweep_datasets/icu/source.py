@@ -52,6 +52,8 @@ class IcuSource:
     credit: str
     read_facts: Callable[[Path], StayFacts]
     read_stays: Callable[[Path, Counter[str]], Iterator[RawStay]]  # counts what it drops, by reason
+    # For `predict`. A static input that each stay's own file holds is named here, with no values.
+    read_static: Callable[[Path], StaticValues] = lambda root: {}
     stay_files: FileSearch | None = None
     notes: Sequence[str] = ()  # for the user, on how the files are read
     # Of a user's table, its `columns`, and `variables` as spelled. Of HiRID, its `stage`.

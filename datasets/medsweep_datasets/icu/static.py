@@ -2,39 +2,32 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 from statistics import fmean, pstdev
 
 import numpy as np
 
 from medsweep_datasets.icu.scaling import FEWEST_PATIENTS
+from medsweep_datasets.icu.static_input import StaticInput
+from medsweep_datasets.icu.stays import grid_of
 from medsweep_datasets.raw.names import plain
+from medsweep_datasets.shards.loading import Shards
 from medsweep_datasets.shards.manifest import Manifest
 
 StaticValues = Mapping[str, Mapping[str, float | str]]  # by name and then by stay: all numbers, or all categories
 
 
-@dataclass(frozen=True)
-class StaticInput:
-    """A number is standardised. A category is one column of 1 or 0 for each of `categories`. Unknown is all 0."""
-
-    name: str
-    categories: Sequence[str] = ()
-    mean: float = 0
-    std: float = 1
-
-    @property
-    def columns(self) -> list[str]:
-        return [f"{self.name}={category}" for category in self.categories] or [self.name]
-
-    def encode(self, value: float | str | None) -> list[float]:
-        if self.categories:
-            return [value == category for category in self.categories]
-        return [0 if value is None else (float(value) - self.mean) / self.std]
-
-
 def static_inputs_of(manifest: Manifest) -> list[StaticInput]:
     return [StaticInput(**fields) for fields in manifest.settings.get("static", ())]
+
+
+def static_columns(data: Shards) -> dict[str, StaticInput]:
+    """By their column in a model's rows, which is their name unless a variable has it too."""
+    taken = {"stay", "minute", *map(plain, grid_of(data).names)}
+    return {"static_" * (one.name in taken) + one.name: one for one in static_inputs_of(data.manifest)}
+
+
+def static_width(manifest: Manifest) -> int:
+    return sum(len(one.columns) for one in static_inputs_of(manifest))
 
 
 def fit_static(values: StaticValues, patients: Sequence[Sequence[str]]) -> dict[str, StaticInput]:

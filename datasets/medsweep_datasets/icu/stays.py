@@ -6,7 +6,7 @@ import numpy as np
 
 from medsweep_datasets.errors import InputError
 from medsweep_datasets.icu.outcome import Outcome, labels_in, outcome_of
-from medsweep_datasets.icu.preprocessing import Grid
+from medsweep_datasets.icu.preprocessing import Grid, step_inputs
 from medsweep_datasets.icu.scaling import rescale, scaling_of
 from medsweep_datasets.shards.loading import Shards
 from medsweep_datasets.shards.manifest import Split
@@ -29,6 +29,11 @@ class Stays:
     @property
     def starts(self) -> np.ndarray:
         return np.cumsum(self.lengths) - self.lengths
+
+    def inputs(self, rows: np.ndarray) -> np.ndarray:
+        """All that is known at these steps: (...) -> (..., 2 × variables + columns). See `step_inputs`."""
+        owners = self.starts.searchsorted(rows, side="right") - 1
+        return step_inputs(self.values[rows], self.observed[rows], self.static[owners])
 
     @property
     def died(self) -> np.ndarray:

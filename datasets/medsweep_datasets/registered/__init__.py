@@ -32,6 +32,9 @@ class RegisteredModel(Protocol):
 
     def predict(self, model_input: Any, /) -> Any: ...
 
+    def predict_with_outcome(self, rows: Any, /) -> tuple[Any, Any]:
+        """An ICU model's latents, and the risk or prediction that its setting `output` names."""
+
     def decode(self, latents: "np.ndarray", /) -> "np.ndarray":
         """From (N, steps, Z) to (N, steps, variables), in the model's own scaling."""
 

@@ -60,4 +60,6 @@ def _icu_settings(config: Settings, stored: Settings, swept: Manifest | None) ->
         "usual": None,
         "look_back": None,
         "is_causal": False,
+        "static": {},
+        "output": None,
     }

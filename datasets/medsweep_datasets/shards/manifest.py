@@ -10,6 +10,7 @@ FORMAT_VERSION = 2  # 1 lacks the fields from `fingerprints` on, and an ICU coho
 MANIFEST_FILE = "manifest.json"
 
 Split = Literal["train", "validation", "test"]
+Scored = Split | Literal["all"]
 SPLITS: tuple[Split, ...] = get_args(Split)
 
 # Named one by one, so that a new field leaves every stored digest as it is.
@@ -73,3 +74,7 @@ class Manifest:
         if manifest.digest != digest:
             raise InputError(f"{path} was changed after it was written. Prepare the data again.")
         return manifest
+
+
+def splits_in(scored: Scored) -> tuple[Split, ...]:
+    return SPLITS if scored == "all" else (scored,)

@@ -5,10 +5,8 @@ from collections.abc import Callable, Hashable, Sequence
 from statistics import fmean
 from typing import Any
 
-from torch import nn
-
 from medsweep_datasets import InputError, Shards
-from medsweep_models.autoencoding.model import Encode, alone
+from medsweep_models.autoencoding.model import Encode
 from medsweep_models.autoencoding.sample import Sample
 from medsweep_models.metrics.dci import dci_from_importance
 from medsweep_models.metrics.dci_estimate import estimated_importance
@@ -36,14 +34,14 @@ def estimates(encode: Encode, sample: Sample, latent_dims: Sequence[int]) -> lis
 
 
 def estimates_beside_untrained(
-    encode: Encode, sample: Sample, new_encoder: Callable[[Any, int], nn.Module], configs: Sequence[Any]
+    encode: Encode, sample: Sample, new_encoder: Callable[[Any, int], Encode], configs: Sequence[Any]
 ) -> list[dict[str, float]]:
     """`new_encoder` makes an untrained one from a configuration and a seed."""
 
     def untrained(config: Any) -> float:
         if (key := encoder_settings(config)) not in sample.untrained:
-            encoders = (new_encoder(config, seed).to(sample.factors.device) for seed in _UNTRAINED_SEEDS)
-            sample.untrained[key] = fmean(estimates(alone(one), sample, [config.latent_dim])[0] for one in encoders)
+            encoders = (new_encoder(config, seed) for seed in _UNTRAINED_SEEDS)
+            sample.untrained[key] = fmean(estimates(one, sample, [config.latent_dim])[0] for one in encoders)
         return sample.untrained[key]
 
     found = estimates(encode, sample, [config.latent_dim for config in configs])

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from medsweep_datasets import Shards
+from medsweep_models.autoencoding.rotation import Rotation
 
 
 class Autoencoder(nn.Module):
@@ -20,6 +21,8 @@ class Autoencoder(nn.Module):
     noise_channels: int
     reach: tuple[int, int] = (0, 0)  # how many steps the encoder looks back and ahead
     gradient_clip: float | None = None
+    # Whether, on ICU data, its encoder takes all of `step_inputs`, and training also gives it those and the labels.
+    takes_context = False
 
     def causal_encoder(self) -> nn.Module:
         """The encoder for whole stays: (N, T, D) -> (N, T, Z), at any T.
@@ -32,6 +35,10 @@ class Autoencoder(nn.Module):
 
     def generate(self, z: Tensor) -> Tensor:
         """The likelihood's mean: (B, T, Z) -> (B, T, ...)."""
+        raise NotImplementedError
+
+    def rotate(self, rotation: Rotation) -> None:
+        """Fold it into the weights, so that the encoder gives the new channels and `generate` takes them."""
         raise NotImplementedError
 
     def parameter_groups(self) -> list[dict[str, Any]]:

@@ -28,8 +28,8 @@ class AutoencoderTrial(ABC):
         self._steps = 0
 
     @abstractmethod
-    def examples(self, keys: Tensor) -> tuple[Tensor, Tensor | None]:
-        """The training example that each key picks, and which of its values count."""
+    def examples(self, keys: Tensor) -> tuple[Tensor | None, ...]:
+        """The training example that each key picks, which of its values count, and whatever else the model takes."""
 
     @abstractmethod
     def score(self, split: Split) -> Score: ...
@@ -38,7 +38,8 @@ class AutoencoderTrial(ABC):
         keys = example_keys(self._seed, torch.full_like(self._seed, self._steps), self.config.batch_size)
         keys = self._replicas.share(keys, dim=1)
         noise = standard_normal(keys, self.model.noise_channels, self.model.example_steps)[0].permute(2, 0, 1)
-        terms = self._losses(*self.examples(keys[0]), noise)
+        x, observed, *context = self.examples(keys[0])
+        terms = self._losses(x, observed, noise, *context)
         self._optimiser.zero_grad()
         torch.autograd.backward([term for name, term in terms.items() if name.endswith("loss")])
         if self.model.gradient_clip:

@@ -3,6 +3,7 @@ from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 from medsweep_models.autoencoding import limits
+from medsweep_models.autoencoding.rotation import MOST_CHANNELS, RotationKind
 from medsweep_models.training.precision import Precision
 
 Kernel = Literal["cauchy", "rbf", "brownian_bridge", "free_brownian_bridge", "fractional_brownian"]
@@ -30,6 +31,10 @@ class BaseConfig:
     batch_size: int = 64
     learning_rate: float = 1e-3
     gradient_clip: float = 1e4
+    # Settings only on ICU data.
+    look_ahead = True
+    sees_mask = sees_static = False
+    outcome_weight = 0.0
 
     def __post_init__(self) -> None:
         limits.require_between(self, latent_dim=(1, 1024), batch_size=(1, 65_536), window=(2, 512))
@@ -57,13 +62,23 @@ class BaseConfig:
 class Config(BaseConfig):
     """For ICU time series."""
 
+    ENCODER = (*BaseConfig.ENCODER, "look_ahead", "sees_mask", "sees_static", "rotation")
+
     skip_unobserved: bool = True
     precision: Precision = "auto"
     probe_hours: float | None = None  # how much of a stay's start the probe sees; None takes the data set's
+    look_ahead: bool = True  # in training. No score or registered model ever does.
+    sees_mask: bool = False
+    sees_static: bool = False
+    outcome_weight: float = 0.0
+    rotation: RotationKind = "none"
 
     def __post_init__(self) -> None:
         super().__post_init__()
         limits.require_positive(self, "probe_hours")
+        limits.require_weights(self, "outcome_weight")
+        if self.rotation != "none" and self.latent_dim > MOST_CHANNELS:
+            raise ValueError(f"a rotation takes a latent_dim of up to {MOST_CHANNELS}, not {self.latent_dim}")
 
 
 @dataclass(frozen=True)

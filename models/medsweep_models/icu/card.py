@@ -5,14 +5,17 @@ import re
 from medsweep_datasets import Shards
 from medsweep_datasets.icu.outcome import outcome_of
 from medsweep_datasets.icu.preprocessing import Variable
-from medsweep_datasets.icu.static import static_inputs_of
+from medsweep_datasets.icu.static import static_columns
 from medsweep_datasets.icu.stays import grid_of
 from medsweep_datasets.icu.unit_check import COHORT_STAYS
+from medsweep_models.icu.channels import channel_table, rotation_of
 from medsweep_models.icu.concepts import has_concepts
+from medsweep_models.icu.heads.fitting import KINDS
 from medsweep_models.icu.imputation import HIDDEN_SHARE, IMPUTATION_ERROR
-from medsweep_models.icu.probe import ABSOLUTE_ERROR, ENDED_EARLY, probe_steps
+from medsweep_models.icu.probe import ENDED_EARLY, probe_steps
 from medsweep_models.icu.trial import IcuTrial
 from medsweep_models.icu.usual import usual_limits
+from medsweep_models.protocols.readout import Fitted
 
 
 def card(data: Shards, about_outputs: str) -> str:
@@ -45,30 +48,56 @@ It refuses a variable that is mostly outside its range, one that is far from the
 """
 
 
-def about_latents(trial: IcuTrial) -> str:
+def about_outputs(trial: IcuTrial, fitted: Fitted | None) -> str:
+    parts = [_about_static(trial.data), fitted and _about_head(trial, fitted), _about_latents(trial)]
+    return "\n\n".join(part for part in parts if part)
+
+
+def _about_static(data: Shards) -> str:
+    described = [
+        f"{_as_text(column)} ({_as_text(', '.join(one.categories)) or f'a number, with a mean of {one.mean:.3g}'})"
+        for column, one in static_columns(data).items()
+    ]
+    return f"Its static inputs are further columns, with NaN where unknown: {'; '.join(described)}." * bool(described)
+
+
+def _about_head(trial: IcuTrial, fitted: Fitted) -> str:
+    outcome = outcome_of(trial.data.manifest)
+    assert outcome
+    what = "the probability of" if outcome.kind == "binary" else "the predicted"
+    return (
+        f'**`predict(rows, params={{"output": "{outcome.output}"}})` returns `stay`, `minute` and `{outcome.output}`**'
+        f": at each step, {what} {_as_text(outcome.name)}{' at that step' * outcome.per_step}, from the stay so far. "
+        f"Its head is {KINDS[fitted['chosen']].label}, and holds only for stays like those of the training data."
+    )
+
+
+def _about_latents(trial: IcuTrial) -> str:
     data, back, minutes = trial.data, trial.model.reach[0], grid_of(trial.data).step_minutes
     context = f"A step's latents use that step and the {back} before it." if back else "Each step is encoded alone."
     scores = f"""\
 `{IMPUTATION_ERROR}` is the mean absolute error, in standard deviations, of decoding the {HIDDEN_SHARE:.0%} of a
 patient's observations that were hidden from the encoder. Less is better."""
     if outcome := outcome_of(data.manifest):
-        probe = (
-            "`auroc` is that of a logistic" if outcome.kind == "binary" else f"`{ABSOLUTE_ERROR}` is that of a linear"
-        )
+        probe = "a logistic" if outcome.kind == "binary" else "a linear"
         span = f"a stay's first {probe_steps(trial.config, data) * minutes / 60:g} hours"
         left_out = f"Stays that are over by then are not scored, and `{ENDED_EARLY}` counts them. "
         if outcome.per_step:
             span, left_out = "a stay up to each step, and on that step's number", ""
-        static = ", ".join(_as_text(one.name) for one in static_inputs_of(data.manifest))
         scores = (
-            f"{probe} regression on each channel's mean, minimum, maximum and last value over {span}, predicting "
-            f"{_as_text(outcome.name)}. {f'It also gets the static inputs: {static}. ' * bool(static)}{left_out}"
+            f"The latents' score is that of a probe: {probe} regression on each channel's mean, minimum, maximum and "
+            f"last value over {span}, and on any static inputs, predicting {_as_text(outcome.name)}. {left_out}"
             "That probe is not part of this model."
         )
     if has_concepts(data):
         scores += "\n`dci_estimate` says how nearly each channel keeps to one of the concepts below."
         scores += " Compare it only at one latent size."
-    return f"`z0` to `z{trial.config.latent_dim - 1}` are the posterior means. {context}\n\n{scores}"
+    rotation = {"none": "", "sparsity": ", rotated by sparsity", "time_scale": ", rotated by time scale"}
+    means = f"`z0` to `z{trial.config.latent_dim - 1}` are the posterior means{rotation[rotation_of(trial.config)]}."
+    table = channel_table(trial.encoder(), trial.config.latent_dim, data, trial.device)
+    rows = [table.header, ["---"] * len(table.header), *table.rows]
+    channels = "\n".join(f"| {' | '.join(_as_text(str(cell)) for cell in row)} |" for row in rows)
+    return f"{means} {context} {table.caption}\n\n{channels}\n\n{scores}"
 
 
 def _range(variable: Variable, usual_low: float | None, usual_high: float | None) -> str:

@@ -26,7 +26,7 @@ def concept_sample(
     windows = steps[:, None] + np.arange(-look_back, 1)
     admission = stays.starts[stays.starts.searchsorted(steps, side="right") - 1, None]
     # Zeros before admission are the convolution's own padding.
-    values = stays.values[np.maximum(windows, admission)] * (windows >= admission)[..., None]
+    values = stays.inputs(np.maximum(windows, admission)) * (windows >= admission)[..., None]
     return Sample(
         windows=torch.from_numpy(values).to(device),
         positions=torch.arange(look_back, windows.size, look_back + 1, device=device),

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from medsweep_datasets import Shards
-from medsweep_datasets.icu.preprocessing import scale_and_fill
+from medsweep_datasets.icu.preprocessing import scale_and_fill, step_inputs
 from medsweep_datasets.icu.stays import load_stays
 from medsweep_datasets.shards.manifest import Split
 from medsweep_models.autoencoding.model import Encode
@@ -37,7 +37,7 @@ class Gaps:
     """Stays from their admission, in batches of one padded length."""
 
     patients: list[str]
-    filled: list[Tensor]  # each (N, T, D)
+    filled: list[Tensor]  # each is `step_inputs`, (N, T, ...)
     hidden: list[Tensor]  # each (N, T, D): the true value where it was hidden, and NaN elsewhere
     patient: Tensor  # of each stay of each batch
 
@@ -67,9 +67,9 @@ def _hide(data: Shards, split: Split, device: torch.device) -> Gaps:
     stays, random, steps = load_stays(data, split), np.random.default_rng(0), 0
     places: dict[str, int] = {}
     by_length = defaultdict(list)
-    for id, start, length in zip(stays.ids, stays.starts, stays.lengths, strict=True):
+    for id, start, length, static in zip(stays.ids, stays.starts, stays.lengths, stays.static, strict=True):
         rows = slice(start, start + length)
-        filled, hidden = _hide_in_stay(np.where(stays.observed[rows], stays.values[rows], np.nan), random)
+        filled, hidden = _hide_in_stay(np.where(stays.observed[rows], stays.values[rows], np.nan), static, random)
         by_length[len(filled)].append((filled, hidden, places.setdefault(id, len(places))))
         if (steps := steps + min(length, STEPS_OF_A_STAY)) >= STEPS_IN_ALL:
             break
@@ -83,7 +83,9 @@ def _hide(data: Shards, split: Split, device: torch.device) -> Gaps:
     return Gaps(list(places), inputs, truths, torch.tensor(patient))
 
 
-def _hide_in_stay(measured: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def _hide_in_stay(
+    measured: np.ndarray, static: np.ndarray, random: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
     """From (steps, D) with NaN where nothing was measured, the model's input and the hidden values, both padded."""
     first = np.nonzero(~np.isnan(measured))[0][0]
     kept = measured[: first + STEPS_OF_A_STAY].copy()
@@ -92,4 +94,5 @@ def _hide_in_stay(measured: np.ndarray, random: np.random.Generator) -> tuple[np
     cells, hidden = (rows[chosen], columns[chosen]), np.full_like(kept, np.nan)
     hidden[cells], kept[cells] = kept[cells], np.nan
     padding = (0, -len(kept) % _PADDED_TO), (0, 0)
-    return np.pad(scale_and_fill(kept, [0], [1]), padding), np.pad(hidden, padding, constant_values=np.nan)
+    inputs = step_inputs(scale_and_fill(kept, [0], [1]), ~np.isnan(kept), static)
+    return np.pad(inputs, padding), np.pad(hidden, padding, constant_values=np.nan)

@@ -1,5 +1,6 @@
 """What an ICU model hands to the registry."""
 
+import math
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import partial
@@ -10,20 +11,27 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from medsweep_datasets import Shards
+from medsweep_datasets import InputError, Shards
 from medsweep_datasets.icu.hirid import stage_of
+from medsweep_datasets.icu.outcome import outcome_of
 from medsweep_datasets.icu.scaling import scaling_of
-from medsweep_datasets.icu.stays import grid_of, has_labels, to_raw_units
-from medsweep_models.autoencoding.model import Autoencoder, Encode
+from medsweep_datasets.icu.static import static_columns, static_width
+from medsweep_datasets.icu.stays import grid_of
+from medsweep_models.autoencoding.model import Autoencoder
 from medsweep_models.icu import card as cards
 from medsweep_models.icu.causal_rows import BLOCK_STEPS
-from medsweep_models.icu.probe import probe_steps
+from medsweep_models.icu.heads.cases import cases_to_score
+from medsweep_models.icu.heads.head import Head
+from medsweep_models.icu.heads.scoring import ranking, score_of
+from medsweep_models.icu.probe import inputs_of, probe_steps
+from medsweep_models.icu.raw_rows import encoding_through, outcome_through, raw_rows
 from medsweep_models.icu.scores import rung_scores
 from medsweep_models.icu.trial import IcuTrial
 from medsweep_models.icu.usual import usual_limits
 from medsweep_models.icu.windows import window_of
-from medsweep_models.icu.wrapper import LatentTrajectories
-from medsweep_models.protocols.inference import Inference
+from medsweep_models.icu.wrapper import LATENTS, LatentTrajectories
+from medsweep_models.protocols.inference import SCORE_TOLERANCE, Inference
+from medsweep_models.protocols.readout import Fitted
 from medsweep_models.protocols.trial import Score
 
 
@@ -36,21 +44,36 @@ class _Decoder(nn.Module):
         return self.model.generate(z)
 
 
-def inference(trial: IcuTrial) -> Inference:
-    data, channels = trial.data, trial.config.latent_dim
-    encoder = in_raw_units(
+def inference(trial: IcuTrial, fitted: Fitted | None = None) -> Inference:
+    """`fitted` has the heads, of which the model gets the chosen one."""
+    data, channels, model = trial.data, trial.config.latent_dim, trial.served()
+    head = fitted["heads"][fitted["chosen"]] if fitted else None
+    served = in_raw_units(
         data,
-        trial.model.causal_encoder(),
+        model.causal_encoder(),
         window_of(trial.config, data),
         channels,
-        partial(_rescore, trial),
-        cards.about_latents(trial),
-        look_back=trial.model.reach[0],
+        partial(_rescore, trial, head),
+        cards.about_outputs(trial, fitted),
+        look_back=model.reach[0],
         horizon=probe_steps(trial.config, data),
     )
-    # `medsweep evaluate` needs the decoder to impute.
-    decoder = {} if has_labels(data) else {"decoder": (_Decoder(trial.model), (torch.zeros(2, 1, channels),))}
-    return replace(encoder, extra_networks=decoder)
+    outcome, static, variables = outcome_of(data.manifest), static_columns(data), len(grid_of(data).variables)
+    width = 2 * variables + static_width(data.manifest) if model.takes_context else variables
+    settings = {"network_width": width, "encodes_static": getattr(trial.config, "sees_static", False)}
+    settings["static"] = {column: asdict(one) for column, one in static.items()}
+    if outcome and fitted:
+        settings |= {"output": outcome.output, "outcome": asdict(outcome), "head": head, "recent": fitted["recent"]}
+    made_up = {column: one.categories[0] if one.categories else one.mean for column, one in static.items()}
+    return replace(
+        served,
+        network_input=torch.zeros(*served.network_input.shape[:2], width),
+        # `medsweep evaluate` needs the decoder to impute.
+        extra_networks={} if outcome else {"decoder": (_Decoder(model), (torch.zeros(2, 1, channels),))},
+        settings=served.settings | settings,
+        input_example=served.input_example.assign(**made_up),
+        optional_columns=list(static),
+    )
 
 
 def in_raw_units(
@@ -91,34 +114,33 @@ def in_raw_units(
             "stage": stage_of(data.manifest),
             "probe_steps": horizon,
             "scored_output": scored_output,
+            "network_width": len(grid.variables),
+            "static": {},
+            "encodes_static": False,
+            "output": None,
         },
-        input_example=_raw_rows(data, np.zeros((1, 3, len(grid.variables)))).assign(stay="made-up"),
+        input_example=raw_rows(data, np.zeros((1, 3, len(grid.variables)))).assign(stay="made-up"),
         card=cards.card(data, card),
+        params={"output": LATENTS},
     )
 
 
-def _raw_rows(data: Shards, stays: np.ndarray) -> pd.DataFrame:
-    """Rows in raw units that preprocessing turns back into `stays` (N, steps, variables)."""
-    grid, values = grid_of(data), stays.reshape(-1, stays.shape[2])
-    stay, step = np.divmod(np.arange(len(values)), stays.shape[1])
-    rows = pd.DataFrame(to_raw_units(data, values), columns=grid.names)
-    rows.insert(0, "stay", stay)
-    rows.insert(1, "minute", (step + 0.5) * grid.step_minutes)
-    return rows
+def _rescore(trial: IcuTrial, head: dict[str, Any] | None, predict: Callable[..., pd.DataFrame]) -> Score:
+    if head:
+        _require_the_heads_score(trial, Head.from_json(head), predict)
+    encode, model = encoding_through(predict, trial.data), trial.served()
+    sweep = trial.new_model, [trial.config], trial.data
+    return rung_scores(encode, model.generate, model.reach[0], *sweep, "validation", trial.device)[0]
 
 
-def encoding_through(predict: Callable[[pd.DataFrame], pd.DataFrame], data: Shards) -> Encode:
-    """A registered model's `predict` as an encoder of `data`'s values. Each of the N is sent as a stay of its own."""
-
-    def encode(stays: Tensor) -> Tensor:
-        count, steps, _ = stays.shape
-        outputs = predict(_raw_rows(data, stays.cpu().numpy())).iloc[:, 2:].to_numpy()
-        # A model of format 1 may pad each stay.
-        return torch.tensor(outputs, device=stays.device).reshape(1, count, -1, outputs.shape[1])[:, :, :steps]
-
-    return encode
-
-
-def _rescore(trial: IcuTrial, predict: Callable[[pd.DataFrame], pd.DataFrame]) -> Score:
-    encode, decode, back = encoding_through(predict, trial.data), trial.model.generate, trial.model.reach[0]
-    return rung_scores(encode, decode, back, trial.new_model, [trial.config], trial.data, "validation", trial.device)[0]
+def _require_the_heads_score(trial: IcuTrial, head: Head, predict: Callable[..., pd.DataFrame]) -> None:
+    data, served = trial.data, inputs_of(trial.config, trial.data, "validation", trial.device)[1]
+    outcome, cases = served.outcome, cases_to_score(trial, "validation", [probe_steps(trial.config, trial.data)])
+    outputs = outcome_through(partial(predict, params={"output": outcome.output}), data, served)
+    pairs = (outputs, served.labels.cpu().numpy()), (head(cases.features), cases.labels)
+    found, expected = (score_of(outcome, *pair, ()).metrics[ranking(outcome).name] for pair in pairs)
+    if not math.isclose(found, expected, rel_tol=SCORE_TOLERANCE, abs_tol=SCORE_TOLERANCE):
+        raise InputError(
+            f"The exported model's {outcome.output} scores {found:.5f} where its head scored {expected:.5f}, so it is "
+            "not registered."
+        )

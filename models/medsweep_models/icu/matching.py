@@ -1,27 +1,35 @@
 """Whether a data set's variables mean what a registered ICU model's do."""
 
+import numpy as np
+import pandas as pd
+
 from medsweep_datasets import InputError, Shards
 from medsweep_datasets.icu.hirid import stage_of
+from medsweep_datasets.icu.model_input import left_out_in_training
 from medsweep_datasets.icu.preprocessing import Grid
 from medsweep_datasets.icu.renamed import ignore_flags
+from medsweep_datasets.icu.static import static_columns
 from medsweep_datasets.icu.stays import KIND, grid_of
 from medsweep_datasets.raw.names import plain
 from medsweep_datasets.registered import RegisteredModel
 
 
 def model_columns(model: RegisteredModel, data: Shards) -> list[int]:
-    """For each of the data's variables, its place among the model's. Refuses data that the model would misread."""
+    """For each of the data's variables, its place among the model's, or -1 if its training left that one out.
+
+    Refuses data that the model would misread.
+    """
     name = data.manifest.name
     if data.manifest.kind != KIND:
         raise InputError(f"This model takes ICU time series, and {name} holds {data.manifest.kind}.")
     ours, theirs = Grid.from_dict(model.settings["grid"]), grid_of(data)
     places = {plain(variable): place for place, variable in enumerate(ours.names)}
-    faults = []
+    faults, left_out = [], {*map(plain, left_out_in_training(model.settings["columns"]))}
     if (stage := model.settings["stage"]) and stage_of(data.manifest) not in (stage, None):
         faults.append(f"It is from HiRID's {stage_of(data.manifest)} stage. Prepare it with --stage {stage}.")
     if theirs.step_minutes != ours.step_minutes:
         faults.append(f"Its step is {theirs.step_minutes} minutes. Prepare it with --step {ours.step_minutes}m.")
-    if unknown := [variable for variable in theirs.names if plain(variable) not in places]:
+    if unknown := [variable for variable in theirs.names if plain(variable) not in {*places, *left_out}]:
         absent = [variable for variable in ours.names if plain(variable) not in map(plain, theirs.names)]
         renaming = f" It lacks the model's {', '.join(absent)}: rename any that is one of those." * bool(absent)
         faults.append(f"The model does not know {', '.join(unknown)}.{renaming} To leave them out, prepare it with")
@@ -36,7 +44,28 @@ def model_columns(model: RegisteredModel, data: Shards) -> list[int]:
             faults.append(f"{given.name} has the scale {given.scale}. Give it {known.scale} in --concepts.")
     if faults:
         raise InputError("\n  ".join([f"{name} is not what this model was trained on:", *faults]))
-    return [places[plain(variable)] for variable in theirs.names]
+    return [places.get(plain(variable), -1) for variable in theirs.names]
+
+
+def as_model_rows(model: RegisteredModel, data: Shards, rows: pd.DataFrame) -> pd.DataFrame:
+    """The data's `raw_rows` under the model's names. What the data lacks, or the model does not know, is empty."""
+    names, theirs = Grid.from_dict(model.settings["grid"]).names, grid_of(data).names
+    renamed = {name: names[place] for name, place in zip(theirs, model_columns(model, data), strict=True) if place >= 0}
+    table = rows[["stay", "minute", *renamed]].rename(columns=renamed).reindex(columns=["stay", "minute", *names])
+    for column, own in model_static(model, data).items():
+        categories = model.settings["static"][column]["categories"]
+        table[column] = np.nan if own is None else rows[own].where(rows[own].isin(categories) | (not categories))
+    return table
+
+
+def model_static(model: RegisteredModel, data: Shards) -> dict[str, str | None]:
+    """For each of the model's static columns, the data's. None if it has no such input, or none of its categories."""
+    theirs, found = {one.name: (column, one) for column, one in static_columns(data).items()}, {}
+    for column, ours in model.settings["static"].items():
+        own, one = theirs.get(ours["name"], (None, None))
+        is_alike = one and ({*one.categories} & {*ours["categories"]} or not (one.categories or ours["categories"]))
+        found[column] = own if is_alike else None
+    return found
 
 
 def _unit(written: str) -> str:

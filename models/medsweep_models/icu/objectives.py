@@ -5,16 +5,19 @@ from functools import partial
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from medsweep_datasets import Shards
 from medsweep_datasets.icu.outcome import outcome_of
 from medsweep_datasets.icu.static import static_inputs_of
-from medsweep_datasets.icu.stays import has_labels
+from medsweep_datasets.icu.stays import grid_of, has_labels
 from medsweep_datasets.shards.manifest import Split
 from medsweep_models.autoencoding import estimates
+from medsweep_models.icu.channels import rotated_pca, rotation_of
 from medsweep_models.icu.concepts import has_concepts
 from medsweep_models.icu.imputation import IMPUTATION_ERROR, Decode, gaps, imputation_scores
-from medsweep_models.icu.probe import ABSOLUTE_ERROR, STATISTICS, inputs_of, probe_scores, scores_of
+from medsweep_models.icu.probe import ABSOLUTE_ERROR, STATISTICS, inputs_of, probe_scores, scores_of, tuned_penalty
+from medsweep_models.icu.scores import rung_sample
 from medsweep_models.protocols.recipe import Baseline, Objective
 from medsweep_models.protocols.trial import Score
 
@@ -41,17 +44,35 @@ PER_PATIENT = (
 OBJECTIVES = (*PER_PATIENT, replace(estimates.OBJECTIVE, unavailable=_without_concepts))
 
 
+def _values(data: Shards, stays: Tensor) -> Tensor:
+    return stays[None, ..., : len(grid_of(data).variables)]
+
+
 def raw_inputs(config: Any, data: Shards, seed: int, device: torch.device, split: Split) -> Score:
     if not has_labels(data):
         return Score({})
-    return probe_scores(lambda stays: stays[None], config, data, split, device)[0]
+    return probe_scores(partial(_values, data), config, data, split, device)[0]
 
 
 def static_inputs(config: Any, data: Shards, seed: int, device: torch.device, split: Split) -> Score:
     """What the probe knows without any measurement."""
     if not (has_labels(data) and static_inputs_of(data.manifest)):
         return Score({})
-    return probe_scores(lambda stays: stays[None, ..., :0], config, data, split, device)[0]
+    penalty = tuned_penalty(config, data, device, variables=0)
+    return probe_scores(lambda stays: stays[None, ..., :0], config, data, split, device, penalty)[0]
+
+
+def pca(config: Any, data: Shards, seed: int, device: torch.device, split: Split) -> Score:
+    """As many principal components as the winner has channels, with its rotation."""
+    if rotation_of(config) == "none":
+        return Score({})
+    channels = min(config.latent_dim, len(grid_of(data).variables))
+    encode = rotated_pca(rotation_of(config), channels, data, device)
+    score = probe_scores(encode, config, data, split, device)[0] if has_labels(data) else Score({})
+    if not has_concepts(data):
+        return score
+    (estimate,) = estimates.estimates(encode, rung_sample(0, data, split, device), [channels])
+    return replace(score, metrics=score.metrics | {estimates.ESTIMATE: estimate})
 
 
 def training_median(config: Any, data: Shards, seed: int, device: torch.device, split: Split) -> Score:
@@ -72,11 +93,12 @@ def training_mean(config: Any, data: Shards, seed: int, device: torch.device, sp
 def _imputing(guess: Decode, data: Shards, device: torch.device, split: Split) -> Score:
     if has_labels(data):
         return Score({})
-    return imputation_scores(lambda stays: stays[None], guess, gaps(data, split, device))[0]
+    return imputation_scores(partial(_values, data), guess, gaps(data, split, device))[0]
 
 
 BASELINES = (
     Baseline("raw inputs", raw_inputs, seeded=False),
+    Baseline("rotated PCA", pca, seeded=False),
     Baseline("static inputs alone", static_inputs, seeded=False),
     Baseline("training median", training_median, seeded=False),
     Baseline("last value held", last_value, seeded=False),

@@ -4,8 +4,10 @@ import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from medsweep_datasets import Shards
 from medsweep_datasets.icu.horizon import default_horizon, steps_in
@@ -15,11 +17,20 @@ from medsweep_models.autoencoding.model import Encode
 from medsweep_models.icu.probe_inputs import ProbeInputs, probe_inputs
 from medsweep_models.metrics.auroc import auroc
 from medsweep_models.metrics.average_precision import average_precision
-from medsweep_models.metrics.linear_probe import probe_log_odds, probe_numbers
+from medsweep_models.metrics.linear_probe import (
+    PENALTIES,
+    Targets,
+    along_penalties,
+    probe_log_odds,
+    probe_numbers,
+    standardised,
+)
 from medsweep_models.protocols.trial import Score
 
 ENDED_EARLY = "stays_ended_early"
 ABSOLUTE_ERROR = "mean_absolute_error"
+
+_FOLDS = 3
 
 STATISTICS: dict[str, Callable[[Mapping[str, Tensor]], Tensor]] = {
     "auroc": lambda cases: auroc(cases["log_odds"], cases["label"]),
@@ -32,14 +43,42 @@ def probe_steps(config: Any, data: Shards) -> int:
     return steps_in(grid_of(data), config.probe_hours) if config.probe_hours else default_horizon(data)
 
 
-def probe_scores(encode: Encode, config: Any, data: Shards, split: Split, device: torch.device) -> list[Score]:
+def probe_scores(
+    encode: Encode, config: Any, data: Shards, split: Split, device: torch.device, penalty: float | None = None
+) -> list[Score]:
     """For each model. The probe also gets the static inputs."""
     fitted_on, scored = inputs_of(config, data, split, device)
     probe = probe_log_odds if scored.outcome.kind == "binary" else probe_numbers
     fit_features = _features(encode, fitted_on)
     if not scored.ids:
         return scores_of(fit_features.new_zeros(len(fit_features), 0).double(), scored)
-    return scores_of(probe(fit_features, fitted_on.labels, _features(encode, scored)), scored)
+    penalty = penalty or tuned_penalty(config, data, device)
+    return scores_of(probe(fit_features, fitted_on.labels, _features(encode, scored), penalty), scored)
+
+
+def tuned_penalty(config: Any, data: Shards, device: torch.device, variables: int | None = None) -> float:
+    """The penalty that suits the raw inputs, or their first `variables`, in folds of the training patients.
+
+    Latents get the same, so that scoring a trial takes one fit.
+    """
+    taken = len(grid_of(data).variables) if variables is None else variables
+    return data.cached(_best_penalty, probe_steps(config, data), device, taken)
+
+
+def _best_penalty(data: Shards, steps: int, device: torch.device, variables: int) -> float:
+    cases = data.cached(probe_inputs, "train", steps, device)
+    features, labels = _features(lambda stays: stays[None, ..., :variables], cases)[0].double(), cases.labels.double()
+    folds = torch.from_numpy(np.unique(cases.ids, return_inverse=True)[1] % _FOLDS).to(device)
+    is_binary, costs = cases.outcome.kind == "binary", labels.new_zeros(len(PENALTIES))
+    for held_out in (folds == fold for fold in folds.unique()):
+        if len(labels[~held_out].unique()) < 2:
+            continue
+        fit, query = standardised(features[~held_out], features[held_out])
+        targets = (Targets.of_events if is_binary else Targets.of_numbers)(labels[~held_out])
+        for number, (weights, intercept) in enumerate(along_penalties(fit, targets, PENALTIES)):
+            outputs, truth = query @ weights + intercept, labels[held_out]
+            costs[number] += (F.softplus(outputs) - truth * outputs if is_binary else (outputs - truth).abs()).sum()
+    return PENALTIES[int(costs.argmin())]
 
 
 def inputs_of(config: Any, data: Shards, split: Split, device: torch.device) -> tuple[ProbeInputs, ProbeInputs]:

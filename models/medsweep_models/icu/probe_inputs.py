@@ -17,7 +17,7 @@ PROBE_TRAINING_STAYS = 6000
 PROBE_TRAINING_STEPS = 20_000
 SCORED_STEPS = 100_000
 
-Batch = tuple[Tensor, tuple[Tensor, Tensor] | None]  # (N, T, D), and each case's stay and step unless it is the last
+Batch = tuple[Tensor, tuple[Tensor, Tensor] | None]  # `step_inputs`, and each case's stay and step if not the last
 
 
 @dataclass(frozen=True)
@@ -29,29 +29,31 @@ class ProbeInputs:
     batches: list[Batch]
     static: Tensor  # (cases, columns). A step's last column is the log of its number.
     labels: Tensor  # (cases,)
+    stays: int
     ended: int
     task: str
 
 
-def probe_inputs(data: Shards, split: Split, horizon: int, device: torch.device) -> ProbeInputs:
-    outcome, is_fitted = outcome_of(data.manifest), split == "train"
+def probe_inputs(data: Shards, split: Split, horizon: int, device: torch.device, is_whole: bool = False) -> ProbeInputs:
+    """The training split gives a sample, unless `is_whole`."""
+    outcome, is_fitted = outcome_of(data.manifest), split == "train" and not is_whole
     assert outcome
     if outcome.per_step:
         stays = stays_of_split(data, split)
-        rows = _labelled_rows(stays, PROBE_TRAINING_STEPS if is_fitted else SCORED_STEPS)
+        rows = labelled_rows(stays, PROBE_TRAINING_STEPS if is_fitted else SCORED_STEPS)
         owners, steps, batches = _step_batches(stays, rows, device)
         ids, labels, ended = [stays.ids[stay] for stay in owners], stays.labels[stays.starts[owners] + steps], 0
         static, count = np.column_stack([stays.static[owners], np.log1p(steps)]), len(set(owners))
     else:
         cohort = cohort_at(data, split, horizon, PROBE_TRAINING_STAYS if is_fitted else None)
-        batches = [(batch, None) for batch in in_batches(torch.from_numpy(cohort.values).to(device))]
+        batches = [(batch, None) for batch in in_batches(torch.from_numpy(cohort.inputs).to(device))]
         ids, static, labels, ended, count = cohort.ids, cohort.static, cohort.labels, cohort.ended, len(cohort.ids)
     tensors = (torch.from_numpy(array).to(device, torch.float32) for array in (static, labels))
     task = task_of(data, horizon, ids, count, labels)
-    return ProbeInputs(outcome, ids, batches, next(tensors), next(tensors), ended, task)
+    return ProbeInputs(outcome, ids, batches, next(tensors), next(tensors), count, ended, task)
 
 
-def _labelled_rows(stays: Stays, most: int) -> np.ndarray:
+def labelled_rows(stays: Stays, most: int) -> np.ndarray:
     """A fixed sample. It comes from the split's first stays, which are a random one, so that few need encoding."""
     rows = np.flatnonzero(~np.isnan(stays.labels))
     pool = rows[: max(8 * most, rows.searchsorted(stays.starts[:1000][-1]))]
@@ -72,7 +74,7 @@ def _step_batches(stays: Stays, rows: np.ndarray, device: torch.device) -> tuple
         length = needed[owners[firsts[done]]]
         own = firsts[done : (done := done + max(1, STEPS_AT_ONCE[device.type] // length))]
         cases, members = slice(own[0], firsts[done] if done < len(firsts) else None), owners[own]
-        values = stays.values[starts[members, None] + np.minimum(np.arange(length), needed[members, None] - 1)]
+        values = stays.inputs(starts[members, None] + np.minimum(np.arange(length), needed[members, None] - 1))
         places = np.cumsum(np.diff(owners[cases], prepend=-1) != 0) - 1
         batch, stay, step = (torch.from_numpy(array).to(device) for array in (values, places, steps[cases]))
         batches.append((batch, (stay, step)))

@@ -13,7 +13,7 @@ from medsweep_datasets.icu.stays import KIND, grid_of
 from medsweep_datasets.shards.manifest import Split
 from medsweep_models.autoencoding import estimates
 from medsweep_models.autoencoding.exact import exact_scores
-from medsweep_models.autoencoding.model import NewModel, alone
+from medsweep_models.autoencoding.model import NewModel
 from medsweep_models.autoencoding.trial import check_workers, untrained_encoder
 from medsweep_models.icu.concepts import concept_sample, has_concepts
 from medsweep_models.icu.objectives import BASELINES, OBJECTIVES
@@ -24,6 +24,7 @@ from medsweep_models.icu.windows import window_of
 from medsweep_models.protocols.exact import ExactScores, Findings
 from medsweep_models.protocols.inference import Inference
 from medsweep_models.protocols.pack import Packing
+from medsweep_models.protocols.readout import Assessment, Fitted, Readout
 from medsweep_models.protocols.recipe import Recipe
 
 
@@ -65,7 +66,7 @@ def _predict_earlier(data: Shards, steps: int) -> str:
 
 
 def measure(trial: IcuTrial, split: Split, rows: int) -> Findings:
-    data, back, encode = trial.data, trial.model.reach[0], alone(trial.model.causal_encoder())
+    data, back, encode = trial.data, trial.model.reach[0], trial.encoder()
     found = Findings({})
     if has_concepts(data):
         fitted_on, held_out = (concept_sample(data, split, back, rows, side, trial.device) for side in (False, True))
@@ -77,11 +78,23 @@ def measure(trial: IcuTrial, split: Split, rows: int) -> Findings:
     return Findings({**found.metrics, "series_auroc": auroc}, found.figures)
 
 
-# These three import late, so that training and the benchmarks do without pandas and Matplotlib.
-def inference(trial: IcuTrial) -> Inference:
+# These import late, so that training and the benchmarks do without pandas, scikit-learn and Matplotlib.
+def inference(trial: IcuTrial, fitted: Fitted | None = None) -> Inference:
     from medsweep_models.icu import inference
 
-    return inference.inference(trial)
+    return inference.inference(trial, fitted)
+
+
+def fit_heads(trial: IcuTrial) -> Fitted:
+    from medsweep_models.icu import readout
+
+    return readout.fit(trial)
+
+
+def assess(trial: IcuTrial, fitted: Fitted, split: Split, is_detailed: bool) -> Assessment:
+    from medsweep_models.icu import readout
+
+    return readout.assess(trial, fitted, split, is_detailed)
 
 
 def figures(trial: IcuTrial) -> dict[str, Any]:
@@ -113,4 +126,5 @@ def icu_recipe(name: str, config: type, new_model: NewModel, packing: Packing | 
         exact=ExactScores(measure, estimates.encoder_settings),
         figures=figures,
         examples=examples,
+        readout=Readout(fit_heads, assess, inference),
     )

@@ -1,6 +1,6 @@
 """What a rung reports, for one model or for a pack's.
 
-Every score is of a causal encoder, which takes (N, T, D) at any T as N stays from their admission.
+Every score is of a causal encoder, which takes `step_inputs` (N, T, ...) at any T as N stays from their admission.
 """
 
 from collections.abc import Sequence
@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import Any
 
 import torch
-from torch import nn
 
 from medsweep_datasets import Shards
 from medsweep_datasets.icu.stays import has_labels
@@ -16,6 +15,7 @@ from medsweep_datasets.shards.manifest import Split
 from medsweep_models.autoencoding.estimates import ESTIMATE_ROWS, estimates_beside_untrained
 from medsweep_models.autoencoding.model import Encode, NewModel
 from medsweep_models.autoencoding.sample import Sample
+from medsweep_models.icu.channels import encoder_of, with_rotation
 from medsweep_models.icu.concepts import concept_sample, has_concepts
 from medsweep_models.icu.imputation import Decode, gaps, imputation_scores
 from medsweep_models.icu.probe import probe_scores
@@ -49,8 +49,8 @@ def rung_scores(
     if not has_concepts(data):
         return scores
 
-    def new_encoder(config: Any, seed: int) -> nn.Module:
-        return new_model(config, data, seed).causal_encoder()
+    def new_encoder(config: Any, seed: int) -> Encode:
+        return encoder_of(with_rotation(new_model(config, data, seed).to(device), config, data, device), data)
 
     sample = rung_sample(look_back, data, split, device)
     estimated = estimates_beside_untrained(encode, sample, new_encoder, configs)

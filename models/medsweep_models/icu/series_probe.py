@@ -27,8 +27,8 @@ def series_auroc(encode: Encode, data: Shards, split: Split, horizon: int, fitte
     if len(set(fitted_on.died)) < 2 or len(set(scored.died)) < 2:
         return math.nan
     probe, steps = make_pipeline(StandardScaler(), SVC(kernel="linear", C=1)), data.manifest.settings["series"]
-    probe.fit(_last_series(encode, fitted_on.values, steps), fitted_on.died)
-    return float(roc_auc_score(scored.died, probe.decision_function(_last_series(encode, scored.values, steps))))
+    probe.fit(_last_series(encode, fitted_on.inputs, steps), fitted_on.died)
+    return float(roc_auc_score(scored.died, probe.decision_function(_last_series(encode, scored.inputs, steps))))
 
 
 def _last_series(encode: Encode, stays: np.ndarray, steps: int) -> np.ndarray:

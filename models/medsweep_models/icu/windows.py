@@ -1,5 +1,6 @@
 """Training examples, resident on the device."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -31,10 +32,13 @@ def whole_windows(stays: Stays, steps: int) -> np.ndarray:
 
 class TrainingWindows:
     def __init__(self, data: Shards, window: int, device: torch.device) -> None:
-        stays = data.cached(load_stays, "train")
+        self._stays = stays = data.cached(load_stays, "train")
         self.window, self.device = window, device
-        self.variables = stays.values.shape[1]
-        self._first_rows = torch.from_numpy(whole_windows(stays, window)).to(device)
+        self.variables, self.static_width, self.outcome = stays.values.shape[1], stays.static.shape[1], stays.outcome
+        first_rows = whole_windows(stays, window)
+        self._first_rows = torch.from_numpy(first_rows).to(device)
+        self._owners = torch.from_numpy(stays.starts.searchsorted(first_rows, side="right") - 1).to(device)
+        self._static = torch.from_numpy(stays.static).to(device)
         self._offsets = torch.arange(window, device=device)
         self.tables = torch.from_numpy(stays.values).to(device), torch.from_numpy(stays.observed).to(device)
 
@@ -47,3 +51,22 @@ class TrainingWindows:
         rows = self.first_rows(keys)[..., None] + self._offsets
         values, observed = (table.index_select(0, rows.flatten()).view(*rows.shape, -1) for table in self.tables)
         return values, observed
+
+    def static(self, keys: Tensor) -> Tensor:
+        """(...) -> (..., columns)"""
+        return self._static[self._owners[keys % len(self._owners)]]
+
+    def labels(self, keys: Tensor) -> Tensor:
+        """(...) -> (..., T), with NaN where unknown. A stay's label stands at each of its steps."""
+        if self.outcome and self.outcome.per_step:
+            return self._labels[self.first_rows(keys)[..., None] + self._offsets]
+        return self._labels[self._owners[keys % len(self._owners)]][..., None].expand(*keys.shape, self.window)
+
+    @cached_property
+    def _labels(self) -> Tensor:
+        """A number is taken from its median, in units of its mean absolute deviation."""
+        labels = torch.from_numpy(self._stays.labels).to(self.device)
+        if not self.outcome or self.outcome.kind == "binary":
+            return labels
+        apart = labels - labels.nanmedian()
+        return apart / apart.abs().nanmean().clamp(min=1e-30)

@@ -1,7 +1,7 @@
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from medsweep_datasets import Shards
 from medsweep_datasets.shards.manifest import Split
@@ -27,8 +27,8 @@ class ImageTrial(AutoencoderTrial):
         return self.score_of(alone(self.model.encoder), split)
 
     def score_of(self, encode: Encode, split: Split) -> Score:
-        def new_encoder(config: Any, seed: int) -> nn.Module:
-            return self.new_model(config, self.data, seed).encoder
+        def new_encoder(config: Any, seed: int) -> Encode:
+            return alone(self.new_model(config, self.data, seed).encoder.to(self.device))
 
         return Score(estimates_beside_untrained(encode, self.rung_sample(split), new_encoder, [self.config])[0])
 

@@ -9,7 +9,7 @@ import torch
 from scipy.special import ndtr, stdtrit
 from torch import Tensor
 
-from medsweep_models.metrics.resampling import NoResamples, Resamples, resample
+from medsweep_models.metrics.resampling import NoResamples, Resamples, resample, statistic_of
 from medsweep_models.protocols.recipe import Objective
 from medsweep_models.protocols.trial import Score
 
@@ -35,6 +35,13 @@ class PairedError(NamedTuple):
 def patient_interval(objective: Objective, seeds: Sequence[Score]) -> list[float] | None:
     """The 95% interval of these models' mean score, over whole patients. None where `interval_of` gives none."""
     return interval_of(resample(objective, seeds)).ends
+
+
+def estimate_text(objective: Objective, score: Score, unit: str) -> tuple[str, str | None]:
+    """Such as 0.856 [0.828, 0.882], and why it has no interval, if so."""
+    value, (ends, why_not) = statistic_of(objective)(score.per_patient), interval_of(resample(objective, [score], unit))
+    shown = f"{value:.3f}" if value.isfinite() else "undefined"
+    return shown + (" [{:.3f}, {:.3f}]".format(*ends) if ends else ""), why_not
 
 
 def interval_of(resamples: Resamples | NoResamples) -> Interval:

@@ -44,7 +44,8 @@ def _in_arrays(trial: ModuleTrial, made_up: Tensor, output: Tensor) -> Inference
 
 def _in_raw_units(trial: ModuleTrial, output: Tensor) -> Inference:
     # Late, so that training does without pandas.
-    from medsweep_models.icu.inference import encoding_through, in_raw_units
+    from medsweep_models.icu.inference import in_raw_units
+    from medsweep_models.icu.raw_rows import encoding_through
 
     def rescore(predict: Callable[[Any], Any]) -> Score:
         encode = encoding_through(predict, trial.data)

@@ -1,10 +1,12 @@
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from torch import Tensor, nn
 
 from medsweep_models.protocols.trial import Score
+
+SCORE_TOLERANCE = 1e-3  # between a trial's score and that of its model as loaded back
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class Inference:
     input_example: a made-up DataFrame, array or dict of arrays for the wrapper.
     card: Markdown on what goes in and what comes out.
     source: Python whose `new_network()` builds the network for `weights`. It is stored only if ONNX fails.
+    optional_columns: those of a DataFrame's `input_example` that the wrapper asks for itself, where it needs them.
+    params: further keywords of the wrapper's `predict`, with their defaults. MLflow passes them as `params`.
     """
 
     network: nn.Module
@@ -36,3 +40,5 @@ class Inference:
     input_example: Any = None
     card: str = ""
     source: str | None = None
+    optional_columns: Sequence[str] = ()
+    params: Mapping[str, Any] = field(default_factory=dict)

@@ -10,6 +10,7 @@ from medsweep_datasets.shards.manifest import Split
 from medsweep_models.protocols.exact import ExactScores
 from medsweep_models.protocols.inference import Inference
 from medsweep_models.protocols.pack import Packing
+from medsweep_models.protocols.readout import Readout
 from medsweep_models.protocols.trial import Score, Trial
 
 
@@ -70,6 +71,7 @@ class Recipe:
     exact: slow scores, for the finalists alone.
     figures: Pillow images of a trained trial, by name, for each finalist. They must show no single real patient.
     examples: the same on real patients, for `--log-examples`.
+    readout: heads that are fitted on the seed that is registered, and go into its model.
     rehearse: whether a worker first tries to pack and export untrained trials, to say before training what fails.
     """
 
@@ -89,3 +91,4 @@ class Recipe:
     figures: Callable[[Any], Mapping[str, Any]] | None = None
     examples: Callable[[Any], Mapping[str, Any]] | None = None
     rehearse: bool = False
+    readout: Readout | None = None

@@ -2,6 +2,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+import torch
 from torch import Tensor
 
 from medsweep_datasets.shards.manifest import Split
@@ -21,6 +22,12 @@ class Score:
     patients: Sequence[str] = ()
     per_patient: dict[str, Tensor] = field(default_factory=dict)
     task: str = ""
+
+
+def joined(scores: Sequence[Score]) -> Score:
+    """Of different patients. It has no metrics, which must be computed again."""
+    columns = {name: torch.cat([score.per_patient[name] for score in scores]) for name in scores[0].per_patient}
+    return Score({}, [patient for score in scores for patient in score.patients], columns)
 
 
 class Trial(Protocol):

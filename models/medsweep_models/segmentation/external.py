@@ -8,23 +8,30 @@ import numpy as np
 from medsweep_datasets import InputError, Shards
 from medsweep_datasets.registered import RegisteredModel
 from medsweep_datasets.scans.stacks import labelled_classes
-from medsweep_datasets.shards.manifest import Split
+from medsweep_datasets.shards.manifest import SPLITS, Scored, Split
 from medsweep_models.protocols.recipe import Objective
-from medsweep_models.protocols.trial import Score
+from medsweep_models.protocols.trial import Score, joined
 from medsweep_models.segmentation.classes import Classes, has_name, listed, match_classes
 from medsweep_models.segmentation.patients import require_scans
 from medsweep_models.segmentation.scores import ScoredVolume, foreground_of, predicted_volumes, score_volumes
 
 
-def method(model: RegisteredModel, data: Shards, split: Split) -> str:
+def method(model: RegisteredModel, data: Shards, split: Scored) -> str:
     return "Volume Dice on each scan's own grid. Classes are matched by name where both have one, or else by number."
 
 
-def objectives(model: RegisteredModel, data: Shards) -> list[Objective]:
-    return [Objective(name, "max") for name in ("dice", *(f"dice_{name}" for name in foreground_of(data).values()))]
+def objectives(model: RegisteredModel, data: Shards) -> list[list[Objective]]:
+    names = "dice", *(f"dice_{name}" for name in foreground_of(data).values())
+    return [[Objective(name, "max") for name in names]]
 
 
-def score(model: RegisteredModel, data: Shards, split: Split) -> dict[str, Score]:
+def score(model: RegisteredModel, data: Shards, split: Scored) -> dict[str, Score]:
+    if split != "all":
+        return {"model": _score(model, data, split)}
+    return {"model": joined([_score(model, data, own) for own in SPLITS if data.manifest.splits[own]])}
+
+
+def _score(model: RegisteredModel, data: Shards, split: Split) -> Score:
     """Over the data's classes. One that only the model has counts as background."""
     require_scans(data)
     _require_the_models_channel(model, data)
@@ -48,7 +55,7 @@ def score(model: RegisteredModel, data: Shards, split: Split) -> dict[str, Score
 
     found = score_volumes(translated(), data, split)
     _refuse_another_order(covering, known)
-    return {"model": found}
+    return found
 
 
 def _require_the_models_channel(model: RegisteredModel, data: Shards) -> None:

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 from medsweep.errors import SweepError
 from medsweep.journal.state import SweepState
 from medsweep.journal.status import liveness, read_state
+from medsweep.report.head_rows import head_sentence
 from medsweep.report.rows import result_notes, tally, trial_rows
 from medsweep.storage.layout import model_folder, sweep_folder
 
@@ -61,6 +62,16 @@ class SweepResult:
         numbers = dict.fromkeys([self._state.objective, "sd", "low", "high"], float)
         return DataFrame(table.rows, columns=table.header).astype(numbers)
 
+    @property
+    def heads(self) -> "DataFrame":
+        """A row for each head that was tried for the model's risk or prediction, on each split."""
+        from pandas import DataFrame
+
+        from medsweep.report.readout import heads_table
+
+        table = heads_table(self._state)
+        return DataFrame(table.rows, columns=table.header).astype(dict.fromkeys(table.header[2:5], float))
+
     def load_model(self) -> "PyFuncModel":
         """The winner, from the sweep's storage, as `mlflow.pyfunc` loads it. No tracker needs to be set."""
         import mlflow.pyfunc
@@ -80,7 +91,12 @@ class SweepResult:
     def _heading(self) -> list[str]:
         state = self._state
         winner = [f"Winner: {state.chosen.candidate}, {self.model_uri or 'not registered'}"] if state.chosen else []
-        return [f"{self.name} is {self._liveness}: {tally(state.search_trials)}", *winner, *result_notes(state)]
+        return [
+            f"{self.name} is {self._liveness}: {tally(state.search_trials)}",
+            *winner,
+            *head_sentence(state),
+            *result_notes(state),
+        ]
 
     def _table(self) -> "DataFrame":
         return self.scores if self._state.results else self.trials

@@ -8,22 +8,22 @@ from medsweep.export.overlap import find_overlap
 from medsweep.storage.manifests import save_manifest
 from medsweep.storage.openings import record_test_opening
 from medsweep_datasets import Shards
-from medsweep_datasets.shards.manifest import Split
+from medsweep_datasets.shards.manifest import Scored
 from medsweep_datasets.shards.units import unit_of
 from medsweep_models import Objective, Score
 from medsweep_models.external import scorer_of
-from medsweep_models.metrics.bootstrap import interval_of
-from medsweep_models.metrics.resampling import resample, statistic_of
+from medsweep_models.metrics.bootstrap import estimate_text
 
 
-def evaluate_model(model: LoadedModel, data: Shards, split: Split) -> None:
+def evaluate_model(model: LoadedModel, data: Shards, split: Scored) -> None:
     """Print the model's scores beside the baselines'. Patients whom it has seen are left out of the first table."""
     scorer, manifest, unit = scorer_of(model), data.manifest, unit_of(data.manifest)
     data.verify()
     scores: dict[str, Score] = scorer.score(model, data, split)
     save_manifest(manifest)
-    openings = split == "test" and record_test_opening(manifest.digest, f"evaluate-{model.id}")
-    say(f"The {split} split of {manifest.name} ({manifest.digest[:8]}). {scorer.method(model, data, split)}")
+    openings = split != "validation" and record_test_opening(manifest.digest, f"evaluate-{model.id}")
+    whom = "All" if split == "all" else f"The {split} split"
+    say(f"{whom} of {manifest.name} ({manifest.digest[:8]}). {scorer.method(model, data, split)}")
     seen, finding = find_overlap(model, manifest, split)
     say(finding)
 
@@ -45,16 +45,16 @@ def _without(score: Score, patients: Collection[str]) -> Score:
     return Score({}, [score.patients[place] for place in kept], {n: c[kept] for n, c in score.per_patient.items()})
 
 
-def _say_scores(scores: Mapping[str, Score], objectives: Sequence[Objective], unit: str) -> None:
-    rows, reasons = [["", unit, *(objective.name for objective in objectives)]], list[str]()
-    for name, score in scores.items():
-        rows.append([name, f"{len({*score.patients}):,}"])
-        for objective in objectives:
-            value = statistic_of(objective)(score.per_patient)
-            ends, why_not = interval_of(resample(objective, [score], unit))
-            shown = f"{value:.3f}" if value.isfinite() else "undefined"
-            rows[-1].append(shown + (f" [{ends[0]:.3f}, {ends[1]:.3f}]" if ends else ""))
-            reasons += [why_not] if why_not else []
-    say_table(rows)
+def _say_scores(scores: Mapping[str, Score], tables: Sequence[Sequence[Objective]], unit: str) -> None:
+    reasons = list[str]()
+    for objectives in tables:
+        rows = [["", unit, *(objective.name for objective in objectives)]]
+        for name, score in scores.items():
+            rows.append([name, f"{len({*score.patients}):,}"])
+            for objective in objectives:
+                text, why_not = estimate_text(objective, score, unit)
+                rows[-1].append(text)
+                reasons += [why_not] if why_not else []
+        say_table(rows)
     for reason in dict.fromkeys(reasons):
         say(f"No interval: {reason}.")

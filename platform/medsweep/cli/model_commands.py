@@ -23,12 +23,15 @@ def predict(
     raw: Annotated[
         list[Path], Argument(metavar="INPUT...", help="The publisher's files, tables of ICU stays, or NIfTI images.")
     ],
-    out: Annotated[Path, Option(help="The folder for latents.csv, or for masks and indices.csv.")],
+    out: Annotated[Path, Option(help="The folder for latents.csv and risk.csv, or for masks and indices.csv.")],
     stage: flags.Stage = None,
     synthesise: Annotated[
         bool, Option("--synthesise", help="SDTNet: also make each ED volume's contraction, as NIfTI and GIF.")
     ] = False,
     pathology: Annotated[str | None, Option(help="For synthesis, where no Info.cfg gives the Group.")] = None,
+    until: Annotated[
+        str | None, Option(help="ICU: give every stay rows up to this time, even with nothing measured.", metavar="48h")
+    ] = None,
     static: flags.Static = None,
     outcomes: flags.Outcomes = None,
     stay: flags.Stay = None,
@@ -72,7 +75,7 @@ def predict(
 def evaluate(
     given: Model,
     data: Annotated[str, Option(help="A DVC output (NAME or NAME@GIT_REV), or a folder or URI of shards.")],
-    split: Annotated[Literal["test", "validation"], Option(help="Which of its patients to score.")] = "test",
+    split: Annotated[Literal["test", "validation", "all"], Option(help="Which of its patients to score.")] = "test",
 ) -> None:
     """Score a registered model on another data set, without any patient who trained or chose it."""
     from medsweep.cli.evaluation import evaluate_model

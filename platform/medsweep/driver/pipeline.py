@@ -18,6 +18,7 @@ from medsweep.driver.stages.export import exporting
 from medsweep.driver.stages.figures import store_figures
 from medsweep.driver.stages.measure import measure_finalists
 from medsweep.driver.stages.preflight import preflight_configs, preflight_on
+from medsweep.driver.stages.readout import fit_readout
 from medsweep.driver.stages.rescore import inherit_trials, rescore_trials
 from medsweep.driver.stages.retrain import put_exported_scores_back, set_scores_aside, trials_to_retrain
 from medsweep.driver.usage import UsageLog
@@ -104,8 +105,9 @@ def _choose(journal: Journal) -> None:
 def _conclude(plan: Plan, sweep: Folder, journal: Journal, pool: Pool, mlflow_sync: MlflowSync) -> None:
     state = journal.state
     assert state.chosen
+    fit_readout(plan, sweep, state, pool)
     with exporting(plan, sweep, journal, pool):
-        evaluate("validation", journal, pool)
+        evaluate("validation", journal, pool, is_last=not plan.test)
         if plan.test:
             if "test" not in state.results:
                 say(f"Testing the winner, {state.chosen.candidate}")

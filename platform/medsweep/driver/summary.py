@@ -9,6 +9,7 @@ from medsweep.journal.facts import PAPER
 from medsweep.journal.state import SweepState
 from medsweep.report.commands import leaderboard_link, load_line
 from medsweep.report.finalist_rows import exact_tables, finalists_table
+from medsweep.report.head_rows import heads_table, heads_title
 from medsweep.report.rows import cohort_size, named_settings, other_metrics_table, results_table, tally, title_of
 from medsweep.storage.failures import for_log
 from medsweep.storage.folder import Folder
@@ -42,6 +43,7 @@ def print_heading(plan: "Plan", state: SweepState, sweep: Folder, is_new: bool) 
 def print_tables(state: SweepState) -> None:
     finalists = finalists_table(state) if len(state.confirmations) > 1 else []
     titled = [("", finalists), (title_of(state), results_table(state)), ("", other_metrics_table(state))]
+    titled.append((heads_title(state), heads_table(state)))
     for title, rows in [*titled, *exact_tables(state).items()]:
         if len(rows) > 1:
             say(f"\n{title}" if title else "")

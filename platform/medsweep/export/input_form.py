@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from medsweep_datasets.raw.names import plain
+
 
 def in_input_form(given: Any, form: dict[str, Any]) -> Any:
     """`given` as the model's wrapper takes it, from Python or from a request. Raises ValueError if it cannot be."""
     if "columns" in form:
-        return _input_table(given, form["columns"])
+        return _input_table(given, form["columns"], form["optional"])
     if "array" in form:
         return _input_array(given, "The input", **form["array"])
     if "arrays" in form:
@@ -23,7 +25,7 @@ def in_input_form(given: Any, form: dict[str, Any]) -> Any:
     return given
 
 
-def _input_table(given: Any, columns: list[Any]) -> pd.DataFrame:
+def _input_table(given: Any, columns: list[Any], optional: list[str]) -> pd.DataFrame:
     is_one_row = isinstance(given, Mapping) and all(np.ndim(cell) == 0 for cell in given.values())
     try:
         table = pd.DataFrame([given] if is_one_row else given)
@@ -36,17 +38,19 @@ def _input_table(given: Any, columns: list[Any]) -> pd.DataFrame:
     # The other columns go unnamed: in a table read without its header, they are a patient's values.
     if missing := [name for name in columns if name not in table]:
         raise ValueError(f"The input has no column {listed(missing)}. One that was never measured may be all NaN.")
-    if repeated := [name for name in table.columns[table.columns.duplicated()] if name in columns]:
+    spelled = {name: plain(name) for name in table.columns if name not in columns and plain(name) in optional}
+    table, taken = table.rename(columns=spelled), [*columns, *dict.fromkeys(spelled.values())]
+    if repeated := [name for name in table.columns[table.columns.duplicated()] if name in taken]:
         raise ValueError(f"The input has more than one column {listed(repeated)}.")
     is_filled = table.notna().any()
-    unknown = [name for name, filled in is_filled.items() if filled and name not in columns]
+    unknown = [name for name, filled in is_filled.items() if filled and name not in taken]
     if unknown and (empty := [name for name in columns if not is_filled[name]]):
         raise ValueError(
             f"The input has nothing in {listed(empty)}, and has columns that the model does not know: "
             f"{listed(unknown)}. Rename any that is one of its variables, and leave out the rest: "
             f"rows.drop(columns={unknown!r})."
         )
-    return table[columns]
+    return table[taken]
 
 
 def _input_array(given: Any, name: str, dtype: str, shape: list[int]) -> np.ndarray:

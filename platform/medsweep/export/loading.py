@@ -44,6 +44,9 @@ class LoadedModel:
     def predict(self, model_input: Any, /) -> Any:
         return self.wrapper.predict(model_input)
 
+    def predict_with_outcome(self, rows: Any, /) -> tuple[Any, Any]:
+        return self.wrapper.predict_with_outcome(rows)
+
     def decode(self, latents: np.ndarray, /) -> np.ndarray:
         return self.wrapper.decode(latents)
 

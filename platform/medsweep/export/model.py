@@ -19,8 +19,7 @@ from medsweep.storage.folder import Folder
 from medsweep.storage.layout import CARD_FILE, model_folder
 from medsweep_datasets.shards.manifest import Manifest
 from medsweep_models import Inference
-
-SCORE_TOLERANCE = 1e-3
+from medsweep_models.protocols.inference import SCORE_TOLERANCE
 
 
 def export_model(
@@ -71,7 +70,7 @@ def _save(
     artifacts["settings"].write_text(json.dumps(inference.settings, indent=1), encoding="utf-8")
     wrapper = inference.wrapper or ArraysInArraysOut
     example = inference.network_input.cpu().numpy() if inference.input_example is None else inference.input_example
-    form = input_form_of(example, () if inference.wrapper else inference.dynamic_axes)
+    form = input_form_of(example, () if inference.wrapper else inference.dynamic_axes, inference.optional_columns)
     (parts / "model.py").write_text(model_source(wrapper, form), encoding="utf-8")
 
     paths = {name: str(path) for name, path in artifacts.items()}
@@ -80,7 +79,7 @@ def _save(
         str(folder),
         python_model=str(parts / "model.py"),
         artifacts=paths,
-        signature=signature(output),
+        signature=signature(output, inference.params),
         input_example=example,
         pip_requirements=[f"{name}=={version(name).partition('+')[0]}" for name in networks.packages],  # less "+cpu"
         metadata={**metadata, "input": form},

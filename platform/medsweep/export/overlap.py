@@ -6,12 +6,12 @@ from medsweep.export.loading import LoadedModel
 from medsweep.storage.layout import storage_root
 from medsweep.storage.manifests import SEEN_SPLITS, load_manifest
 from medsweep_datasets.raw.export import to_spreadsheet_csv
-from medsweep_datasets.shards.manifest import Manifest, Split
+from medsweep_datasets.shards.manifest import Manifest, Scored, splits_in
 from medsweep_datasets.shards.overlap import have_two_sources, share_numbering, shared_patients
 from medsweep_datasets.shards.units import unit_of
 
 
-def find_overlap(model: LoadedModel, manifest: Manifest, split: Split) -> tuple[set[str], str]:
+def find_overlap(model: LoadedModel, manifest: Manifest, split: Scored) -> tuple[set[str], str]:
     """Their ids, and a sentence for the user. The ids are listed in the storage, since output may end up in a log."""
     swept = manifest if manifest.digest == model.data_digest else load_manifest(model.data_digest)
     if swept is None:
@@ -20,7 +20,10 @@ def find_overlap(model: LoadedModel, manifest: Manifest, split: Split) -> tuple[
             "If the two data sets may share patients, set MEDSWEEP_STORAGE to that one."
         )
     unit = unit_of(manifest)
-    shared = {seen: shared_patients(swept, [seen], manifest, split) for seen in SEEN_SPLITS}
+    shared = {
+        seen: [id for own in splits_in(split) for id in shared_patients(swept, [seen], manifest, own)]
+        for seen in SEEN_SPLITS
+    }
     if not any(shared.values()):
         return set(), _none_found(swept, manifest, split, unit)
     trained = set(shared["train"])
@@ -29,12 +32,16 @@ def find_overlap(model: LoadedModel, manifest: Manifest, split: Split) -> tuple[
     name = f"overlaps/{swept.digest[:8]}-{manifest.digest[:8]}-{split}.csv"
     storage_root().write(name, to_spreadsheet_csv(table).encode())
     return set(table["patient"]), (
-        f"OVERLAP: of these {len(manifest.splits[split]):,} {unit}, {len(trained):,} trained the model and "
+        f"OVERLAP: of these {len(_ids(manifest, split)):,} {unit}, {len(trained):,} trained the model and "
         f"{len(shared['validation']):,} helped to choose it. Their ids are in {storage_root()}/{name}."
     )
 
 
-def _none_found(swept: Manifest, manifest: Manifest, split: Split, unit: str) -> str:
+def _ids(manifest: Manifest, split: Scored) -> list[str]:
+    return [id for own in splits_in(split) for id in manifest.splits[own]]
+
+
+def _none_found(swept: Manifest, manifest: Manifest, split: Scored, unit: str) -> str:
     if swept is manifest:
         return f"No overlap: this is the model's own data set, and none of these {unit} trained or chose it."
     by_ids = share_numbering(swept, manifest)
@@ -44,7 +51,7 @@ def _none_found(swept: Manifest, manifest: Manifest, split: Split, unit: str) ->
             f"({lacking[0].digest[:8]}) record no fingerprints. Prepare them again, and evaluate on them once."
         )
     none = f"No overlap: by their {'ids and ' * by_ids}content, none of these {unit} trained or chose the model."
-    alike = {id for seen in SEEN_SPLITS for id in swept.splits[seen]}.intersection(manifest.splits[split])
+    alike = {id for seen in SEEN_SPLITS for id in swept.splits[seen]}.intersection(_ids(manifest, split))
     if not alike or have_two_sources(swept, manifest):
         return none
     return (

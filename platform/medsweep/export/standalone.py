@@ -60,4 +60,4 @@ class StandaloneModel(PythonModel):
 
     # MLflow warns of a missing annotation and reads a schema from most. From this one it reads none.
     def predict(self, context: PythonModelContext, model_input: np.ndarray, params: dict | None = None) -> Any:
-        return self.wrapper.predict(in_input_form(model_input, self._input_form))
+        return self.wrapper.predict(in_input_form(model_input, self._input_form), **(params or {}))

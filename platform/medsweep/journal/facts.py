@@ -133,11 +133,15 @@ class Evaluated(Fact):
     """For each row of the results table, the objective's `values` over seeds and its 95% `interval` over patients,
     the mean of all `metrics`, whether it `is_seeded`, and the `paired_error` of its difference from the winner.
     The winner's may say its `task`.
+
+    `readout` has the registered seed's `tables` and `curves`. With heads, it has the model's `output`, their
+    `objective`, the `chosen` one's name, and in `heads` each one's `metrics`, `interval` and the chosen one's `lead`.
     """
 
     split: Literal["validation", "test"]
     rows: dict[str, dict[str, Any]]
     openings: int = 0  # of this test split, by every sweep in the storage
+    readout: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -76,6 +76,7 @@ def status(state: SweepState) -> dict[str, Any]:
             "model_uri": state.model_uri,
         },
         "results": {split: evaluated.rows for split, evaluated in state.results.items()},
+        "readout": {split: evaluated.readout for split, evaluated in state.results.items()},
         "exact": {"rows": state.exact_rows, **exact_results(state)} if state.exact_rows else None,
         "test_openings": state.results["test"].openings if "test" in state.results else None,
         "outdated_scores": state.has_outdated_scores,

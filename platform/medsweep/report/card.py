@@ -4,8 +4,10 @@ from pathlib import Path
 from textwrap import indent
 
 from medsweep.journal.state import MODEL_ROW, SweepState
-from medsweep.pages.tables import as_markdown
+from medsweep.pages.blocks import Table
+from medsweep.pages.tables import as_markdown, text_rows
 from medsweep.report.commands import is_script, last_command, portable_command
+from medsweep.report.head_rows import head_sentence, heads_table, heads_title
 from medsweep.report.rows import cohort_size, other_metrics_table, results_table, settings_table, title_of
 from medsweep.storage.layout import CARD_FILE
 from medsweep_datasets.shards.manifest import Manifest
@@ -53,7 +55,7 @@ This model is trial {trial.id} of the sweep {created.name}, and the row "{MODEL_
 
 {title}
 
-{table}
+{table}{_heads(state)}
 ## Training
 
 It trained for {trial.step:,} steps, with these settings.
@@ -61,6 +63,14 @@ It trained for {trial.step:,} steps, with these settings.
 {as_markdown(settings_table(trial.settings))}
 {_command(state)}{origin}
 """
+
+
+def _heads(state: SweepState) -> str:
+    if not (sentence := head_sentence(state)):
+        return ""
+    tables = [table for table in state.results["test"].readout["tables"] if table["name"].startswith("by_")]
+    details = (f"\n{table['caption']}\n\n{as_markdown(text_rows(Table(**table)))}" for table in tables)
+    return f"\n**{sentence[0]}** {heads_title(state)}\n\n{as_markdown(heads_table(state))}{''.join(details)}"
 
 
 def _command(state: SweepState) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 from medsweep.journal.facts import PAPER
 from medsweep.journal.ranking import Ranking
 from medsweep.journal.state import MODEL_ROW, PAPER_ROW, WINNER_ROW, SweepState, TrialRecord
+from medsweep.report.head_rows import head_sentence
 from medsweep_datasets.shards.manifest import Manifest
 from medsweep_datasets.shards.units import unit_of
 
@@ -54,9 +55,9 @@ def registered_row(state: SweepState) -> list[str]:
         return []
     model = f"The registered model, {state.model_uri}," if state.model_uri else "The exported model"
     score = score_text(state.results["test"].rows[MODEL_ROW])
-    return [
-        f'{model} is the row "{MODEL_ROW}": trial {state.exported.trial}, with a test {state.objective} of {score}.'
-    ]
+    heads = head_sentence(state)
+    measure = f"{state.objective} of {score}" + " for its latents" * bool(heads)
+    return [f'{model} is the row "{MODEL_ROW}": trial {state.exported.trial}, with a test {measure}.', *heads]
 
 
 def settings_table(settings: Mapping[str, Any]) -> list[list[str]]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ from medsweep.storage.tensors import LOST, read_tensors, to_bytes
 from medsweep_models import Score
 from medsweep_models.metrics.resampling import Resamples
 
-FIGURES = "figures"
+FIGURES, READOUTS = "figures", "readouts"
 
 
 def save_figures(sweep: Folder, trial: str, figures: Mapping[str, Any]) -> None:
@@ -49,6 +50,23 @@ def load_resamples(sweep: Folder, trial: str, split: str) -> tuple[Resamples, se
         return None
     tensors = stored.per_patient
     return Resamples(tensors["scores"], tensors["influence"], stored.metrics["patients"]), set(stored.patients)
+
+
+def save_readout(sweep: Folder, key: str, content: Mapping[str, Any]) -> None:
+    sweep.write(f"{READOUTS}/{key}.json", json.dumps(content).encode())
+
+
+def load_readout(sweep: Folder, key: str) -> dict[str, Any] | None:
+    """`key` is a trial, for its fitted heads, or TRIAL-SPLIT, for their results."""
+    try:
+        return json.loads(sweep.read(f"{READOUTS}/{key}.json"))
+    except (*LOST, ValueError):
+        return None
+
+
+def delete_readouts(sweep: Folder, trial: str) -> None:
+    for key in (f"{trial}-test", f"{trial}-validation", trial):
+        sweep.delete(f"{READOUTS}/{key}.json")
 
 
 def delete_score(sweep: Folder, key: str, split: str) -> None:

@@ -9,6 +9,7 @@ from mlflow.entities import Dataset, DatasetInput, InputTag, Metric
 from medsweep.journal.ranking import Ranking
 from medsweep.journal.state import MODEL_ROW, WINNER_ROW, SweepState
 from medsweep.redaction import redacted
+from medsweep.report.head_rows import chosen_head
 from medsweep.report.rows import setting
 from medsweep.space.text import as_code
 from medsweep.storage.manifests import load_manifest
@@ -94,6 +95,9 @@ def _results(state: SweepState) -> Iterator[Metric]:
             if name != WINNER_ROW:
                 label = "registered_model" if name == MODEL_ROW else as_key(name)
                 values[f"results/{key}.{label}"] = fmean(row["values"])
+        if "heads" in (readout := evaluated.readout):
+            metrics = chosen_head(readout)["metrics"].items()
+            values |= {f"{readout['output']}/{split}_{name}": value for name, value in metrics}
         for name, value in values.items():  # MLflow draws step 0 as a bar, and the objective joins the trials' curves
             step = state.created.identity["rungs"][-1] if name == key else 0
             yield Metric(name, value, milliseconds(evaluated.time), step)

@@ -13,6 +13,7 @@ FUSED = pytest.importorskip("medsweep_models.dgpvae.packed.fused").FUSED
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 ODD = Config(latent_dim=3, length_scales=(9.0, 2.0), window=5, conv_width=4, batch_size=7, conv_channels=9)
 ODD = replace(ODD, encoder_widths=(20, 6), decoder_widths=(70,), precision="float32")
+RICH = replace(ODD, look_ahead=False, sees_mask=True, sees_static=True, outcome_weight=50)
 needs_cuda = pytest.mark.skipif(DEVICE.type != "cuda", reason="needs CUDA")
 # The interpreter's NumPy warns when it meets a NaN.
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
@@ -35,12 +36,23 @@ def assert_near(found, expected, tolerance, name=""):
     [
         (ODD, torch.float32, 1e-4),
         (replace(ODD, window=2, conv_width=5, batch_size=70, skip_unobserved=False), torch.float32, 1e-4),
+        (RICH, torch.float32, 1e-4),
+        pytest.param(replace(RICH, batch_size=131), torch.bfloat16, 5e-2, marks=needs_cuda),
         pytest.param(Config(), torch.float32, 1e-3, marks=needs_cuda),
         pytest.param(replace(ODD, window=130), torch.float32, 1e-3, marks=needs_cuda),
         pytest.param(Config(), torch.bfloat16, 5e-2, marks=needs_cuda),
         pytest.param(replace(ODD, batch_size=131), torch.bfloat16, 5e-2, marks=needs_cuda),
     ],
-    ids=["odd sizes", "several tiles", "paper", "long window", "paper in bfloat16", "odd sizes in bfloat16"],
+    ids=[
+        "odd sizes",
+        "several tiles",
+        "rich",
+        "rich in bfloat16",
+        "paper",
+        "long window",
+        "paper in bfloat16",
+        "odd sizes in bfloat16",
+    ],
 )
 def test_each_slot_gets_the_plain_losses_and_gradients(icu_data, shared, dtype, tolerance):
     narrow = replace(shared, latent_dim=2, length_scales=(4.0,), posterior="signed", beta=0.1, gradient_clip=1)
@@ -68,8 +80,9 @@ def test_the_draws_are_the_same_bits(icu_data):
     wide = torch.randn(len(windows.tables[0]), 37, generator=torch.Generator().manual_seed(0)).to(DEVICE)
     windows = type(windows)(icu_data, ODD.window, DEVICE)
     windows.variables, windows.tables = 37, (wide, wide > 0)
-    found, expected = (operations.inputs(windows, keys, 4, torch.float32) for operations in (FUSED, PLAIN))
-    torch.testing.assert_close(found, expected, rtol=0, atol=0)
+    for config in (ODD, RICH, replace(RICH, sees_mask=False)):
+        found, expected = (operations.inputs(windows, keys, config, torch.float32) for operations in (FUSED, PLAIN))
+        torch.testing.assert_close(found, expected, rtol=0, atol=0)
 
 
 def test_unobserved_values_do_not_count():

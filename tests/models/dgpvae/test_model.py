@@ -6,6 +6,7 @@ import torch
 from torch.distributions import MultivariateNormal, kl_divergence
 
 from medsweep_models.dgpvae import DGPVAE, Config, ImageConfig, ImageDGPVAE
+from medsweep_models.dgpvae.outcome import outcome_nll
 from medsweep_models.dgpvae.packed import recurrence
 from medsweep_models.dgpvae.posterior import banded_gaussian, paper_bands, signed_bands
 from medsweep_models.dgpvae.prior import prior_covariance
@@ -141,3 +142,22 @@ def test_hashed_noise_is_standard_normal_and_independent():
     streams = torch.cat([noise.flatten(1), *(noise[:1].roll(1, axis).flatten(1) for axis in (1, 2, 3))])
     torch.testing.assert_close(streams.cov(), torch.eye(7), atol=0.02, rtol=0)
     assert [noise.mean().item(), noise.pow(4).mean().item()] == pytest.approx([0, 3], abs=0.05)
+
+
+@pytest.mark.parametrize("is_binary", [True, False])
+def test_the_outcome_loss_is_that_of_each_steps_past_and_skips_unknown_labels(is_binary):
+    level, present, labels = torch.randn(3, 5, 2, generator=torch.Generator().manual_seed(0))
+    labels = (labels > 0).float() if is_binary else labels
+    labels[2, 1] = torch.nan
+    outputs = torch.stack([level[: step + 1].mean(0) for step in range(5)]) + present
+    log_likelihood = labels * outputs.sigmoid().log() + (1 - labels) * (-outputs).sigmoid().log()
+    costs = -log_likelihood if is_binary else (2 * (2 * (outputs - labels)).cosh()).log() / 4
+    torch.testing.assert_close(outcome_nll(level, present, labels, is_binary), costs.nansum() / 10)
+
+
+def test_with_no_look_ahead_training_sees_what_is_served():
+    model = DGPVAE(Config(look_ahead=False, conv_width=4, sees_mask=True, sees_static=True), 3, 6, static=2)
+    inputs = torch.randn(2, 6, 8, generator=torch.Generator().manual_seed(0), requires_grad=True)
+    torch.testing.assert_close(model.encoder(inputs), model.causal_encoder()(inputs))
+    (used,) = torch.autograd.grad(model.encoder(inputs)[0, 4].sum(), inputs)
+    assert (used[0] != 0).sum(1).tolist() == [0, 6, 6, 6, 8, 0]

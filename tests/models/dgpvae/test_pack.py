@@ -6,11 +6,14 @@ from unittest.mock import patch
 import pytest
 import torch
 
+from medsweep_datasets import Shards
 from medsweep_models.dgpvae import RECIPE, Config
 from medsweep_models.dgpvae.packed.cuda_graph import fastest_sound_stepper
 from medsweep_models.dgpvae.packed.pack import StackedPack
 from medsweep_models.dgpvae.packed.stack import Stack
 from medsweep_models.training.compiling import uncompiled
+from tests import ward
+from tests.own_table import prepared
 
 CPU = torch.device("cpu")
 PAPER = Config(precision="float32")
@@ -117,6 +120,33 @@ def test_both_paths_count_the_same_values(icu_data, skip_unobserved, monkeypatch
     expected = readable_losses(config, icu_data, 1)
     assert (expected["nll"] < everything["nll"]).item() == skip_unobserved
     assert_losses_agree(pack_of({"ours": config}, icu_data).train(1)["ours"], expected)
+
+
+@pytest.mark.parametrize(
+    ("label", "changes"),
+    [
+        ("died", {"look_ahead": False, "sees_mask": True, "sees_static": True, "rotation": "sparsity"}),
+        ("Glucose", {"sees_static": True, "rotation": "time_scale"}),
+        (None, {"sees_mask": True, "rotation": "sparsity"}),
+    ],
+    ids=["a stay's event", "a step's number", "no label"],
+)
+def test_further_inputs_an_outcome_loss_and_a_rotation_agree_too(tmp_path, label, changes):
+    rows = ward.rows(150).assign(age=lambda rows: rows.index // 12 % 50, died=lambda rows: rows.index // 12 % 2)
+    rows.loc[::3, ["MAP", "Glucose"]] = None
+    prepared(
+        tmp_path, rows, stay="stay", time="minute", label=label, inputs=["age"], ignore=["died"] * (label != "died")
+    )
+    data, ours = Shards(tmp_path / "shards"), variant(SMALL, 3, outcome_weight=40, **changes)
+    pack = pack_of({"wider": variant(ours, 6, outcome_weight=3, rotation="none"), "ours": ours}, data)
+    losses = pack.train(20)["ours"]
+    assert_losses_agree(losses, readable_losses(ours, data, 20))
+    assert ("outcome_nll" in losses) == bool(label)
+    plain = RECIPE.build(ours, data, 7, CPU)
+    plain.load(pack.state("ours"))
+    torch.testing.assert_close(
+        pack.score(["wider", "ours"], "validation")[1].metrics, plain.score("validation").metrics, atol=1e-3, rtol=0
+    )
 
 
 def test_bfloat16_follows_float32(icu_data):

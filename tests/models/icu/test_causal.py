@@ -7,16 +7,14 @@ import pytest
 import torch
 from hypothesis import example, given
 from hypothesis import strategies as st
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 from torch.nn import functional as F
 
 from medsweep_datasets.icu.stays import load_stays
 from medsweep_models import dgpvae, vae
-from medsweep_models.autoencoding.model import alone
 from medsweep_models.autoencoding.sample import draw_steps
+from medsweep_models.icu.channels import encoder_of
 from medsweep_models.icu.concepts import concept_sample
+from tests.probes import probe_for
 
 CPU = torch.device("cpu")
 SMALL = dgpvae.Config(latent_dim=4, conv_channels=8, encoder_widths=(8,), decoder_widths=(8,), precision="float32")
@@ -56,7 +54,7 @@ def test_the_probe_reads_causal_latents_that_do_not_restart_at_a_window(icu_data
         z = step_by_step(trial.model, torch.from_numpy(stays.values[stays.starts[kept, None] + np.arange(60)])).double()
         return np.hstack([z.mean(1), z.amin(1), z.amax(1), z[:, -1], stays.static[kept]]), stays.died[kept]
 
-    probe = make_pipeline(StandardScaler(), LogisticRegression(tol=1e-10, solver="newton-cholesky"))
+    probe = probe_for(trial.config, icu_data)
     expected = probe.fit(*summaries("train")).decision_function(summaries("validation")[0])
     np.testing.assert_allclose(trial.score("validation").per_patient["log_odds"], expected, atol=1e-3)
 
@@ -64,7 +62,7 @@ def test_the_probe_reads_causal_latents_that_do_not_restart_at_a_window(icu_data
 @pytest.mark.parametrize(("recipe", "config"), [(dgpvae.RECIPE, SMALL), (vae.ICU_RECIPE, vae.ICU_RECIPE.config())])
 def test_disentanglement_is_scored_on_the_latents_of_whole_stays(icu_data, recipe, config):
     model, stays = recipe.build(config, icu_data, 0, CPU).model, load_stays(icu_data, "validation")
-    encode, rows = alone(model.causal_encoder()), len(stays.values)
+    encode, rows = encoder_of(model, icu_data), len(stays.values)
     whole = torch.cat([encode(stay[None])[0, 0] for stay in torch.from_numpy(stays.values).split([*stays.lengths])])
     (codes,) = concept_sample(icu_data, "validation", model.reach[0], rows, False, CPU).codes(encode)
     torch.testing.assert_close(codes, whole[draw_steps(stays.lengths, rows, False)])

@@ -6,9 +6,8 @@ import pandas as pd
 import pytest
 import torch
 from scipy.optimize import minimize
-from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import average_precision_score, roc_auc_score
-from sklearn.pipeline import make_pipeline
+from sklearn.metrics import average_precision_score, log_loss, roc_auc_score
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.preprocessing import StandardScaler
 
 from medsweep_datasets import Shards
@@ -18,7 +17,10 @@ from medsweep_datasets.shards.manifest import SPLITS
 from medsweep_models.dgpvae import RECIPE, Config
 from medsweep_models.icu import windows
 from medsweep_models.icu.objectives import raw_inputs, training_median
+from medsweep_models.icu.probe import tuned_penalty
+from medsweep_models.metrics.linear_probe import PENALTIES
 from tests.own_table import prepared
+from tests.probes import probe_for, with_penalty
 
 CPU = torch.device("cpu")
 DAY = 24 * 3600
@@ -34,7 +36,7 @@ def test_the_raw_baseline_matches_pandas_and_scikit_learn(hirid_raw, icu_data):
     died = general["discharge_status"].dropna() == "dead"
     labelled = [[int(stay) for stay in icu_data.manifest.splits[split] if int(stay) in died] for split in SPLITS[:2]]
     train, validation = ([stay for stay in stays if last[stay] >= DAY] for stays in labelled)
-    probe = make_pipeline(StandardScaler(), LogisticRegression(tol=1e-10, solver="newton-cholesky"))
+    probe = probe_for(Config(), icu_data)
     expected = probe.fit(features.loc[train].to_numpy(), died[train]).decision_function(features.loc[validation].values)
 
     score = raw_inputs(Config(), icu_data, 0, CPU, "validation")
@@ -86,7 +88,7 @@ def test_a_yes_or_no_for_each_step_matches_pandas_and_scikit_learn(tmp_path, mon
     monkeypatch.setitem(windows.STEPS_AT_ONCE, "cpu", 100)
     rows = cohort(lambda rows, noise: (rows["a"] + noise > 1).astype(int))
     train, (features, labels) = so_far(rows, data := shards_of(tmp_path, rows))
-    probe = make_pipeline(StandardScaler(), LogisticRegression(tol=1e-10, solver="newton-cholesky")).fit(*train)
+    probe = probe_for(Config(), data).fit(*train)
     score, expected = raw_inputs(Config(), data, 0, CPU, "validation"), probe.decision_function(features)
     np.testing.assert_allclose(score.per_patient["log_odds"].sort().values, np.sort(expected), atol=1e-4)
     assert score.metrics == {
@@ -95,6 +97,20 @@ def test_a_yes_or_no_for_each_step_matches_pandas_and_scikit_learn(tmp_path, mon
     }
     assert f"in {len(labels)} steps of 18 stays, with {labels.sum()} events" in score.task
     assert Counter(score.patients) == {stay: (rows["stay"] == int(stay)).sum() for stay in set(score.patients)}
+
+
+@pytest.mark.parametrize("noise_weight", [0.3, 3])
+def test_the_penalty_is_the_one_that_scikit_learn_finds_in_folds_of_patients(tmp_path, noise_weight):
+    rows = cohort(lambda rows, noise: (rows["a"] + noise_weight * noise > 1).astype(int))
+    (features, labels), _ = so_far(rows, data := shards_of(tmp_path, rows))
+    stays = rows["stay"].astype(str)
+    folds = PredefinedSplit(np.unique(stays[stays.isin(data.manifest.splits["train"])], return_inverse=True)[1] % 3)
+
+    def loss(penalty):
+        risks = cross_val_predict(with_penalty(penalty), features, labels, cv=folds, method="predict_proba")
+        return log_loss(labels, risks)
+
+    assert tuned_penalty(Config(), data, CPU) == min(PENALTIES, key=loss)
 
 
 def test_a_number_matches_scipy_and_a_few_huge_labels_do_not_move_it(tmp_path):

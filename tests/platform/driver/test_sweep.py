@@ -141,10 +141,10 @@ def test_a_dead_worker_costs_nothing_and_trial_repeats_the_losses(run_sweep, hom
 def test_a_run_that_a_replaced_driver_made_late_is_dropped(run_sweep, home, monkeypatch):
     evaluate = pipeline.evaluate
 
-    def after_a_rivals_run(split, journal, pool):
+    def after_a_rivals_run(split, journal, pool, **options):
         parent = home.client.get_run(wait_for(lambda: journal.state.parent_run_id))
         home.client.create_run(parent.info.experiment_id, tags=parent.data.tags | {"sweep": "s"})
-        evaluate(split, journal, pool)
+        evaluate(split, journal, pool, **options)
 
     monkeypatch.setattr(pipeline, "evaluate", after_a_rivals_run)
     run_sweep("--name", "s", "--trials", 1, "--confirm", 0, "--no-test")

@@ -22,7 +22,9 @@ def test_each_channel_gets_a_scale_longest_first(seed, number):
 def test_set_fixes_the_scales_and_mlflow_gets_each_as_a_number():
     fixed = parse_assignments(Config, ["length_scales=20, 10", "beta=1"])
     assert fixed == {"length_scales": (20.0, 10.0), "beta": 1.0}
-    assert Space(Config, {**sweep.space, **fixed}).swept == ["latent_dim", "posterior"]
+    assert Space(Config, {**sweep.space, **fixed}).swept == [
+        name for name in Space(Config, sweep.space).swept if name not in ("beta", "length_scales")
+    ]
     assert dict(parameters({"length_scales": [20.0, 10.0]})) == {"length_scale.0": "20.0", "length_scale.1": "10.0"}
 
 

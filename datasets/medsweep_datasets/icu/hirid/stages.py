@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from medsweep_datasets.errors import InputError
 from medsweep_datasets.icu.hirid import merged, raw
-from medsweep_datasets.icu.hirid.general import read_facts
+from medsweep_datasets.icu.hirid.general import read_facts, read_static
 from medsweep_datasets.icu.hirid.parts import IMPUTED, MERGED, OBSERVATIONS, PART_NAME
 from medsweep_datasets.icu.hirid.variables import CONCEPTS, GRID, RANGED_GRID
 from medsweep_datasets.icu.preprocessing import Grid
@@ -41,6 +41,7 @@ SOURCE = IcuSource(
     stay_files=FileSearch(PART_NAME),
     read_facts=read_facts,
     read_stays=_read_imputed,
+    read_static=read_static,
     layout={"stage": "imputed"},
 )
 STAGES = {

@@ -40,9 +40,9 @@ def step_minutes(step: str) -> int:
     return int(minutes)
 
 
-def gap_seconds(gap: str) -> float:
-    if not (minutes := _minutes_in(gap)):
-        raise InputError(f"--max-gap takes a duration, such as 40d, not {gap!r}.")
+def duration_seconds(duration: str, flag: str) -> float:
+    if not (minutes := _minutes_in(duration)):
+        raise InputError(f"{flag} takes a duration, such as 48h or 40d, not {duration!r}.")
     return 60 * minutes
 
 

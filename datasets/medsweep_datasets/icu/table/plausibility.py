@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from medsweep_datasets.errors import InputError
-from medsweep_datasets.icu.table.clock import DAY, Clock, gap_seconds
+from medsweep_datasets.icu.table.clock import DAY, Clock, duration_seconds
 from medsweep_datasets.icu.table.layout import Layout
 
 _MISTYPED_MONTH = 25 * DAY
@@ -59,7 +59,7 @@ def refuse_two_readings(clock: Clock, spans: pd.DataFrame, latest: float) -> Non
 def longest_gap(layout: Layout, lasting: pd.Series, step: int) -> float:
     """The most seconds between two of a stay's rows that are not taken for a mistyped month or year."""
     if layout.max_gap:
-        return gap_seconds(layout.max_gap)
+        return duration_seconds(layout.max_gap, "--max-gap")
     return max(_MISTYPED_MONTH, min(_GAP_IN_STAYS * lasting.median(), _GAP_IN_STEPS * step))
 
 

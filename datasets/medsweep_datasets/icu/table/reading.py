@@ -33,7 +33,7 @@ class Reading:
         self.step, self.longest = 60 * step_minutes, 60 * longest_stay_minutes(step_minutes)
         self.values, self.dropped = ValueReader(layout.missing), Counter[str]()
         # A trained model has settled what its inputs are.
-        self.roster = Roster(layout, self.values, takes_inputs=not variables.is_closed)
+        self.roster = Roster(layout, self.values, variables.is_closed)
         self.constants = None if variables.is_closed else Constants(variables)
         self.clocks: list[Clock] = []  # a record's `file` is a place here
         self.latest: dict[Clock, float] = {}

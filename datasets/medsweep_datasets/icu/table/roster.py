@@ -22,13 +22,13 @@ _A_PERIOD = {"year", "month", "quarter", "date", "day", "time"}
 
 
 class Roster:
-    """`takes_inputs` is false for a trained model, which needs only the admission times of static tables."""
+    """`is_closed` is for a trained model, whose static inputs are the layout's `inputs`."""
 
-    def __init__(self, layout: Layout, values: ValueReader, takes_inputs: bool) -> None:
-        self._values, self._takes_inputs = values, takes_inputs
+    def __init__(self, layout: Layout, values: ValueReader, is_closed: bool) -> None:
+        self._values, self._is_closed = values, is_closed
         self.stays, self.patients = Ids("stay"), Ids("patient")
         self.patient_of, self.admissions, self.split_keys = PerStay(), PerStay(), PerStay(" value of --split-by")
-        self.labels, self.static = Labels(values), StaticColumns(layout, values)
+        self.labels, self.static = Labels(values), StaticColumns(layout, values, is_closed)
         self.admission_clocks: list[Clock] = []
         self.splits_in_order = bool(_A_PERIOD.intersection(words_of(layout.split_by or "")))
         self.unread: list[str] = []
@@ -63,9 +63,11 @@ class Roster:
         taken = {plain(name or "") for name in (*times, own.time, own.admission, own.split_by)}
         others = [name for name in firsts if plain(name) not in taken and not is_unnamed(name)]
         self.unread += [name for name in others if name in dated]
-        if self._takes_inputs:
+        if self._is_closed:
+            others = [name for name in others if not {plain(name), f"static_{plain(name)}"}.isdisjoint(own.inputs)]
+        else:
             table.refuse_unnamed(but=own.ignore)
-        own = replace(own, inputs=[name for name in others if name not in dated] * self._takes_inputs, ignore=())
+        own = replace(own, inputs=[name for name in others if name not in dated], ignore=())
         if own.stay not in table:
             self._read_patients(table, own)
             return

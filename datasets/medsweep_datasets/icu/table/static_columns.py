@@ -8,6 +8,7 @@ import pandas as pd
 
 from medsweep_datasets.errors import InputError
 from medsweep_datasets.icu.static import StaticValues
+from medsweep_datasets.icu.static_input import as_category
 from medsweep_datasets.icu.table.ids import PerStay
 from medsweep_datasets.icu.table.layout import Layout
 from medsweep_datasets.icu.table.roles import is_an_id, names_a_later_fact, names_a_patient, tells_the_outcome
@@ -26,8 +27,8 @@ _LEAST_ID = 1000
 class StaticColumns:
     """A column holds numbers if most of its cells are, and else categories."""
 
-    def __init__(self, layout: Layout, values: ValueReader) -> None:
-        self._layout, self._reader = layout, values
+    def __init__(self, layout: Layout, values: ValueReader, is_closed: bool) -> None:
+        self._layout, self._reader, self._is_closed = layout, values, is_closed
         self._columns: dict[tuple[str, bool], tuple[str, PerStay]] = {}  # by plain name, and whether it is by patient
         self._first_text: dict[str, str] = {}
 
@@ -50,14 +51,18 @@ class StaticColumns:
         for (_, by_patient), (name, column) in self._columns.items():
             values = column.by_stay(object)
             found[name] = patients.map(values).dropna().astype(object) if by_patient else values
+        if not self._is_closed:
+            self._refuse_suspects(found, labels)
+        typed = {name: self._of_one_kind(name, values) for name, values in found.items()}
+        return {name: {ids[stay]: value for stay, value in values.items()} for name, values in typed.items()}
+
+    def _refuse_suspects(self, found: dict[str, pd.Series], labels: pd.Series) -> None:
         declared = {plain(name) for name in (*self._layout.inputs, *self._layout.categories)}
         if unmet := [name for name in self._layout.categories if plain(name) not in map(plain, found)]:
             raise InputError(f"There is no static input {', '.join(unmet)} for --category.")
         reasons = {name: _why_no_input(name, values, labels) for name, values in found.items()}
         if suspects := {name: why for name, why in reasons.items() if why and plain(name) not in declared}:
             raise InputError(self._refusal(suspects))
-        typed = {name: self._of_one_kind(name, values) for name, values in found.items()}
-        return {name: {ids[stay]: value for stay, value in values.items()} for name, values in typed.items()}
 
     def _of_one_kind(self, name: str, values: pd.Series) -> pd.Series:
         is_text, is_category = _is_text(values), plain(name) in map(plain, self._layout.categories)
@@ -72,7 +77,7 @@ class StaticColumns:
             )
         if values.nunique() > MAX_CATEGORIES:
             raise InputError(f"{name} has over {MAX_CATEGORIES} categories, which is the limit. Give --ignore {name}.")
-        return values.map(lambda value: value if isinstance(value, str) else f"{value:.15g}")
+        return values.map(as_category)
 
     def _refusal(self, suspects: dict[str, str]) -> str:
         patients = [] if self._layout.patient else [name for name in suspects if names_a_patient(name)][:1]

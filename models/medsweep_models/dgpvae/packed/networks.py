@@ -6,15 +6,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from medsweep_models.dgpvae.model import time_padding
-
 Weights = Mapping[str, Tensor]  # the readable module's parameters by name, each with K in front
 Layer = tuple[Tensor, Tensor]  # (K, outputs, inputs), (K, outputs, 1)
 
 
-def patches(x: Tensor, conv_width: int) -> Tensor:
+def patches(x: Tensor, padding: tuple[int, int]) -> Tensor:
     """What the convolution sees at each step: (K, D, T, B) -> (K, D·W, T·B)."""
-    padded = F.pad(x, (0, 0, *time_padding(conv_width)))
+    padded = F.pad(x, (0, 0, *padding))
     return padded.unfold(2, x.shape[2], 1).transpose(-1, -2).flatten(3).flatten(1, 2)
 
 
@@ -24,17 +22,23 @@ def causal_patches(stays: Tensor, width: int) -> Tensor:
 
 
 def encoder_layers(weights: Weights, heads: tuple[str, ...]) -> list[Layer]:
-    """The convolution has no activation, so it folds into the first dense layer: one product fewer a row."""
-    conv_weight, conv_bias = _layer(weights, "encoder.conv")
+    """The convolution has no activation, so it folds into the first dense layer: one product fewer a row.
+
+    Static inputs are further rows of its patches.
+    """
+    conv_weight, conv_bias = layer(weights, "encoder.conv")
+    if "encoder.static.weight" in weights:
+        static_weight, static_bias = layer(weights, "encoder.static")
+        conv_weight, conv_bias = torch.cat([conv_weight, static_weight], 2), conv_bias + static_bias
     (weight, bias), *deeper = _dense(weights, "encoder")
-    head_weights, head_biases = zip(*(_layer(weights, f"encoder.{head}") for head in heads), strict=True)
+    head_weights, head_biases = zip(*(layer(weights, f"encoder.{head}") for head in heads), strict=True)
     # A sum, because BLAS rounds a matrix-vector product differently for one slot and for several.
     folded = weight @ conv_weight, bias + (weight * conv_bias.mT).sum(2, keepdim=True)
     return [folded, *deeper, (torch.cat(head_weights, 1), torch.cat(head_biases, 1))]
 
 
 def decoder_layers(weights: Weights) -> list[Layer]:
-    return [*_dense(weights, "decoder"), _layer(weights, "decoder.output")]
+    return [*_dense(weights, "decoder"), layer(weights, "decoder.output")]
 
 
 def run(layers: list[Layer], x: Tensor) -> Tensor:
@@ -46,10 +50,10 @@ def run(layers: list[Layer], x: Tensor) -> Tensor:
     return x
 
 
-def _layer(weights: Weights, name: str) -> Layer:
+def layer(weights: Weights, name: str) -> Layer:
     return weights[f"{name}.weight"].flatten(2), weights[f"{name}.bias"][..., None]
 
 
 def _dense(weights: Weights, network: str) -> list[Layer]:
     names = [name for name in weights if name.startswith(f"{network}.dense.") and name.endswith(".weight")]
-    return [_layer(weights, name.removesuffix(".weight")) for name in names]
+    return [layer(weights, name.removesuffix(".weight")) for name in names]

@@ -7,6 +7,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from medsweep_models.dgpvae.config import Config
+from medsweep_models.dgpvae.model import time_padding
 from medsweep_models.dgpvae.packed import networks, recurrence
 from medsweep_models.icu.windows import TrainingWindows
 from medsweep_models.training import stacked_adam
@@ -15,10 +17,17 @@ from medsweep_models.training.hashed_draws import example_keys, standard_normal
 LOG_TWO_PI = math.log(2 * math.pi)
 
 
-def inputs(windows: TrainingWindows, keys: Tensor, conv_width: int, dtype: torch.dtype) -> tuple[Tensor, ...]:
-    """The convolution's patches (K, D·W, T·B), then the values and their mask (K, D, T·B)."""
+def inputs(windows: TrainingWindows, keys: Tensor, config: Config, dtype: torch.dtype) -> tuple[Tensor, ...]:
+    """The first layer's patches (K, rows, T·B), then the values and their mask (K, D, T·B).
+
+    The rows are W for each value, then W for each flag of the mask, and then the static inputs, as far as it sees them.
+    """
     x, observed = (drawn.permute(0, 3, 2, 1).contiguous() for drawn in windows.draw(keys))
-    return networks.patches(x.to(dtype), conv_width), x.flatten(2), observed.flatten(2)
+    seen = torch.cat([x, observed], 1) if config.sees_mask else x
+    patches = networks.patches(seen.to(dtype), time_padding(config))
+    if config.sees_static:
+        patches = torch.cat([patches, windows.static(keys).mT.repeat(1, 1, windows.window).to(dtype)], 1)
+    return patches, x.flatten(2), observed.flatten(2)
 
 
 def nll(decoded: Tensor, x: Tensor, observed: Tensor | None) -> Tensor:

@@ -12,7 +12,8 @@ from medsweep_datasets.shards.manifest import Split
 from medsweep_models.dgpvae.config import Config
 from medsweep_models.dgpvae.model import new_icu_model, trained_reach
 from medsweep_models.dgpvae.packed.cuda_graph import fastest_sound_stepper
-from medsweep_models.dgpvae.packed.stack import TERMS, Stack
+from medsweep_models.dgpvae.packed.stack import Stack
+from medsweep_models.icu.channels import rotated
 from medsweep_models.icu.scores import rung_scores
 from medsweep_models.icu.trial import IcuTrial
 from medsweep_models.icu.windows import TrainingWindows, window_of
@@ -35,6 +36,7 @@ _PER_SLOT_FIELDS = (
     "posterior",
     "learning_rate",
     "gradient_clip",
+    "rotation",
 )
 
 
@@ -65,14 +67,15 @@ class StackedPack:
     def train(self, steps: int) -> dict[str, Losses]:
         slots, step = self._ready_to_train()
         terms = torch.stack([step() for _ in range(steps)], dim=-1).cpu()
-        return {key: dict(zip(TERMS, terms[:, slot], strict=True)) for key, slot in slots.items()}
+        return {key: dict(zip(self._stack.terms, terms[:, slot], strict=True)) for key, slot in slots.items()}
 
     def score(self, keys: Sequence[str], split: Split) -> list[Score]:
         slots = self._seat_members()
         configs = [self._members[key].config for key in keys]
         scored = [slots[key] for key in keys], max(config.latent_dim for config in configs)
-        encode, decode = self._stack.encoder(*scored), partial(self._stack.decode, *scored)
-        back, _ = trained_reach(self._shared.conv_width, window_of(self._shared, self._data))
+        networks = self._stack.encoder(*scored), partial(self._stack.decode, *scored)
+        encode, decode = rotated(*networks, configs, self._data, self._device)
+        back, _ = trained_reach(self._shared, window_of(self._shared, self._data))
         return rung_scores(encode, decode, back, new_icu_model, configs, self._data, split, self._device)
 
     def state(self, key: str) -> State:
@@ -113,8 +116,9 @@ class StackedPack:
 
 
 def shared_settings(config: Config) -> Config:
-    """The configuration with every field that a slot can have to itself reset."""
-    return replace(config, **{name: getattr(Config, name) for name in _PER_SLOT_FIELDS})
+    """The configuration with every field that a slot can have to itself reset. Slots share whether they have a head."""
+    defaults = {name: getattr(Config, name) for name in _PER_SLOT_FIELDS}
+    return replace(config, **defaults, outcome_weight=float(config.outcome_weight > 0))
 
 
 def group(config: Config, device: torch.device) -> Hashable:

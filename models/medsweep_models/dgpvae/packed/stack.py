@@ -7,8 +7,10 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
+from medsweep_datasets.icu.outcome import Outcome
 from medsweep_models.dgpvae.config import Config
 from medsweep_models.dgpvae.model import DGPVAE, causal_filters
+from medsweep_models.dgpvae.outcome import outcome_nll
 from medsweep_models.dgpvae.packed import networks, recurrence
 from medsweep_models.dgpvae.packed.operations import PLAIN, Operations
 from medsweep_models.dgpvae.prior import prior_covariance
@@ -16,8 +18,6 @@ from medsweep_models.icu.windows import TrainingWindows
 from medsweep_models.protocols.trial import State
 from medsweep_models.training.adam_state import ADAM_MOMENTS
 from medsweep_models.training.stacked_adam import Scales
-
-TERMS = ("nll", "kl", "loss", "gradient_norm")
 
 # Vector instructions round a row's ragged end differently, which would make results depend on the slot.
 _ROW_ALIGNMENT = 64
@@ -29,7 +29,9 @@ class Stack:
     def __init__(self, shared: Config, windows: TrainingWindows, slots: int, latents: int, dtype: torch.dtype) -> None:
         self.slots, self.latents = slots, latents
         self._shared, self._windows, self._dtype = shared, windows, dtype
-        self._shapes = _parameter_shapes(shared, windows.variables, latents)
+        self._shapes = self._shapes_at(latents)
+        self._has_head = "outcome_head.weight" in self._shapes
+        self.terms = ("nll", "kl", *["outcome_nll"] * self._has_head, "loss", "gradient_norm")
 
         def zeros(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
             return torch.zeros(slots, *shape, dtype=dtype, device=windows.device)
@@ -39,7 +41,7 @@ class Stack:
         self._rows = {name: zeros(sum(self._sizes)) for name in ("weights", *ADAM_MOMENTS)}
         self._steps, self._seeds = zeros(dtype=torch.int64), zeros(dtype=torch.int64)
         self._betas, self._rates, self._clips, self._signed = (zeros(), zeros(), zeros(), zeros(dtype=torch.bool))
-        self._channel_mask = zeros(latents)
+        self._outcome_weights, self._channel_mask = zeros(), zeros(latents)
         self._prior = recurrence.Prior(zeros(latents, windows.window, windows.window), zeros(latents))
 
     @property
@@ -58,6 +60,7 @@ class Stack:
         self._steps[slot], self._seeds[slot] = int(state["steps"]), seed
         self._betas[slot], self._signed[slot] = config.beta, config.posterior == "signed"
         self._rates[slot], self._clips[slot] = config.learning_rate, config.gradient_clip
+        self._outcome_weights[slot] = config.outcome_weight
 
         self._channel_mask[slot, : config.latent_dim] = 1
         prior = recurrence.Prior.of(prior_covariance(config, self._windows.window))
@@ -71,7 +74,7 @@ class Stack:
         return {name: tensor.clone(memory_format=torch.contiguous_format) for name, tensor in tensors.items()}
 
     def step(self, operations: Operations = PLAIN) -> Tensor:
-        """Trains every slot for one step, and returns (TERMS, K)."""
+        """Trains every slot for one step, and returns (terms, K)."""
         tracked = self._rows["weights"].detach().requires_grad_()
         terms = self._losses(tracked, operations)
         # Each slot's loss reaches only its own row, so even a NaN in the sum spoils no neighbour.
@@ -82,14 +85,20 @@ class Stack:
         return torch.cat([terms.detach(), norms[None]])
 
     def encoder(self, slots: list[int], latents: int) -> Callable[[Tensor], Tensor]:
-        """The causal encoder in float32, for stays that all slots share: (N, T, D) -> (slots, N, T, Z)."""
+        """The causal encoder in float32, for `step_inputs` that all slots share: (N, T, ...) -> (slots, N, T, Z)."""
         weights = self._named(self._rows["weights"][slots])
-        (filters, offsets), *body, (weight, bias) = networks.encoder_layers(weights, ("mean",))
-        taps = causal_filters(filters.unflatten(2, (-1, self._shared.conv_width)), self._windows.window)
-        layers = [(taps.mT.flatten(2), offsets), *body, (weight[:, :latents], bias[:, :latents])]
+        (first, offsets), *body, (weight, bias) = networks.encoder_layers(weights, ("mean",))
+        _, series, width = self._shapes["encoder.conv.weight"]
+        filters, of_static = first.tensor_split([series * width], dim=2)
+        taps = causal_filters(filters.unflatten(2, (-1, width)), self._shared, self._windows.window)
+        first = torch.cat([taps.mT.flatten(2), of_static], dim=2)
+        layers = [(first, offsets), *body, (weight[:, :latents], bias[:, :latents])]
 
         def encode(stays: Tensor) -> Tensor:
-            recent = networks.causal_patches(stays, taps.shape[-1]).expand(len(slots), -1, -1)
+            recent = networks.causal_patches(stays[..., :series], taps.shape[-1])
+            if static := of_static.shape[2]:
+                recent = torch.cat([recent.T, stays[..., -static:].flatten(0, 1)], dim=1).T
+            recent = recent.expand(len(slots), -1, -1)
             return networks.run(layers, recent).mT.unflatten(1, stays.shape[:2])
 
         return encode
@@ -103,13 +112,27 @@ class Stack:
     def _losses(self, rows: Tensor, operations: Operations) -> Tensor:
         config, weights = self._shared, self._named(rows)
         keys = operations.example_keys(self._seeds, self._steps, config.batch_size)
-        patches, x, observed = operations.inputs(self._windows, keys, config.conv_width, self._dtype)
+        patches, x, observed = operations.inputs(self._windows, keys, config, self._dtype)
         outputs = operations.network(networks.encoder_layers(weights, ("mean", "bands")), patches)
         noise = operations.standard_normal(keys, self.latents, self._windows.window)
         z, kl = operations.posterior(outputs, noise, self._signed, self._channel_mask, self._prior)
         decoded = operations.network(networks.decoder_layers(weights), z)
         nll = operations.nll(decoded, x, observed if config.skip_unobserved else None) / config.batch_size
-        return torch.stack([nll, kl, nll + self._betas * kl])
+        if not self._has_head:
+            return torch.stack([nll, kl, nll + self._betas * kl])
+        of_outcome = self._outcome_nll(weights, outputs[:, : self.latents].float(), keys)
+        return torch.stack([nll, kl, of_outcome, nll + self._betas * kl + self._outcome_weights * of_outcome])
+
+    def _outcome_nll(self, weights: dict[str, Tensor], means: Tensor, keys: Tensor) -> Tensor:
+        windows, (weight, bias) = self._windows, networks.layer(weights, "outcome_head")
+        assert windows.outcome
+        outputs = (weight[..., None] * means[:, None]).sum(2) + bias  # a sum, for the same rounding in any stack
+        level, present = outputs.unflatten(2, (windows.window, -1)).unbind(1)
+        return outcome_nll(level, present, windows.labels(keys).mT, windows.outcome.kind == "binary")
+
+    def _shapes_at(self, latents: int) -> dict[str, torch.Size]:
+        windows = self._windows
+        return _parameter_shapes(self._shared, latents, windows.variables, windows.static_width, windows.outcome)
 
     def _named(self, rows: Tensor) -> dict[str, Tensor]:
         *pieces, _ = rows.split(self._sizes, dim=1)
@@ -118,7 +141,7 @@ class Stack:
         }
 
     def _corners(self, own_rows: dict[str, Tensor], config: Config) -> State:
-        shapes = _parameter_shapes(self._shared, self._windows.variables, config.latent_dim)
+        shapes = self._shapes_at(config.latent_dim)
         return {
             f"{kind}.{name}": padded[0][tuple(slice(size) for size in shapes[name])]
             for kind, rows in own_rows.items()
@@ -127,6 +150,10 @@ class Stack:
 
 
 @lru_cache(maxsize=256)
-def _parameter_shapes(shared: Config, variables: int, latents: int) -> dict[str, torch.Size]:
-    model = DGPVAE(replace(shared, latent_dim=latents, length_scales=(1.0,)), variables, window=2)
+def _parameter_shapes(
+    shared: Config, latents: int, variables: int, static: int, outcome: Outcome | None
+) -> dict[str, torch.Size]:
+    model = DGPVAE(
+        replace(shared, latent_dim=latents, length_scales=(1.0,)), variables, 2, static=static, outcome=outcome
+    )
     return {name: weight.shape for name, weight in model.named_parameters()}

@@ -7,6 +7,7 @@ from statistics import fmean
 from typing import Any, Literal
 
 from medsweep.driver.pool import Pool
+from medsweep.driver.stages.readout import assess_readout
 from medsweep.journal.facts import PAPER, Evaluated
 from medsweep.journal.state import MODEL_ROW, PAPER_ROW, WINNER_ROW, TrialRecord
 from medsweep.journal.writer import Journal
@@ -21,7 +22,8 @@ from medsweep_models.metrics.bootstrap import interval_of, paired_error
 from medsweep_models.metrics.resampling import NoResamples, Resamples, resample
 
 
-def evaluate(split: Literal["validation", "test"], journal: Journal, pool: Pool) -> None:
+def evaluate(split: Literal["validation", "test"], journal: Journal, pool: Pool, is_last: bool = True) -> None:
+    """The last split that a sweep scores is the one that its report shows in detail."""
     state = journal.state
     assert state.chosen
     if split in state.results and state.evaluated_seeds[split] == state.chosen.trials:
@@ -39,7 +41,8 @@ def evaluate(split: Literal["validation", "test"], journal: Journal, pool: Pool)
     if split == "test":
         journal.wait_until_stored()  # the winner is fixed for good before the test is seen
         openings = record_test_opening(state.created.identity["data"], f"{state.created.id}-{state.chosen.model_trial}")
-    journal.append(Evaluated(split, pool.run(score_rows, split, specs), openings))
+    scored = pool.run(score_rows, split, specs)
+    journal.append(Evaluated(split, scored, openings, pool.run(assess_readout, specs[MODEL_ROW][0], split, is_last)))
 
 
 def score_rows(context: WorkerContext, split: Split, rows: dict[str, list[TrialSpec]]) -> dict[str, dict[str, Any]]:

@@ -8,6 +8,7 @@ from medsweep.plan.plan import Plan
 from medsweep.report.card import card_heading
 from medsweep.storage.folder import Folder
 from medsweep.storage.layout import CARD_FILE, model_folder
+from medsweep.storage.results import load_readout
 from medsweep.workers.messages import TrialSpec
 from medsweep.workers.worker import WorkerContext
 
@@ -36,7 +37,9 @@ def export_on(context: WorkerContext, trial: TrialSpec, advertised: float) -> tu
     from medsweep.export.model import export_model  # late, so that the driver does without MLflow's pyfunc
 
     assert context.recipe.inference
-    inference, manifest = context.recipe.inference(context.trained(trial)), context.data.manifest
+    trained, readout, manifest = context.trained(trial), context.recipe.readout, context.data.manifest
+    fitted = load_readout(context.sweep, trial.trial)
+    inference = readout.inference(trained, fitted) if readout and fitted else context.recipe.inference(trained)
     return export_model(
         inference, trial.config, manifest, context.sweep, trial.trial, context.objective.name, advertised
     )

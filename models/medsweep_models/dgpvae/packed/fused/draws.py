@@ -1,4 +1,4 @@
-"""The hashes of `autoencoding/draws.py`, bit for bit, and the windows that they pick."""
+"""The hashes of `training/hashed_draws.py`, bit for bit, and the windows that they pick."""
 
 import math
 
@@ -7,6 +7,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from medsweep_models.dgpvae.config import Config
 from medsweep_models.dgpvae.model import time_padding
 from medsweep_models.icu.windows import TrainingWindows
 
@@ -27,13 +28,17 @@ def standard_normal(keys: Tensor, channels: int, steps: int) -> Tensor:
     return uniform.erfinv_().mul_(math.sqrt(2))
 
 
-def inputs(windows: TrainingWindows, keys: Tensor, conv_width: int, dtype: torch.dtype) -> tuple[Tensor, ...]:
-    (slots, batch), steps, variables = keys.shape, windows.window, windows.variables
-    patches = keys.new_empty(slots, variables * conv_width, steps * batch, dtype=dtype)
+def inputs(windows: TrainingWindows, keys: Tensor, config: Config, dtype: torch.dtype) -> tuple[Tensor, ...]:
+    (slots, batch), steps, variables, width = keys.shape, windows.window, windows.variables, config.conv_width
+    convolved = variables * (1 + config.sees_mask) * width
+    rows = convolved + windows.static_width * config.sees_static
+    patches = keys.new_empty(slots, rows, steps * batch, dtype=dtype)
     x, observed = (table.new_empty(slots, variables, steps * batch) for table in windows.tables)
-    grid = triton.cdiv(batch, _EXAMPLES) * triton.cdiv(variables, _VARIABLES), steps + conv_width - 1, slots
-    sizes = variables, steps, batch, conv_width, time_padding(conv_width)[0]
+    grid = triton.cdiv(batch, _EXAMPLES) * triton.cdiv(variables, _VARIABLES), steps + width - 1, slots
+    sizes = variables, steps, batch, width, time_padding(config)[0], rows, config.sees_mask
     _gather[grid](windows.first_rows(keys), *windows.tables, patches, x, observed, *sizes, _VARIABLES, _EXAMPLES)
+    if rows > convolved:
+        patches[:, convolved:].unflatten(2, (steps, batch)).copy_(windows.static(keys).mT[:, :, None])
     return patches, x, observed
 
 
@@ -72,6 +77,8 @@ def _gather(
     B: tl.constexpr,
     W: tl.constexpr,
     BACK: tl.constexpr,
+    ROWS: tl.constexpr,
+    WITH_MASK: tl.constexpr,
     VARIABLES: tl.constexpr,
     EXAMPLES: tl.constexpr,
 ) -> None:
@@ -81,13 +88,18 @@ def _gather(
     example = tile // tl.cdiv(D, VARIABLES) * EXAMPLES + tl.arange(0, EXAMPLES)[None, :]
     step, inside, row = padded - BACK, (variable < D) & (example < B), slot * D + variable
 
-    values = tl.zeros((VARIABLES, EXAMPLES), tl.float32)
+    values, flags = tl.zeros((VARIABLES, EXAMPLES), tl.float32), tl.zeros((VARIABLES, EXAMPLES), tl.float32)
     if (step >= 0) & (step < T):
         source = (tl.load(first_rows + slot * B + example, example < B) + step) * D + variable
         values, at = tl.load(all_values + source, inside, 0.0), (row * T + step) * B + example
+        is_observed = tl.load(all_observed + source, inside, 0)
+        flags = is_observed.to(tl.float32)
         tl.store(x + at, values, inside)
-        tl.store(observed + at, tl.load(all_observed + source, inside), inside)
+        tl.store(observed + at, is_observed, inside)
     for tap in range(W):
         seen_from = padded - tap
         if (seen_from >= 0) & (seen_from < T):
-            tl.store(patches + ((row * W + tap) * T + seen_from) * B + example, values, inside)
+            target = patches + ((slot * ROWS + variable * W + tap) * T + seen_from) * B + example
+            tl.store(target, values, inside)
+            if WITH_MASK:
+                tl.store(target + D * W * T * B, flags, inside)

@@ -1,0 +1,15 @@
+"""The sweep that speed is measured on: the paper's networks and inputs, and no heads."""
+
+from dataclasses import replace
+
+from ray import tune
+
+from sweeps import dgpvae_hirid
+
+shipped = dgpvae_hirid.sweep
+space = {"beta": tune.loguniform(0.01, 8)}
+space |= {name: shipped.space[name] for name in ("latent_dim", "length_scales", "posterior")}
+sweep = replace(shipped, recipe=replace(shipped.recipe, readout=None), space=space)
+
+if __name__ == "__main__":
+    sweep.main()
