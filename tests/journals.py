@@ -15,7 +15,7 @@ def draw(entry, random):
         return draw(entry.entry, random)
     if hasattr(entry, "count"):
         return sorted((entry.domain.sample(random_state=random) for _ in range(4)), reverse=True)
-    return entry.sample(random_state=random)
+    return entry.sample(random_state=random) if hasattr(entry, "sample") else entry
 
 
 def write_sweep(name, space, score, trials, seed=0, objective="score", is_finished=True):
@@ -23,8 +23,9 @@ def write_sweep(name, space, score, trials, seed=0, objective="score", is_finish
     random = np.random.default_rng(seed)
     identity = {"recipe": "made-up", "source": "0", "space": describe(space), "data": "0" * 64, "objective": objective}
     identity |= {"search": "random", "rungs": RUNGS, "seed": seed}
+    swept = [name for name, entry in identity["space"].items() if isinstance(entry, dict)]
     facts = [
-        Created("id", name, "script", identity, "max", list(space), "simulated", "model"),
+        Created("id", name, "script", identity, "max", swept, "simulated", "model"),
         Started(trials, 0, "python script.py", {"git_commit": "abc123"}),
     ]
     alive = {f"t{n:04d}": describe({key: draw(entry, random) for key, entry in space.items()}) for n in range(trials)}

@@ -1,5 +1,6 @@
 """What a data set's labels are. Shards of format 1 have only `died`, and are migrated here."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
@@ -22,6 +23,11 @@ class Outcome:
     @property
     def is_binary_per_stay(self) -> bool:
         return self.kind == "binary" and not self.per_step
+
+    @property
+    def is_death(self) -> bool:
+        """By its name. Any other outcome of a stay may show in that stay's later rows."""
+        return self.is_binary_per_stay and bool(re.search("died|dead|death|mortality|expire|surviv", self.name.lower()))
 
     @property
     def output(self) -> str:

@@ -61,7 +61,8 @@ def predict(
             described, known = {plain(one.name): one for one in grid.variables}, left_out_in_training(trained_on)
             table = StayTable(paths, layout, grid.step_minutes, spool, progress, described, grid.names, known)
             stays, notes, dropped = table.stays(grid, grid.names), table.notes, table.dropped
-            wanted.take(table.roster.static_values(table.labels))
+            given = table.roster.static_values(table.labels)
+            wanted.take(given if any(given.values()) else {})
         if wanted.absent:
             notes, kind = [*notes, _without_static(wanted.absent, kind, is_published=bool(source))], None
 
@@ -77,7 +78,7 @@ def predict(
         f"Wrote the {what} of {count:,} stays to {output.folder / name}"
         for what, name in zip(("latents", kind), names, strict=False)
     ]
-    return [*notes, *left_out, *wrote]
+    return [*notes, *wanted.notes, *left_out, *wrote]
 
 
 def _write(model: RegisteredModel, batches: Iterable[pd.DataFrame], paths: list[Path], progress: Progress) -> int:

@@ -20,10 +20,18 @@ class WantedStatic:
         inputs = {column: StaticInput(**fields) for column, fields in stored.items()}
         self.inputs = {column: one for column, one in inputs.items() if ignored.isdisjoint((column, one.name))}
         self._values: StaticValues = {}
+        self._stays, self._known = 0, Counter[str]()
 
     @property
     def absent(self) -> list[str]:
         return [one.name for column, one in self.inputs.items() if column not in self._values]
+
+    @property
+    def notes(self) -> list[str]:
+        """Once the stays have passed through `added_to`."""
+        unknown = {one.name: self._stays - self._known[column] for column, one in self.inputs.items()}
+        counts = [f"{name} in {count:,}" for name, count in unknown.items() if count and name not in self.absent]
+        return [f"Of {self._stays:,} stays, the model takes for unknown: {', '.join(counts)}."] * bool(counts)
 
     def take(self, values: StaticValues) -> None:
         """From the files. Categories that are mostly unknown to the model are most likely spelled otherwise."""
@@ -47,4 +55,6 @@ class WantedStatic:
                     dropped[f"values of {one.name} that the model does not know"] += 1
                 elif value is not None:
                     static[column] = value
+            self._stays += 1
+            self._known.update(static.keys())
             yield replace(stay, static=static)

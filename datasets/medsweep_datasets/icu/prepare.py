@@ -166,7 +166,9 @@ def _rare_variables(source: IcuSource, is_rare: np.ndarray) -> Iterator[str]:
 
 def _static_notes(values: StaticValues, inputs: Mapping[str, StaticInput]) -> Iterator[str]:
     if inputs:
-        kinds = (name + f" ({len(one.categories)} categories)" * bool(one.categories) for name, one in inputs.items())
+        kinds = (
+            name + f" ({len(one.categories)} categories)" * (len(one.categories) > 1) for name, one in inputs.items()
+        )
         yield f"Static inputs: {', '.join(kinds)}."
     if rare := [name for name in values if name not in inputs]:
-        yield f"Not inputs, since under {FEWEST_PATIENTS} training patients have any one: {', '.join(rare)}."
+        yield f"Not inputs, since under {FEWEST_PATIENTS} training patients have or differ in them: {', '.join(rare)}."

@@ -36,11 +36,13 @@ def fit_static(values: StaticValues, patients: Sequence[Sequence[str]]) -> dict[
     for name in sorted(values, key=plain):
         of_patients = [[values[name][stay] for stay in stays if stay in values[name]] for stays in patients]
         numbers = [float(np.float32(value)) for own in of_patients for value in own if not isinstance(value, str)]
-        if numbers and sum(map(bool, of_patients)) >= FEWEST_PATIENTS:
+        counts, known = Counter(value for own in of_patients for value in set(own)), sum(map(bool, of_patients))
+        if known < FEWEST_PATIENTS or 0 < known - max(counts.values()) < FEWEST_PATIENTS:
+            continue  # a model would learn the outcome of the few who differ
+        if numbers:
             mean, std = np.array([fmean(numbers), pstdev(numbers) or 1], np.float32).tolist()
             fitted[name] = StaticInput(plain(name), mean=mean, std=std)
-        counts = Counter(value for own in of_patients for value in set(own) if isinstance(value, str))
-        if common := sorted(category for category, count in counts.items() if count >= FEWEST_PATIENTS):
+        elif common := sorted(str(category) for category, count in counts.items() if count >= FEWEST_PATIENTS):
             fitted[name] = StaticInput(plain(name), common)
     return fitted
 

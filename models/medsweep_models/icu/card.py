@@ -65,11 +65,13 @@ def _about_head(trial: IcuTrial, fitted: Fitted) -> str:
     outcome = outcome_of(trial.data.manifest)
     assert outcome
     what = "the probability of" if outcome.kind == "binary" else "the predicted"
+    hours = probe_steps(trial.config, trial.data) * grid_of(trial.data).step_minutes / 60
+    later = f" It was fitted on stays' first {hours:g} hours, and later steps are extrapolated."
     return (
         f'**`predict(rows, params={{"output": "{outcome.output}"}})` returns `stay`, `minute` and `{outcome.output}`**'
         f": at each step, {what} {_as_text(outcome.name)}{' at that step' * outcome.per_step}, from the stay so far. "
         f"Its head is {KINDS[fitted['chosen']].label}, and holds only for stays like those of the training data."
-    )
+    ) + later * (not outcome.per_step and not outcome.is_death)
 
 
 def _about_latents(trial: IcuTrial) -> str:

@@ -14,12 +14,13 @@ from medsweep_datasets.icu.outcome import outcome_of
 from medsweep_datasets.icu.preprocessing import Grid
 from medsweep_datasets.icu.scaling import scaling_of
 from medsweep_datasets.icu.stays import has_labels
+from medsweep_datasets.raw.names import plain
 from medsweep_datasets.registered import RegisteredModel
 from medsweep_datasets.shards.manifest import Scored, Split, splits_in
 from medsweep_models.autoencoding.model import Encode
 from medsweep_models.icu import recipe
 from medsweep_models.icu.heads.scoring import BRIER, RATIO, SLOPE, score_of
-from medsweep_models.icu.matching import as_model_rows, model_columns, model_static
+from medsweep_models.icu.matching import as_model_rows, model_columns, unknown_static
 from medsweep_models.icu.objectives import BASELINES, PER_PATIENT
 from medsweep_models.icu.probe_inputs import ProbeInputs, probe_inputs
 from medsweep_models.icu.raw_rows import Predict, encoding_through, outcome_through
@@ -39,11 +40,10 @@ def objectives(model: RegisteredModel, data: Shards) -> list[list[Objective]]:
 
 def method(model: RegisteredModel, data: Shards, split: Scored) -> str:
     """What the scores mean, for the user."""
-    taken, static = model_columns(model, data), model_static(model, data)
+    taken = model_columns(model, data)
     absent = [name for column, name in enumerate(_grid(model).names) if column not in taken]
     sentences = [f"It lacks {', '.join(absent)}, which the model takes as never measured."] * bool(absent)
-    if unknown := [column for column, own in static.items() if own is None]:
-        sentences.append(f"The model takes {', '.join(unknown)} for unknown: the data lacks it, or its categories.")
+    sentences += unknown_static(model, data, split)
     if (outcome := outcome_of(data.manifest)) is None:
         return " ".join([*sentences, "With no labels, the model restores values that are hidden from it."])
     parts, steps = _cases(model, data, split), _steps(model, data)
@@ -53,13 +53,13 @@ def method(model: RegisteredModel, data: Shards, split: Scored) -> str:
         ended = sum(part.ended for part in parts)
         sentences.append(f"That time is the model's own, and {ended:,} stays that were over are not scored.")
     if output := _output(model, data):
-        sentences.append(
-            f"The model's score is that of its {output} of {model.settings['outcome']['name']}, unchanged."
-        )
+        sentences.append(f"The model's score is that of its own {output}, unchanged.")
     elif scored := _scored_output(model, data):
         sentences.append(f"The model's score is that of its own output {scored['column']}.")
     if split != "all":
         sentences.append("A probe is fitted anew on this data set's training split, and is not the model's.")
+    if output and plain(own := model.settings["outcome"]["name"]) != plain(outcome.name):
+        return " ".join(sentences) + f"\nThe model predicts {own}. Its row means nothing unless that is {outcome.name}."
     return " ".join(sentences)
 
 

@@ -8,10 +8,13 @@ from medsweep_datasets.icu.hirid import stage_of
 from medsweep_datasets.icu.model_input import left_out_in_training
 from medsweep_datasets.icu.preprocessing import Grid
 from medsweep_datasets.icu.renamed import ignore_flags
+from medsweep_datasets.icu.scaling import FEWEST_PATIENTS
 from medsweep_datasets.icu.static import static_columns
-from medsweep_datasets.icu.stays import KIND, grid_of
+from medsweep_datasets.icu.static_input import StaticInput
+from medsweep_datasets.icu.stays import KIND, grid_of, stays_of_split
 from medsweep_datasets.raw.names import plain
 from medsweep_datasets.registered import RegisteredModel
+from medsweep_datasets.shards.manifest import Scored, splits_in
 
 
 def model_columns(model: RegisteredModel, data: Shards) -> list[int]:
@@ -66,6 +69,28 @@ def model_static(model: RegisteredModel, data: Shards) -> dict[str, str | None]:
         is_alike = one and ({*one.categories} & {*ours["categories"]} or not (one.categories or ours["categories"]))
         found[column] = own if is_alike else None
     return found
+
+
+def unknown_static(model: RegisteredModel, data: Shards, split: Scored) -> list[str]:
+    """A sentence on the static inputs that the model does not get. Refuses categories that are spelled otherwise."""
+    splits = [own for own in splits_in(split) if data.manifest.splits[own]]
+    static = np.concatenate([stays_of_split(data, own).static for own in splits]) != 0
+    inputs, counts = static_columns(data), []
+    is_set = pd.DataFrame(static, columns=[name for one in inputs.values() for name in one.columns])
+    for column, own in model_static(model, data).items():
+        ours, known = StaticInput(**model.settings["static"][column]), 0
+        if own:
+            known = is_set[[name for name in ours.columns if name in is_set]].any(axis=1).sum()
+            if 2 * known < is_set[inputs[own].columns].any(axis=1).sum():
+                raise InputError(
+                    f"Most values of {ours.name} in {data.manifest.name} are none of the model's: "
+                    f"{', '.join(ours.categories)}. Write them so, or prepare it with {ignore_flags([ours.name])}."
+                )
+        counts += [f"{ours.name} in {len(static) - known:,}"] * bool(known < len(static))
+    return [
+        f"Of {len(static):,} stays, the model takes for unknown: {', '.join(counts)}. That includes what the shards "
+        f"left out for having under {FEWEST_PATIENTS} training patients, which `medsweep predict` would read."
+    ] * bool(counts)
 
 
 def _unit(written: str) -> str:

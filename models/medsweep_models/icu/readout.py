@@ -4,13 +4,15 @@ from itertools import islice, pairwise
 
 import numpy as np
 
+from medsweep_datasets import Shards
 from medsweep_datasets.icu.horizon import task_of
 from medsweep_datasets.icu.outcome import Outcome, outcome_of
+from medsweep_datasets.icu.scaling import FEWEST_PATIENTS
 from medsweep_datasets.icu.stays import grid_of
 from medsweep_datasets.shards.manifest import Split
 from medsweep_models.icu.channels import channel_table
 from medsweep_models.icu.heads import scoring
-from medsweep_models.icu.heads.cases import Cases, cases_to_fit, cases_to_score, recent_steps
+from medsweep_models.icu.heads.cases import MOST_FITTED, Cases, cases_to_fit, cases_to_score, recent_steps
 from medsweep_models.icu.heads.fitting import KINDS, choose_head
 from medsweep_models.icu.heads.head import Head
 from medsweep_models.icu.objectives import raw_inputs
@@ -21,6 +23,7 @@ from medsweep_models.protocols.trial import Score
 
 _SHARES_OF_THE_HORIZON = (1 / 8, 1 / 4, 1 / 2, 3 / 4, 1, 2, 4)
 _MOST_DETAILED_STEPS = 10_000
+_CASES_OF_A_STAY, _CELLS_A_SECOND = 6, 10_000  # roughly, on one core
 
 
 def fit(trial: IcuTrial) -> Fitted:
@@ -30,6 +33,14 @@ def fit(trial: IcuTrial) -> Fitted:
     choice = choose_head(trial.data, cases_to_fit(trial, "train"), cases_to_fit(trial, "validation"), saw_labels)
     heads = {key: head.as_json() for key, head in choice.heads.items()}
     return {"chosen": choice.chosen, "heads": heads, "losses": choice.losses, "recent": recent_steps(trial)}
+
+
+def seconds(data: Shards) -> float:
+    if not (outcome := outcome_of(data.manifest)):
+        return 0
+    counts = data.manifest.counts["train"]
+    cases = counts["steps"] if outcome.per_step else _CASES_OF_A_STAY * counts["stays"]
+    return min(cases, MOST_FITTED) * len(grid_of(data).variables) / _CELLS_A_SECOND
 
 
 def assess(trial: IcuTrial, fitted: Fitted, split: Split, is_detailed: bool) -> Assessment:
@@ -57,28 +68,34 @@ def assess(trial: IcuTrial, fitted: Fitted, split: Split, is_detailed: bool) -> 
     scores = HeadScores(outcome.output, scoring.ranking(outcome), KINDS[fitted["chosen"]].label, each, baselines)
     if not is_detailed:
         return Assessment(scores)
-    tables = [*_details(trial, outcome, chosen, at_all_times, times), _losses(outcome, fitted), *channels]
+    tables = [*_details(trial, outcome, chosen, split, at_all_times, times), _losses(outcome, fitted), *channels]
     return Assessment(
         scores, [table for table in tables if table.rows], scoring.curves(outcome, chosen(cases.features), cases)
     )
 
 
-def _details(trial: IcuTrial, outcome: Outcome, head: Head, cases: Cases, times: list[int]) -> list[ResultTable]:
+def _details(
+    trial: IcuTrial, outcome: Outcome, head: Head, split: Split, cases: Cases, times: list[int]
+) -> list[ResultTable]:
     data, hours = trial.data, grid_of(trial.data).step_minutes / 60
     if outcome.per_step:
         cases = cases[np.random.default_rng(0).permutation(len(cases))[:_MOST_DETAILED_STEPS]]
         spans = [*pairwise([0, *times[1::2], np.inf])]
-        names = (f"{low * hours:g} to {high * hours:g}".replace("to inf", "and later") for low, high in spans)
+        names = (
+            f"{_hours(low * hours)} to {_hours(high * hours)}".replace("to inf", "and later") for low, high in spans
+        )
         at_times = dict(zip(names, ((cases.steps > low) & (cases.steps <= high) for low, high in spans), strict=True))
         main, whom = cases, f"up to {_MOST_DETAILED_STEPS:,} steps"
     else:
-        at_times = {f"{time * hours:g}": cases.steps == time for time in times}
-        main, whom = cases[cases.steps == probe_steps(trial.config, data)], "the stays that are still going"
+        horizon = probe_steps(trial.config, data)
+        at_times = {_hours(time * hours): cases.steps == time for time in _far_enough_apart(cases, times, horizon)}
+        main, whom = cases[cases.steps == horizon], "the stays that are still going"
     groups = dict(islice(scoring.static_groups(main, data), scoring.MOST_GROUPS))
+    intervals = "A row that is large enough has 95% intervals, and the others prove little."
     best = " Calibration is best at 1." * (outcome.kind == "binary")
 
     def table(name: str, by: str, among: Cases, own: dict[str, np.ndarray]) -> ResultTable:
-        caption, outputs = f"The {outcome.output} by {by}, with 95% intervals.{best}", head(among.features)
+        caption, outputs = f"The {outcome.output} on {split} by {by}. {intervals}{best}", head(among.features)
         parts = {group: (outputs[rows], among[rows]) for group, rows in own.items()}
         return scoring.by_group(name, caption, outcome, parts, data)
 
@@ -86,6 +103,19 @@ def _details(trial: IcuTrial, outcome: Outcome, head: Head, cases: Cases, times:
         table("hour", f"hour after admission, in {whom}", cases, at_times),
         table("group", "static input", main, groups),
     ]
+
+
+def _far_enough_apart(cases: Cases, times: list[int], horizon: int) -> list[int]:
+    """No two rows differ by only a few patients, whose outcomes a subtraction would tell."""
+    sizes, kept = {time: len(np.unique(cases.ids[cases.steps == time])) for time in times}, [horizon]
+    for time in times:
+        if not any(0 < abs(sizes[time] - sizes[other]) < FEWEST_PATIENTS for other in kept):
+            kept.append(time)
+    return sorted({*kept})
+
+
+def _hours(hours: float) -> str:
+    return f"{round(hours, 2):g}"
 
 
 def _losses(outcome: Outcome, fitted: Fitted) -> ResultTable:

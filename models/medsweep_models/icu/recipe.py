@@ -97,6 +97,12 @@ def assess(trial: IcuTrial, fitted: Fitted, split: Split, is_detailed: bool) -> 
     return readout.assess(trial, fitted, split, is_detailed)
 
 
+def seconds_for_heads(data: Shards) -> float:
+    from medsweep_models.icu import readout
+
+    return readout.seconds(data)
+
+
 def figures(trial: IcuTrial) -> dict[str, Any]:
     from medsweep_models.icu import pictures
 
@@ -126,5 +132,5 @@ def icu_recipe(name: str, config: type, new_model: NewModel, packing: Packing | 
         exact=ExactScores(measure, estimates.encoder_settings),
         figures=figures,
         examples=examples,
-        readout=Readout(fit_heads, assess, inference),
+        readout=Readout(fit_heads, assess, inference, seconds_for_heads),
     )

@@ -6,10 +6,8 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from medsweep_datasets.icu.static_input import StaticInput, as_category
+from medsweep_datasets.icu.static_input import FAR, StaticInput, as_category
 from medsweep_datasets.icu.unit_check import COHORT_STAYS, WHOLE_COHORT
-
-_FAR = 5  # standard deviations
 
 
 def static_of_stays(
@@ -30,7 +28,8 @@ def static_of_stays(
             raise ValueError(f"Column {column} is a static input, and changes within a stay.")
         found = [one.encode(None if pd.isna(value) else value) for value in by_stay.first().tolist()]
         encoded.append(own := np.array(found, float).reshape(stays, len(one.columns)))
-        if len(known := abs(own[own != 0])) >= COHORT_STAYS and (known > _FAR).mean() >= WHOLE_COHORT:
+        known = abs(own[own != 0])
+        if not one.is_flag and len(known) >= COHORT_STAYS and (known > FAR).mean() >= WHOLE_COHORT:
             raise ValueError(f"Column {column} is far from the training data in nearly every stay. Check its unit.")
     return np.hstack(encoded)
 
@@ -47,8 +46,8 @@ def _cells(cells: pd.Series, one: StaticInput) -> pd.Series:
     if not one.categories:
         return pd.Series(plain_numbers(cells)).replace([np.inf, -np.inf], np.nan)
     codes, distinct = pd.factorize(cells)
-    names = [as_category(cell) for cell in distinct.tolist()]
-    if wrong := [code for code, name in enumerate(names) if name not in one.categories]:
+    names = [as_category(cell) or None for cell in distinct.tolist()]
+    if wrong := [code for code, name in enumerate(names) if name and name not in one.categories]:
         raise ValueError(
             f"Column {cells.name} must hold one of: {', '.join(one.categories)}. Row "
             f"{np.isin(codes, wrong).argmax() + 1} does not. Give NaN for any other category."

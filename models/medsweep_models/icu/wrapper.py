@@ -17,6 +17,8 @@ from medsweep_models.icu.static_rows import plain_numbers, static_of_stays
 MAX_STEPS_IN_ALL = 50_000_000
 LATENTS = "latents"
 
+_STEPS_AT_ONCE = 30_000
+
 
 class LatentTrajectories:
     kind = "icu-series"
@@ -45,7 +47,8 @@ class LatentTrajectories:
         latents, outputs, end = self._latents(inputs), [np.zeros(0)], 0
         for stay in inputs:
             own, sizes = latents[end : (end := end + len(stay))], (len(self._grid.variables), self._settings["recent"])
-            outputs.append(self._head(summaries(stay, own, *sizes, np.arange(len(stay)))))
+            for steps in np.array_split(np.arange(len(stay)), len(stay) // _STEPS_AT_ONCE + 1):
+                outputs.append(self._head(summaries(stay[: steps[-1] + 1], own[: steps[-1] + 1], *sizes, steps)))
         name, outcome = self._settings["output"], np.concatenate(outputs)[:, None]
         outcome = np.exp(-np.logaddexp(0, -outcome)) if name == "risk" else outcome
         return self._table(stays, inputs, latents, self._channels), self._table(stays, inputs, outcome, [name])

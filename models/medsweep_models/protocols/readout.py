@@ -2,6 +2,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from medsweep_datasets import Shards
 from medsweep_datasets.shards.manifest import Split
 from medsweep_models.protocols.inference import Inference
 from medsweep_models.protocols.trial import Score
@@ -58,8 +59,10 @@ class Readout:
     fit: takes that trial, and never reads the test split.
     assess: scores what was fitted on a split. Tables and curves are needed only if the flag is set.
     inference: takes the place of the recipe's own.
+    seconds: about how long fitting and assessing take on this data, which a time limit keeps free.
     """
 
     fit: Callable[[Any], Fitted]
     assess: Callable[[Any, Fitted, Split, bool], Assessment]
     inference: Callable[[Any, Fitted], Inference]
+    seconds: Callable[[Shards], float]

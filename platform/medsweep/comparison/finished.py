@@ -9,6 +9,7 @@ from medsweep.journal.status import read_state
 from medsweep.pages.blocks import Block, Cell, Table
 from medsweep.pages.significance import Difference, corrected, verdict, welch
 from medsweep.plan.identity import differences_between
+from medsweep.report.head_rows import head_sentence
 from medsweep.report.rows import score_text, settings_table
 from medsweep.storage.layout import sweep_folder
 from medsweep.storage.manifests import load_manifest
@@ -66,6 +67,7 @@ def _winners(states: Sequence[SweepState]) -> Table:
     labels = ["data", "objective", "winner", *(f"  {name}" for name in swept), "validation", "test", "model"]
     rows = [[label, *(column.get(label, "") for column in columns)] for label in labels]
     caption = "Scores are the mean ± sd (seeds) [95% interval]."
+    caption += "".join(f" {state.created.name}: {sentence}" for state in states for sentence in head_sentence(state))
     if outdated := [state.created.name for state in states if state.has_outdated_scores]:
         caption += f" Those of {', '.join(outdated)} follow the rules of release 0.1.0, which could flatter them."
     return Table("winners", caption, ["", *(state.created.name for state in states)], rows)

@@ -25,5 +25,6 @@ class Deadline:
         # A few trials cannot use the whole pace: each goes only as fast as one among many does now.
         step_seconds = pace.most_at_once / pace.trial_steps_a_second
         confirming_steps = math.ceil(self._plan.confirming_trials / pace.most_at_once) * self._plan.budget.steps
-        reserve = RESERVE_SECONDS + _RESERVE_SHARE * limit
+        readout = self._plan.recipe.readout
+        reserve = RESERVE_SECONDS + _RESERVE_SHARE * limit + (readout.seconds(self._plan.data) if readout else 0)
         return time.monotonic() - self._started + (steps + confirming_steps) * step_seconds + reserve < limit

@@ -15,6 +15,7 @@ from medsweep.report.parameters import Parameter, Standings
 from medsweep.report.rows import setting
 
 _MOST_LINES = 400
+_MOST_NAMES_IN_A_ROW = 6
 _MOST_LABELS = 8
 _MOST_VECTOR_POINTS = 500
 _NOT_APPLICABLE = -0.15  # a height below its axis
@@ -65,7 +66,9 @@ def _parallel(parameters: list[Parameter], ranked: Standings, marked: int, figur
             axes.text(
                 place + 0.03, height, label, va="center", bbox={"fc": "white", "ec": "none", "pad": 1, "alpha": 0.8}
             )
-    axes.set_xticks(range(len(scales)), [*(parameter.label for parameter in parameters), "standing"])
+    names = [*(parameter.label for parameter in parameters), "standing"]
+    is_crowded = len(names) > _MOST_NAMES_IN_A_ROW
+    axes.set_xticks(range(len(names)), ["\n" * (place % 2 * is_crowded) + name for place, name in enumerate(names)])
     axes.set(yticks=[], xlim=(-0.2, len(scales) - 0.65), ylim=(heights.min(initial=0) - 0.06, 1.06))
     axes.spines[:].set_visible(False)
 

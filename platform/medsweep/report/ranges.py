@@ -36,6 +36,8 @@ def section(state: SweepState, parameters: list[Parameter], effects: dict[str, E
             advice = "narrow to the best trials"
         rows.append([parameter.label, as_code(parameter.domain or parameter.entry), setting(value), advice])
         next_space.append(f"    {parameter.name!r}: {as_code(parameter.described(domain))},")
+    space = state.created.identity["space"]
+    next_space += [f"    {name!r}: {as_code(space[name])}," for name in space if name not in state.created.swept]
     who = "winner" if state.chosen else "leader"
     answer = (
         f"The {who} is at or past an edge of: {', '.join(at_an_edge)}." if at_an_edge else f"The {who} is at no edge."

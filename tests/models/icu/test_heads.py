@@ -1,11 +1,14 @@
 """Heads: their summaries, trees and calibration, each against a plain calculation."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import brier_score_loss, roc_auc_score
@@ -13,13 +16,16 @@ from sklearn.metrics import brier_score_loss, roc_auc_score
 from medsweep_datasets import Shards
 from medsweep_datasets.icu.outcome import Outcome
 from medsweep_datasets.icu.preprocessing import scale_and_fill, step_inputs
+from medsweep_datasets.icu.static import static_columns
 from medsweep_models import dgpvae
 from medsweep_models.icu.heads.cases import Cases, cases_to_fit, cases_to_score
 from medsweep_models.icu.heads.fitting import best_head
-from medsweep_models.icu.heads.head import Head
+from medsweep_models.icu.heads.head import KNOTS, Head
 from medsweep_models.icu.heads.scoring import curves, static_groups
 from medsweep_models.icu.heads.summaries import summaries
 from medsweep_models.icu.heads.trees import fit_trees
+from medsweep_models.icu.probe import probe_steps
+from medsweep_models.icu.static_rows import static_of_stays
 from medsweep_models.metrics.calibration import brier, calibration_slope
 from tests import ward
 from tests.own_table import prepared
@@ -29,8 +35,8 @@ SMALL = dgpvae.Config(latent_dim=4, conv_channels=8, encoder_widths=(8,), decode
 READOUT = dgpvae.RECIPE.readout
 
 
-def untrained_on(folder, rows, **options):
-    prepared(folder, rows, stay="stay", time="minute", label="y", **options)
+def untrained_on(folder, rows, label="y", **options):
+    prepared(folder, rows, stay="stay", time="minute", label=label, **options)
     return dgpvae.RECIPE.build(SMALL, Shards(folder / "shards"), 0, CPU)
 
 
@@ -81,12 +87,41 @@ def test_a_risk_is_calibrated_at_each_time_though_long_stays_are_the_fatal_ones(
     rows = pd.DataFrame(
         {"stay": np.repeat(range(2500), hours), "minute": 60 * np.concatenate([*map(np.arange, hours)])}
     )
-    trial = untrained_on(tmp_path, rows.assign(hr=random.normal(size=len(rows)), y=died[rows["stay"]]))
+    trial = untrained_on(tmp_path, rows.assign(hr=random.normal(size=len(rows)), died=died[rows["stay"]]), "died")
     fitted, cases = READOUT.fit(trial), cases_to_fit(trial, "test")
     risks = expit(Head.from_json(fitted["heads"][fitted["chosen"]])(cases.features))
     for first, last in ((1, 4), (8, 19), (31, 59)):
         is_then = (cases.steps >= first) & (cases.steps <= last)
         assert risks[is_then].mean() == pytest.approx(died[hours > last].mean(), abs=0.06)
+
+
+@pytest.mark.parametrize(("label", "goes_on"), [("intubated", False), ("Died", True)])
+def test_only_a_death_is_fitted_or_scored_after_the_prediction_time(tmp_path, label, goes_on):
+    rows = ward.rows(100, np.resize([12, 12, 70], 100))
+    trial = untrained_on(tmp_path, rows.assign(**{label: rows["stay"].str[1:].astype(int) % 2}), label)
+    for cases in (cases_to_fit(trial, "train"), cases_to_score(trial, "train", [6, 48])):
+        assert (cases.steps.max() > probe_steps(SMALL, trial.data)) == goes_on
+
+
+@given(st.lists(st.floats(-5, 5), min_size=KNOTS + 4, max_size=KNOTS + 4), st.integers(1, 10_000))
+def test_no_calibration_reverses_a_ranking(calibration, step):
+    head = Head(np.array([2.0, 0]), np.ones(2), np.array([0.3, 1]), centre=-2, calibration=calibration)
+    assert (np.diff(head(np.column_stack([np.full(5, np.log(step)), np.arange(5.0)]))) > 0).all()
+
+
+def test_a_number_starts_from_no_variable_that_is_only_of_its_size_and_stays_positive(tmp_path):
+    rows, hours = ward.rows(200), np.random.default_rng(0).exponential(53, 200).round()
+    for stored in READOUT.fit(untrained_on(tmp_path, rows.assign(y=hours.repeat(12))))["heads"].values():
+        head = replace(Head.from_json(stored), intercept=-1000)
+        assert head.start is None and head(head.mean[None]) == 0
+
+
+def test_no_two_hours_differ_by_only_a_few_patients(tmp_path):
+    rows = ward.rows(300, np.resize([*range(30, 39), 7], 300))
+    trial = untrained_on(tmp_path, rows.assign(y=rows["stay"].str[1:].astype(int) // 3 % 2))
+    by_hour = READOUT.assess(trial, READOUT.fit(trial), "test", True).tables[0]
+    assert len(cases_to_score(trial, "test", [4])) - len(cases_to_score(trial, "test", [16])) in range(1, 10)
+    assert np.diff(sorted({row[1] for row in by_hour.rows})).min() >= 10 and "on test by hour" in by_hour.caption
 
 
 def test_a_number_starts_from_the_variable_that_it_follows_and_improves_on_it(tmp_path):
@@ -116,6 +151,15 @@ def test_no_head_holds_a_variable_that_few_patients_have(tmp_path):
     for head in READOUT.fit(untrained_on(tmp_path, rows))["heads"].values():
         of_rare = np.array([head[name][1:36] for name in ("mean", "scale", "weights")]).reshape(3, 7, 5)[..., 3]
         assert not of_rare.any() and any(head["scale"][1:36])
+
+
+def test_a_flag_is_two_groups_and_no_input_if_few_differ_in_it(tmp_path):
+    rows = ward.rows(300).assign(y=lambda rows: rows.index // 12 % 2)
+    rows = rows.assign(dnr=(rows.index // 12 % 10 == 0) * 1, hiv=(rows.index < 60) * 1)
+    trial = untrained_on(tmp_path, rows.assign(code=rows["hiv"].map({0: "a", 1: "b"})), inputs=["dnr", "hiv", "code"])
+    assert [*dict(static_groups(cases_to_score(trial, "train", [6]), trial.data))] == ["dnr: 0", "dnr: 1"]
+    inputs = static_columns(trial.data)
+    assert [*inputs] == ["dnr"] and (static_of_stays(rows.assign(dnr=1), np.arange(3600) // 12, inputs, True) > 2).all()
 
 
 def test_groups_hold_10_patients_and_leave_no_one_to_a_subtraction(tmp_path):

@@ -34,9 +34,10 @@ def hospital(seed, stays=300):
     return rows, static
 
 
-def shards(folder, rows, static):
+def shards(folder, rows, static, label="died"):
+    folder.mkdir(exist_ok=True)
     files = saved(folder / "rows.csv", rows), saved(folder / "static.csv", static)
-    prepare(files[0], folder / "shards", static=files[1:], stay="stay", time="minute", label="died", name=folder.name)
+    prepare(files[0], folder / "shards", static=files[1:], stay="stay", time="minute", label=label, name=folder.name)
     return Shards(folder / "shards")
 
 
@@ -94,6 +95,9 @@ def test_static_inputs_count_in_any_letter_case_and_on_any_one_row(model):
     once = rows.assign(Age=rows["Age"][-1:], Sex=rows["Sex"][:1].str.lower()).rename(columns={"Age": "AGE"})
     assert model.predict(once, params=RISK)["risk"].equals(risk)
     assert not np.allclose(model.predict(rows.assign(Age=rows["Age"] + 20), params=RISK)["risk"], risk)
+    unknown = model.predict(rows.assign(Sex=None), params=RISK)
+    assert model.predict(rows.assign(Sex=" "), params=RISK).equals(unknown)
+    assert model.predict(rows.assign(Age=1e300), params=RISK)["risk"].notna().all()
     with pytest.warns(match="no column age, sex"):
         assert model.predict(ROWS[:12]).equals(model.predict(ROWS[:12].assign(age=np.nan, sex=None)))
 
@@ -119,7 +123,10 @@ def test_files_need_their_static_inputs_unless_those_are_ignored(folder, model, 
     assert "--ignore age --ignore sex" in command(*predict).output and not (tmp_path / "out/latents.csv").exists()
     spelled = saved(tmp_path / "static.csv", STATIC.replace({"F": "female", "M": "male"}))
     assert "Most values of sex are none of the model's: f, m" in command(*predict, "--static", spelled).output
-    assert command(*predict, "--ignore=age", "--ignore=sex", "--until=12h").status == 0
+    assert "lacks the model's static" in command(*predict, "--static", saved(tmp_path / "none.csv", STATIC[:0])).output
+    said = command(*predict, "--static", saved(tmp_path / "some.csv", STATIC[:2])).output
+    assert "Of 3 stays, the model takes for unknown: age in 2, sex in 1." in said
+    assert command(*predict, "--overwrite", "--ignore=age", "--ignore=sex", "--until=12h").status == 0
     until = pd.concat([ROWS[:30], pd.DataFrame({"stay": ["S2"], "minute": 719})]).assign(age=np.nan, sex=np.nan)
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "out/risk.csv"), model.predict(until, params=RISK))
 
@@ -131,6 +138,7 @@ def test_another_hospital_is_scored_whole_and_what_it_never_measures_is_named(fo
     shards(tmp_path, rows, static)
     said = command(main, "medsweep", "evaluate", folder, "--data", tmp_path / "shards", "--split=all").output
     assert "It lacks Glucose, which" in said and "in 120 stays" in said and "probe" not in said
+    assert "Of 120 stays, the model takes for unknown: age in 14." in said and "means nothing" not in said
     risks = last_risks(model.predict(rows.merge(static.drop(columns="died")), params=RISK), static)
     (auroc, _), (brier, _, ratio) = (
         map(float, re.findall(r"([\d.]+) \[", row)) for row in re.findall("model +120.*", said)
@@ -141,3 +149,17 @@ def test_another_hospital_is_scored_whole_and_what_it_never_measures_is_named(fo
         static["died"].sum() / risks.sum(),
     )
     assert (auroc, brier, ratio) == pytest.approx(expected, abs=6e-4)
+
+
+def test_another_outcome_is_pointed_out_and_another_spelling_refused(folder, data, command, tmp_path):
+    save_manifest(data.manifest)
+    rows, static = hospital(2, 80)
+    static = static.rename(columns={"died": "survived"})
+    evaluate = main, "medsweep", "evaluate", folder, "--split=all", "--data"
+    shards(tmp_path / "other", rows, static, "survived")
+    said = command(*evaluate, tmp_path / "other/shards").output
+    assert "\nThe model predicts died. Its row means nothing unless that is survived." in said
+    static["Sex"] = np.resize(["F", "Male", "Male"], 80)
+    shards(tmp_path / "spelled", rows, static, "survived")
+    said = command(*evaluate, tmp_path / "spelled/shards").output
+    assert "Most values of sex in spelled are none of the model's: f, m" in said

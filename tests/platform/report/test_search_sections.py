@@ -50,6 +50,10 @@ def test_the_one_parameter_that_matters_is_named(home, name, effect):
     assert next(iter(tables["importances"])) == name
 
 
+def test_the_next_space_keeps_what_this_one_fixed(home):
+    assert report(noise, 9, space={**SPACE, "depth": 3})[2]["depth"] == 3
+
+
 def test_noise_seldom_names_a_parameter_or_a_predictive_rung(home):
     findings = [report(noise, seed=seed)[0] for seed in range(40)]
     assert sum("No parameter's effect is more than chance" in text for text in findings) >= 35

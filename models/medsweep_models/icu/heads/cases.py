@@ -68,7 +68,10 @@ def cases_to_score(trial: IcuTrial, split: Split, times: Sequence[int]) -> Cases
 
 
 def _still_going(trial: IcuTrial, stays: Stays, times: np.ndarray) -> np.ndarray:
+    """After the horizon, only a death is sure to lie ahead."""
     is_case = (times <= latest_horizons(trial.data.manifest, stays.lengths)[:, None]) & ~np.isnan(stays.labels)[:, None]
+    if not (stays.outcome and stays.outcome.is_death):
+        is_case &= times <= probe_steps(trial.config, trial.data)
     return np.unique((stays.starts[:, None] + times - 1)[is_case])
 
 

@@ -1,10 +1,10 @@
 """Fits each kind of head on training cases. Validation cases tune each, and choose among them."""
 
 from dataclasses import dataclass, replace
-from itertools import chain
 
 import numpy as np
 import torch
+from scipy.special import logit
 
 from medsweep_datasets import Shards
 from medsweep_datasets.icu.outcome import outcome_of
@@ -12,7 +12,7 @@ from medsweep_datasets.icu.scaling import FEWEST_PATIENTS, scaling_of
 from medsweep_datasets.icu.static import static_width
 from medsweep_datasets.icu.stays import grid_of
 from medsweep_models.icu.heads.cases import Cases
-from medsweep_models.icu.heads.head import Head, LastValue, Trees, calibration_terms
+from medsweep_models.icu.heads.head import Head, LastValue, Trees
 from medsweep_models.icu.heads.summaries import OF_A_VARIABLE
 from medsweep_models.icu.heads.trees import fit_trees
 from medsweep_models.metrics.linear_probe import PENALTIES, Targets, along_penalties
@@ -20,6 +20,7 @@ from medsweep_models.metrics.linear_probe import PENALTIES, Targets, along_penal
 FOLDS = 3
 BROADEST = "mean_all"
 
+_CLEARLY_NEARER = 0.8
 _TOWARDS_NO_CALIBRATION = 10.0  # a penalty, which matters only where there are few events
 
 
@@ -95,7 +96,12 @@ class _Fitter:
         self.is_binary = bool(outcome and outcome.kind == "binary")
         self._inputs_from = 1 + static_width(data.manifest)
         self._latents_from = self._inputs_from + len(OF_A_VARIABLE) * len(grid_of(data).variables)
-        self._blank = replace(_standardising(cases), start=None if self.is_binary else self._best_last_value(data))
+        if self.is_binary:
+            self._blank = replace(
+                _standardising(cases), centre=float(logit((cases.labels.sum() + 0.5) / (len(cases) + 1)))
+            )
+        else:
+            self._blank = replace(_standardising(cases), start=self._best_last_value(data))
         self._parts: dict[Kind, Head] = {}
         self.picks: dict[Kind, float] = {}
 
@@ -116,14 +122,13 @@ class _Fitter:
     def calibrated(self, head: Head, held_out: list[tuple[Head, Cases]]) -> Head:
         """On the outputs of each of these heads for its cases."""
         if not self.is_binary:
-            return head
-        parts = (
-            (calibration_terms(own(c.features), head.standardise(c.features)[:, 0], c.features), c.labels, c.ids)
-            for own, c in held_out
-        )
-        terms, labels, ids = map(np.concatenate, zip(*parts, strict=True))
-        targets = Targets(torch.tensor(labels), torch.tensor(terms[:, 0]))
+            return replace(head, is_never_negative=bool((self._cases.labels >= 0).all()))
+        # From each head's own centre, because a fold that holds more of the events leaves fewer to its head.
+        parts = ((own(c.features) - own.centre, head.time_terms(c.features), c.labels, c.ids) for own, c in held_out)
+        apart, of_time, labels, ids = map(np.concatenate, zip(*parts, strict=True))
+        terms = np.column_stack([apart, apart * of_time[:, 0], of_time])
         terms *= [len(np.unique(ids[term != 0])) >= FEWEST_PATIENTS for term in terms.T]
+        targets = Targets(torch.tensor(labels), torch.tensor(head.centre + apart))
         ((weights, intercept),) = along_penalties(torch.tensor(terms), targets, [_TOWARDS_NO_CALIBRATION])
         return replace(head, calibration=(*weights.tolist(), intercept.item()))
 
@@ -162,7 +167,7 @@ class _Fitter:
         return replace(blank, intercept=intercept, trees=placed)
 
     def _best_last_value(self, data: Shards) -> LastValue | None:
-        """The variable whose latest value is nearest to the label, if that is nearer than the labels' median is."""
+        """The variable whose last value is nearest to the label, if it is clearly nearer than the labels' median."""
         (mean, std), cases = (scaling_of(data)[name] for name in ("mean", "std")), self._cases
         last_values = [
             LastValue(variable.name, self._inputs_from + column, mean[column], std[column], variable.scale == "log")
@@ -172,14 +177,16 @@ class _Fitter:
         def error(start: LastValue | None) -> float:
             return self.loss(start(cases.features) if start else np.median(cases.labels), cases.labels)
 
-        return min(chain([None], last_values), key=error)
+        best = min(last_values, key=error)
+        return best if error(best) < _CLEARLY_NEARER * error(None) else None
 
 
 def _standardising(cases: Cases) -> Head:
     """A head that gives 0. It keeps no mean or deviation that comes from under 10 patients."""
     features, patients = cases.features, cases.patients
     order = np.argsort(patients, kind="stable")
-    having = np.logical_or.reduceat(features[order] != 0, np.unique(patients[order], return_index=True)[1]).sum(0)
+    is_unusual = features[order] != np.median(features, axis=0)
+    having = np.logical_or.reduceat(is_unusual, np.unique(patients[order], return_index=True)[1]).sum(0)
     mean, std = features.mean(0, dtype=np.float64), features.std(0, dtype=np.float64)
     is_used = (having >= FEWEST_PATIENTS) & (std > 1e-5 * abs(mean))
     return Head(mean * is_used, is_used / np.where(is_used, std, 1), np.zeros(len(mean)))

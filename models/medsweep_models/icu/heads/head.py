@@ -9,6 +9,7 @@ FURTHEST = 5  # standard deviations. A typing slip counts for no more.
 KNOTS = 16
 
 _CASES_AT_ONCE = 1024
+_LEAST_SLOPE = 0.1
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,9 @@ class LastValue:
 class Head:
     """Log-odds, or a number: o = start + w·x + b + trees(x), where x is the features, standardised and clipped.
 
-    With the first of those, s, which is the time, calibration makes that o + c·(o, o·s, s, knots, 1). Through `KNOTS`
-    goes a line that may bend at each doubling of the time, since the stays that are still going are ever other ones.
+    With the first of those, s, which is the time, calibration makes that o + c·(d, d·s, s, knots, 1), where d is o less
+    `centre`. Through the knots goes a line that may bend at each doubling of the time, since the stays that are still
+    going are ever other ones. The slope 1 + c·(1, s) stays above 0, so calibration never reverses a ranking.
     """
 
     mean: np.ndarray
@@ -61,10 +63,18 @@ class Head:
     intercept: float = 0
     trees: Trees | None = None
     start: LastValue | None = None
+    centre: float = 0  # the log-odds of all training cases
     calibration: tuple[float, ...] = (0,) * (KNOTS + 4)
+    is_never_negative: bool = False
 
     def standardise(self, features: np.ndarray) -> np.ndarray:
         return ((features - self.mean) * self.scale).clip(-FURTHEST, FURTHEST)
+
+    def time_terms(self, features: np.ndarray) -> np.ndarray:
+        """s and the knots."""
+        log_steps = features[:, :1].astype(np.float64)
+        time = ((log_steps - self.mean[0]) * self.scale[0]).clip(-FURTHEST, FURTHEST)
+        return np.hstack([time, (1 - abs(log_steps / np.log(2) - np.arange(KNOTS))).clip(0)])
 
     def __call__(self, features: np.ndarray) -> np.ndarray:
         """(cases, features) -> (cases,) in float64."""
@@ -84,12 +94,12 @@ class Head:
         x = self.standardise(features)
         outputs = x @ self.weights + self.intercept
         outputs += (self.trees(x) if self.trees else 0) + (self.start(features) if self.start else 0)
-        return outputs + calibration_terms(outputs, x[:, 0], features) @ self.calibration[:-1] + self.calibration[-1]
-
-
-def calibration_terms(outputs: np.ndarray, time: np.ndarray, features: np.ndarray) -> np.ndarray:
-    knots = (1 - abs(features[:, :1] / np.log(2) - np.arange(KNOTS))).clip(0)
-    return np.column_stack([outputs, outputs * time, time, knots])
+        of_slope, of_level = np.split(np.array(self.calibration), [2])
+        slope = np.maximum(1 + of_slope[0] + of_slope[1] * x[:, 0], _LEAST_SLOPE)
+        outputs = (
+            self.centre + slope * (outputs - self.centre) + self.time_terms(features) @ of_level[:-1] + of_level[-1]
+        )
+        return outputs.clip(0) if self.is_never_negative else outputs
 
 
 def _as_json(value: Any) -> Any:

@@ -71,6 +71,9 @@ def static_groups(cases: Cases, data: Shards) -> Iterator[tuple[str, np.ndarray]
     for one in static_inputs_of(data.manifest):
         if one.categories:
             groups = {category: next(columns) == 1 for category in one.categories}
+        elif one.is_flag:
+            scaled = next(columns)
+            groups = {"0": scaled < 0, "1": scaled > 0}
         else:
             scaled, (low, high) = next(columns), (f"{one.mean + side * one.std:.3g}" for side in (-0.5, 0.5))
             between = (abs(scaled) <= 0.5) & (scaled != 0)
