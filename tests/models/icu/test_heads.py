@@ -117,11 +117,11 @@ def test_a_number_starts_from_no_variable_that_is_only_of_its_size_and_stays_pos
 
 
 def test_no_two_hours_differ_by_only_a_few_patients(tmp_path):
-    rows = ward.rows(300, np.resize([*range(30, 39), 7], 300))
+    rows = ward.rows(300, np.resize([*range(20, 65, 5), 7], 300))
     trial = untrained_on(tmp_path, rows.assign(y=rows["stay"].str[1:].astype(int) // 3 % 2))
     by_hour = READOUT.assess(trial, READOUT.fit(trial), "test", True).tables[0]
     assert len(cases_to_score(trial, "test", [4])) - len(cases_to_score(trial, "test", [16])) in range(1, 10)
-    assert np.diff(sorted({row[1] for row in by_hour.rows})).min() >= 10 and "on test by hour" in by_hour.caption
+    assert [row[0] for row in by_hour.rows] == ["9", "14", "18"] and "on test by hour" in by_hour.caption
 
 
 def test_a_number_starts_from_the_variable_that_it_follows_and_improves_on_it(tmp_path):
