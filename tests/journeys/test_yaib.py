@@ -16,6 +16,7 @@ TASKS = {
     "sepsis": ("auroc", "from the stay so far, in 42,524 steps of 896 stays, with 806 events"),
     "los": ("mean_absolute_error", "(a number) is predicted at each step, from the stay so far, in 124,094 steps"),
 }
+SHARE_SWEPT = {"aki": 11, "sepsis": 3, "los": 17}  # one stay in so many, since heads on all steps take minutes
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -25,6 +26,12 @@ def test_a_task_is_prepared_swept_evaluated_and_predicted(task, real_data, tmp_p
     files = [raw / "dyn.parquet", "--static", raw / "sta.parquet", "--outcomes", raw / "outc.parquet"]
     said = run("medsweep", "prepare", "table", *files, "--stay=stay_id", "--time=time", "--out=shards")
     assert sentence in said and "Static inputs: age, height, sex (2 categories), weight." in said
+    if task in SHARE_SWEPT:
+        for name in ("dyn", "sta", "outc"):
+            table = pd.read_parquet(raw / f"{name}.parquet")
+            table[table["stay_id"] % SHARE_SWEPT[task] == 0].to_parquet(tmp_path / f"{name}.parquet")
+        files = [str(file).replace(str(raw), str(tmp_path)) for file in files]
+        run("medsweep", "prepare", "table", *files, "--stay=stay_id", "--time=time", "--out=shards", "--overwrite")
 
     run("python", ROOT / "sweeps/dgpvae_hirid.py", "--data=shards", *SWEEP, "--name=s", "--in-process")
     status = home.status("s")

@@ -59,6 +59,7 @@ def write(draw, path, table):
     return saved(path.with_suffix(".csv"), draw(st.sampled_from(["", "\ufeff", "Ward 3\n\n"])) + text)
 
 
+@pytest.mark.slow
 @settings(max_examples=20, deadline=None, derandomize=True)
 @given(st.data())
 def test_one_cohort_in_any_layout_has_one_digest(clean, tmp_path_factory, data):

@@ -78,6 +78,7 @@ def test_trees_find_an_interaction_and_no_leaf_speaks_of_a_few_patients():
     assert (trees.thresholds[trees.thresholds < 1e9] * 16 % 1 == 0.5).all()
 
 
+@pytest.mark.slow
 def test_a_risk_is_calibrated_at_each_time_though_long_stays_are_the_fatal_ones(tmp_path):
     """The measurements are noise. So the true risk is the share of deaths among the stays that are still going."""
     random = np.random.default_rng(0)

@@ -11,6 +11,7 @@ from medsweep_models import vae
 from tests.datasets.images import files
 
 
+@pytest.mark.slow
 def test_a_colour_baseline_exports_and_takes_bytes(tmp_path):
     prepare(shapes3d.SOURCE, files.shapes3d(tmp_path), tmp_path / "shards", series=4)
     recipe = vae.IMAGE_RECIPES["factorvae"]

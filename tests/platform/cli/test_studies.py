@@ -71,6 +71,7 @@ def test_list_follows_the_journal_when_its_cache_is_stale_or_damaged(medsweep, h
     assert "0.750" in medsweep("list")
 
 
+@pytest.mark.slow
 def test_delete_asks_first_and_takes_only_its_own(run_sweep, medsweep, home, monkeypatch):
     for name in ("gone", "stays"):
         run_sweep("--name", name, "--trials", 2, "--confirm", 0, "--log-examples", sweep=tiny.SWEEP)

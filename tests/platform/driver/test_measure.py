@@ -18,6 +18,7 @@ EXAMINED = replace(
 )
 
 
+@pytest.mark.slow
 def test_finalists_are_measured_once_beside_their_untrained_selves(run_sweep, home, icu_data, tmp_path, command):
     log = tmp_path / "steps"
     flags = ["--name", "s", "--trials", 3, "--confirm", 2, "--set", f"step_log={log}"]

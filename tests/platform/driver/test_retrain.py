@@ -70,6 +70,7 @@ def stopping_after(files, unlink):
     return stopping
 
 
+@pytest.mark.slow
 def test_a_new_winner_after_clean_trains_again_and_the_results_stay_meanwhile(run, home, monkeypatch):
     first = run(sweep=REGISTERED)
     sweep = sweep_folder("s")
@@ -102,6 +103,7 @@ def test_a_new_winner_after_clean_trains_again_and_the_results_stay_meanwhile(ru
     assert len(third["exact"]["validation"][second["winner"]["trial"]]["trained"]["scaled"]) == 3
 
 
+@pytest.mark.slow
 def test_clean_stopped_halfway_leaves_a_sweep_that_ends_as_an_uncleaned_one(run, monkeypatch):
     run(name="uncleaned")
     expected = conclusion(run("--confirm", 2, name="uncleaned"))

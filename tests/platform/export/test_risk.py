@@ -17,6 +17,8 @@ from tests import ward
 from tests.own_table import saved
 from tests.platform.export.test_input_checks import serve
 
+pytestmark = pytest.mark.slow
+
 RISK = {"output": "risk"}
 CONFIG = dgpvae.Config(latent_dim=4, conv_channels=8, conv_width=3, encoder_widths=(16,), decoder_widths=(8,))
 RICH = {"look_ahead": False, "sees_mask": True, "sees_static": True, "outcome_weight": 30, "rotation": "sparsity"}

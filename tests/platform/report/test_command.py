@@ -32,6 +32,7 @@ def report(command, tmp_path):
     return write
 
 
+@pytest.mark.slow
 def test_a_clear_lead_is_reported_and_only_its_own_files_are_attached(run_sweep, report, home, icu_data, tmp_path):
     recipe = replace(tiny.UNREGISTERED_SWEEP.recipe, figures=tiny.figures)
     run_sweep(
@@ -65,6 +66,7 @@ def test_a_clear_lead_is_reported_and_only_its_own_files_are_attached(run_sweep,
     assert attached == {"report/report.html", "report/tables", "report/figures"}
 
 
+@pytest.mark.slow
 def test_added_seeds_reach_the_verdict_and_the_command_that_repeats_the_sweep(run_sweep, report, home):
     flags = ["--name", "s", "--set", "rate=0.03", "--trials", 1]
     run_sweep(*flags, "--confirm", 1)
