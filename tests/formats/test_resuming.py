@@ -57,6 +57,7 @@ def score_today(home, name, record):
     return trial.score("validation").metrics["auroc"]
 
 
+@pytest.mark.slow
 def test_resume_anyway_scores_the_trials_again_in_a_new_sweep_and_leaves_the_old(kept, run):
     for segment in (kept / "storage/sweeps/kept/journal").iterdir():  # as if the paper's seeds had been flattered
         stored = json.loads(segment.read_text())
@@ -85,6 +86,7 @@ def test_resume_anyway_scores_the_trials_again_in_a_new_sweep_and_leaves_the_old
     assert (sweep_names(), status(read_state("kept-rescored"))) == (["kept", "kept-rescored"], status(new))
 
 
+@pytest.mark.slow
 def test_an_unfinished_sweep_with_lost_weights_goes_on_likewise(kept, run):
     sweep = kept / "storage/sweeps/kept"
     for segment in sorted((sweep / "journal").iterdir())[5:]:

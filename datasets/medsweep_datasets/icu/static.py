@@ -36,8 +36,10 @@ def fit_static(values: StaticValues, patients: Sequence[Sequence[str]]) -> dict[
     for name in sorted(values, key=plain):
         of_patients = [[values[name][stay] for stay in stays if stay in values[name]] for stays in patients]
         numbers = [float(np.float32(value)) for own in of_patients for value in own if not isinstance(value, str)]
-        counts, known = Counter(value for own in of_patients for value in set(own)), sum(map(bool, of_patients))
-        if known < FEWEST_PATIENTS or 0 < known - max(counts.values()) < FEWEST_PATIENTS:
+        counts = Counter(value for own in of_patients for value in set(own))
+        commonest = {value for value, _ in counts.most_common(1)}
+        differing = sum(not commonest.issuperset(own) for own in of_patients)
+        if sum(map(bool, of_patients)) < FEWEST_PATIENTS or 0 < differing < FEWEST_PATIENTS:
             continue  # a model would learn the outcome of the few who differ
         if numbers:
             mean, std = np.array([fmean(numbers), pstdev(numbers) or 1], np.float32).tolist()

@@ -112,6 +112,7 @@ def test_a_sweep_that_fails_raises_and_can_be_looked_at(run):
         result.load_model()
 
 
+@pytest.mark.slow
 def test_an_interrupt_is_raised_again_and_the_same_call_ends_as_if_there_had_been_none(run, home, monkeypatch):
     step, steps = tiny.TinyTrial.step, iter(range(1000))
 

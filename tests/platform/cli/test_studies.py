@@ -118,6 +118,7 @@ def test_help_gives_a_switch_no_value(medsweep, command):
         assert "--help" in output and "<bool>" not in output
 
 
+@pytest.mark.slow
 def test_an_export_leaves_out_a_script_that_names_a_patient_or_a_stay(command, medsweep, home, tmp_path):
     rows = ward.rows(60)
     rows["mrn"] = "MRN-4" + rows["stay"].str[1:].str.zfill(3)
@@ -142,6 +143,7 @@ def test_an_export_leaves_out_a_script_that_names_a_patient_or_a_stay(command, m
     assert len(repeats) == 2 and all("--no-test" in line for line in repeats)
 
 
+@pytest.mark.slow
 def test_delete_and_the_leaderboard_find_the_runs_after_a_sync_to_another_tracker(
     medsweep, home, tmp_path, monkeypatch
 ):

@@ -83,6 +83,7 @@ def test_the_paper_is_confirmed_at_the_size_that_the_objective_compares_at(run_s
     assert [trial["config"]["step_seconds"] for trial in home.status("s")["confirmations"]] == [1e-6] * 2
 
 
+@pytest.mark.slow
 def test_a_paper_that_does_not_fit_the_compared_size_is_left_out_aloud(run_sweep, home):
     sweep = replace(tiny.SWEEP, recipe=dgpvae.RECIPE, space={"latent_dim": 2, "length_scales": [5]})
     flags = ["--objective", "dci_estimate", "--trials", 1, "--steps", 3, "--confirm", 1, "--no-test"]

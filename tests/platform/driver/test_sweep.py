@@ -156,6 +156,7 @@ def test_a_name_is_not_reused_for_another_sweep(run_sweep):
     assert "the seed, 0 -> 5" in run_sweep("--name", "s", "--seed", 5, status=2)
 
 
+@pytest.mark.slow
 def test_a_model_name_keeps_two_tasks_apart_and_a_sweeps_name_finds_its_own_version(run_sweep, home):
     flags = ["--trials", 1, "--confirm", 0]
     for task in ("sepsis", "death"):

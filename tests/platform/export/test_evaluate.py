@@ -85,6 +85,7 @@ def test_a_model_that_has_seen_every_patient_gets_no_fair_score(command, evaluat
     assert first_row(output)[0].endswith("with the overlap")
 
 
+@pytest.mark.slow
 def test_preparing_the_same_stays_again_does_not_restart_the_count_of_openings(evaluate, encoder, tmp_path):
     def openings(name, rows, **options):
         return int(re.search(r"this storage: (\d+)", evaluate(encoder, prepared(tmp_path / name, rows, **options)))[1])

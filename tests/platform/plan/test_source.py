@@ -164,6 +164,7 @@ def test_an_edit_that_changes_no_result_keeps_the_sweep(hash_after):
     assert [edit for edit in SAME if hash_after(*edit) != original] == []
 
 
+@pytest.mark.slow
 def test_each_edit_to_a_network_a_loss_or_a_score_makes_another_sweep(hash_after):
     hashes = {hash_after(*edit): edit for edit in [*OTHER, ("", "")]}
     assert [edit for edit in OTHER if edit not in hashes.values()] == []
@@ -211,6 +212,7 @@ def test_a_file_that_was_edited_and_not_reloaded_is_refused(my_scores):
         source_hash(recipe)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("recipe", "computing"),
     [

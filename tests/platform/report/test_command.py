@@ -81,6 +81,7 @@ def test_added_seeds_reach_the_verdict_and_the_command_that_repeats_the_sweep(ru
     assert (home.status("s")["winner"], home.status("s")["test_openings"]) == (before["winner"], 1)
 
 
+@pytest.mark.slow
 def test_a_lead_of_pure_noise_is_not_shown(run_sweep, report):
     recipe = replace(tiny.UNREGISTERED_SWEEP.recipe, build=NoiseTrial, baselines=())
     budget = Budget(trials=18, steps=9, first_rung=3, finalists=4, seeds=3)

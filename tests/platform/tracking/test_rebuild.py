@@ -23,6 +23,7 @@ def registry(home):
     return {int(v.version): (v.tags["sweep"], v.tags["trial"], v.tags["validation"]) for v in found}
 
 
+@pytest.mark.slow
 def test_every_version_gets_its_number_back(medsweep, home, new_tracker):
     scores = {"a": 0.5, "b": 0.6, "gone": 0.9, "deleted": 0.95}
     for name, score in scores.items():

@@ -59,6 +59,7 @@ def assert_whole_record(home, name):
     return parent, models_run
 
 
+@pytest.mark.slow
 @pytest.mark.report
 def test_a_sweeps_run_says_what_won_and_its_view_puts_the_trials_in_order(run_sweep, home, monkeypatch):
     output = run_sweep("--name", "s", "--seed", 2, sweep=tiny.SWEEP)
@@ -84,6 +85,7 @@ def test_a_sweeps_run_says_what_won_and_its_view_puts_the_trials_in_order(run_sw
     assert home.status("s")["state"] == "finished"
 
 
+@pytest.mark.slow
 @pytest.mark.report
 def test_sync_gives_a_released_sweep_the_same_record(medsweep, home):
     copytree(Path(__file__).parents[2] / "formats/version_1/storage", home.path / "storage")
