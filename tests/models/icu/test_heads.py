@@ -146,6 +146,14 @@ def test_a_narrower_head_needs_a_lead_that_more_than_a_few_patients_give_it():
     assert best_head(losses | {"good": even - 0.01, "best": even - 0.1 * (patients % 2)}, patients) == "best"
 
 
+def test_heads_and_the_rotation_are_fitted_without_the_test_split(tmp_path):
+    data = untrained_on(tmp_path, ward.rows(100).assign(y=lambda rows: rows.index // 12 % 2)).data
+    removed = [path.unlink() for path in (tmp_path / "shards").rglob("*test*.safetensors")]
+    trial = dgpvae.RECIPE.build(replace(SMALL, rotation="sparsity"), Shards(tmp_path / "shards"), 0, CPU)
+    heads = READOUT.assess(trial, READOUT.fit(trial), "validation", True).scores.heads
+    assert removed and {*heads["linear on the latents"].patients} == {*data.manifest.splits["validation"]}
+
+
 def test_no_head_holds_a_variable_that_few_patients_have(tmp_path):
     rows = ward.rows(100).assign(y=lambda rows: rows.index // 12 % 2)
     rows["rare"] = rows["MAP"].where(rows.index < 6 * 12) * 1e6
