@@ -71,7 +71,7 @@ class Recipe:
     exact: slow scores, for the finalists alone.
     figures: Pillow images of a trained trial, by name, for each finalist. They must show no single real patient.
     examples: the same on real patients, for `--log-examples`.
-    readout: heads that are fitted on the seed that is registered, and go into its model.
+    readout: heads that are fitted on the seed that is registered, and go into its model. It needs `inference`.
     rehearse: whether a worker first tries to pack and export untrained trials, to say before training what fails.
     """
 
@@ -92,3 +92,7 @@ class Recipe:
     examples: Callable[[Any], Mapping[str, Any]] | None = None
     rehearse: bool = False
     readout: Readout | None = None
+
+    def __post_init__(self) -> None:
+        if not self.inference:
+            object.__setattr__(self, "readout", None)

@@ -89,6 +89,4 @@ def _settings(sweep: SweepSpec, preset: str, tuned_by: SweepState | None) -> dic
 
 def _bare(sweep: SweepSpec) -> SweepSpec:
     """A cell has one configuration, and leaves only scores."""
-    return replace(
-        sweep, recipe=replace(sweep.recipe, paper=None, baselines=(), inference=None, figures=None, readout=None)
-    )
+    return replace(sweep, recipe=replace(sweep.recipe, paper=None, baselines=(), inference=None, figures=None))

@@ -64,6 +64,7 @@ def curves(home, name, term):
 
 def test_ten_dgpvae_trials_on_two_workers_match_one_worker_and_leave_nothing(run_sweep, home, icu_data):
     space = {"beta": tune.loguniform(0.1, 2), "conv_channels": 16, "decoder_widths": (32,), "batch_size": 16}
+    space |= {"sees_mask": True, "sees_static": True, "outcome_weight": 30}
     run_sweep("--name", "s", "--workers", 2, *ONLY_SEARCH, sweep=watched_sweep(dgpvae.RECIPE, space, Budget(10, 24, 8)))
     assert_nothing_is_left()
     trials = home.status("s")["trials"]
