@@ -13,6 +13,8 @@ from hypothesis import strategies as st
 from medsweep_models.dgpvae import Config, Encoder
 from tests import ward
 
+pytestmark = pytest.mark.slow
+
 
 def outputs(table):
     return table.filter(regex=r"^z\d").to_numpy()

@@ -13,6 +13,8 @@ from medsweep.tracking.catch_up import sync
 from medsweep.tracking.champion import ORIGIN_TAG, contest_champion, contestant_tags
 from tests.winners import finished_sweep
 
+pytestmark = pytest.mark.slow
+
 FORMAT_1_TAGS = {"data_digest", "medsweep_origin", "sweep", "trial", "seed", "objective", "validation", "test"}
 
 
