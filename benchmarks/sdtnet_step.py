@@ -10,8 +10,7 @@ import torch
 
 from benchmarks.timing import alternate, default_device, describe_device, new_parser, report_speedup, write_json
 from medsweep_datasets import Shards
-from medsweep_datasets.cardiac.patients import KIND, Patient
-from medsweep_datasets.scans.preprocessing import SIZE
+from medsweep_datasets.cardiac.patients import CLASSES, KIND, VIEWS, Patient
 from medsweep_datasets.shards.writer import writing_shards
 from medsweep_models import Trial
 from medsweep_models.sdtnet import RECIPE, Config
@@ -21,14 +20,15 @@ FRAMES, SLICES = 10, 8
 
 def random_shards(out: Path) -> Shards:
     """Written directly, so that the benchmark needs none of the readers' libraries."""
-    rng, unused = np.random.default_rng(0), np.zeros(1)
-    frames = rng.standard_normal((FRAMES, SLICES, SIZE, SIZE)).astype(np.float16)
-    masks = rng.integers(4, size=(2, SLICES, SIZE, SIZE), dtype=np.uint8)
+    rng, unused, view = np.random.default_rng(0), np.zeros(1), VIEWS["paper"]
+    frames = rng.standard_normal((FRAMES, SLICES, view.field, view.field)).astype(np.float16)
+    masks = rng.integers(4, size=(2, SLICES, view.field, view.field), dtype=np.uint8)
     with writing_shards(out) as writer:
-        writer.add("train", vars(Patient(frames, np.array([0, 4]), masks, np.array([0]), unused, unused, unused)))
-        counts = {"train": {"all slices": FRAMES * SLICES}}
+        writer.add("train", vars(Patient(frames, np.array([0, 4]), masks, np.array([0]), unused, unused, np.ones(3))))
+        counts = {"train": {"patients": 1, "all slices": FRAMES * SLICES}}
+        settings = {"view": view.stored(), "classes": list(CLASSES.values())}
         writer.finish(
-            name="random", kind=KIND, settings={}, scaling={}, counts=counts, dropped={}, splits={"train": ["0"]}
+            name="random", kind=KIND, settings=settings, scaling={}, counts=counts, dropped={}, splits={"train": ["0"]}
         )
     return Shards(out)
 

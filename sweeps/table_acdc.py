@@ -1,14 +1,15 @@
 """The SDTNet paper's Table 1 (Valvano et al., 2019): three segmenters at five label fractions, over three folds."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import sdnet_acdc
 import sdtnet_acdc
 import unet_acdc
 from torch import Tensor
 
-from medsweep import Comparison, Condition
-from medsweep_models import Objective
+from medsweep import Comparison, Condition, Sweep
+from medsweep_models import Objective, sdtnet
 
 FOLDS = ["acdc", "acdc-fold1", "acdc-fold2"]
 FRACTIONS = {"100%": 1.0, "25%": 0.25, "12.5%": 0.125, "6%": 0.06, "3%": 0.03}
@@ -23,8 +24,16 @@ def mean_over_slices(patients: Mapping[str, Tensor]) -> Tensor:
     return (patients["slice_dice"] * patients["slices"]).sum(-1) / patients["slices"].sum(-1)
 
 
+def as_published(sweep: Sweep) -> Sweep:
+    """Without the settings that our scripts add to the paper's."""
+    quick = replace(sweep.presets["quick"], settings=sdtnet.quick_settings(sweep.recipe.config))
+    return replace(sweep, space={}, presets={**sweep.presets, "quick": quick})
+
+
+SWEEPS = {"SDTNet": sdtnet_acdc.sweep, "SDNet": sdnet_acdc.sweep, "UNet": unet_acdc.sweep}
+
 comparison = Comparison(
-    methods={"SDTNet": sdtnet_acdc.sweep, "SDNet": sdnet_acdc.sweep, "UNet": unet_acdc.sweep},
+    methods={name: as_published(sweep) for name, sweep in SWEEPS.items()},
     conditions={name: Condition(FOLDS, {"label_fraction": fraction}) for name, fraction in FRACTIONS.items()},
     seeds={"quick": 1, "full": 3},
     steps={"quick": 300},
@@ -33,6 +42,8 @@ comparison = Comparison(
     differences=[
         "The paper does not say how it averages Dice. Its code averages over 2D slices, as slice_dice does; dice is "
         "by volume, on the scan's own grid.",
+        "Its grid is that of `medsweep prepare acdc --grid paper`. The default grid is finer, and finds the heart.",
+        "Our masks are averaged over the orientations that agree, and cleaned. Its masks are the network's own.",
         "Its folds, its labelled patients and its UNet are not published, so these are ours.",
         "Its code shows the discriminator the masks of all training patients. Ours sees only the labelled ones'.",
         "--preset quick has a quarter of the paper's width, 20 times its learning rate and under 1% of full's steps.",

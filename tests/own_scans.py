@@ -20,7 +20,8 @@ def scan(number):
 def segmenter(disc=DISC, square=SQUARE, names=("disc", "square")):
     """Stands for a registered model that finds both shapes by their brightness, and gives them these labels."""
     classes = dict(sorted({0: "background", disc: names[0], square: names[1]}.items()))
-    settings = {"view": {"labels": [*classes]}, "classes": [*classes.values()], "channel": 0, "channels": 1}
+    view = {"pixel_mm": 0.5, "clipped_percent": 0.5, "labels": [*classes]}
+    settings = {"view": view, "classes": [*classes.values()], "channel": 0, "channels": 1, "axes": "RAS"}
 
     def predict(scan):
         return {"mask": np.select([scan["image"] > 650, scan["image"] < 225], [disc, square]).astype(np.uint16)}

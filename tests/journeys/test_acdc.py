@@ -113,7 +113,7 @@ def test_masks_are_the_same_at_any_batch_size(journey, acdc_raw, monkeypatch):
     scan = {"image": cine.reshape(*cine.shape[:2], -1), "spacing": np.array([1.6, 1.6, 10])}
     masks = []
     for batch_size in (1, 5, 64):
-        monkeypatch.setitem(type(journey.model.wrapper).predict.__globals__, "SLICES_AT_ONCE", batch_size)
+        monkeypatch.setitem(type(journey.model.wrapper).predict.__globals__, "PIXELS_AT_ONCE", batch_size * 128**2)
         masks.append(journey.model.predict(scan)["mask"])
     assert masks[0].any()
     assert all(np.array_equal(mask, masks[0]) for mask in masks)

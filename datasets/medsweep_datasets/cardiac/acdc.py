@@ -2,13 +2,14 @@
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 
 from medsweep_datasets.cardiac.info import INFO_FILE, Info
 from medsweep_datasets.cardiac.patients import CLASSES, GROUPS
+from medsweep_datasets.cardiac.plausibility import spacing_fault
 from medsweep_datasets.errors import InputError
 from medsweep_datasets.raw.files import FileSearch, RawFile
 from medsweep_datasets.scans.fingerprints import fingerprints_of
@@ -72,7 +73,9 @@ class PatientFiles:
         cine = self._scan(("cine", 0), dimensions=4)
         numbers = self.required_info().ed_and_es(cine.voxels.shape[3] if cine else None)
         images = [self._frame("image", number, cine) for number in numbers]
-        masks = [self._frame("mask", number, None) for number in numbers]
+        masks = [self._frame("mask", number, None).as_mask_of(images[0]) for number in numbers]
+        if fault := spacing_fault(images[0]):
+            raise InputError(f"{images[0].path}: {fault}.")
         for scan in (images[1], *masks, *([cine] if cine else [])):
             if scan.voxels.shape[:3] != images[0].voxels.shape:
                 raise InputError(
@@ -88,7 +91,7 @@ class PatientFiles:
         if scan := self._scan((kind, number), dimensions=3):
             return scan
         if cine:
-            return Scan(cine.path, cine.voxels[..., number - 1], cine.spacing, cine.header)
+            return replace(cine, voxels=cine.voxels[..., number - 1])
         name = f"{self.id}_frame{number:02d}{'_gt' * (kind == 'mask')}.nii.gz"
         raise InputError(f"{self._folder()} has no {name}, and its Info.cfg names frame {number} as ED or ES.")
 

@@ -10,8 +10,9 @@ from typing import Any
 from medsweep_datasets.cardiac.acdc import SCAN_NAME
 from medsweep_datasets.cardiac.indices import UNKNOWN_VOLUMES, Volumes, clinical_indices
 from medsweep_datasets.cardiac.info import Info
+from medsweep_datasets.cardiac.plausibility import index_faults
 
-_NAMED_PHASE = re.compile(r"(?i)(.+)[_-](ed|es)")
+_NAMED_PHASE = re.compile(r"(?i)(.+)[_-](ed|es)(?:_0000)?")
 _FRAME_OF_PHASE = {"ed": 1, "es": 2}
 _STRUCTURES = {"lv": "left ventricle", "rv": "right ventricle", "myo": "myocardium"}
 
@@ -24,6 +25,7 @@ class Case:
     has_named_phases: bool = False
     volumes: dict[int, Volumes] = field(default_factory=dict)  # by frame number
     unread: int = 0  # files that gave no masks
+    doubts: set[str] = field(default_factory=set)  # about its scans
 
     def ed_and_es(self) -> tuple[int, int] | None:
         """As Info.cfg or the names say. Otherwise the largest and smallest left ventricle, if every frame has one."""
@@ -42,16 +44,24 @@ class Case:
             return phases[0]
         return 1 if self.volumes.keys() == {1} else None
 
-    def row(self) -> dict[str, Any]:
-        ed, es = self.ed_and_es() or (None, None)
-        indices = clinical_indices(self._found(ed), self._found(es))
-        return {"ed_frame": ed, "es_frame": es, **indices, "note": "; ".join(self._notes())}
+    def faults(self) -> list[str]:
+        """Why the masks give no indices that could be trusted."""
+        phases = self.ed_and_es()
+        scored = [volumes for frame, volumes in self.volumes.items() if not phases or frame in phases]
+        missed = [
+            f"no {name} in {self._frames_without(structure)} of {len(self.volumes)} frames"
+            for structure, name in _STRUCTURES.items()
+            if not all(volumes[structure] for volumes in scored)
+        ]
+        return sorted(self.doubts) + missed or list(index_faults(self._indices()))
 
-    def _found(self, frame: int | None) -> Volumes:
-        """A structure of 0 mL was missed, and would pass for an ejection fraction of 100%."""
-        if frame not in self.volumes or not self.volumes[frame]["lv"]:
-            return UNKNOWN_VOLUMES
-        return {name: millilitres or math.nan for name, millilitres in self.volumes[frame].items()}
+    def row(self) -> dict[str, Any]:
+        (ed, es), faults = self.ed_and_es() or (None, None), self.faults()
+        indices = dict.fromkeys(self._indices(), math.nan) if faults else self._indices()
+        return {"ed_frame": ed, "es_frame": es, **indices, "note": "; ".join(dict.fromkeys([*faults, *self._notes()]))}
+
+    def _indices(self) -> dict[str, float]:
+        return clinical_indices(*(self.volumes.get(frame, UNKNOWN_VOLUMES) for frame in self.ed_and_es() or (0, 0)))
 
     def _frames_without(self, structure: str) -> int:
         return sum(not volumes[structure] for volumes in self.volumes.values())
@@ -73,7 +83,7 @@ class Case:
 
 def case_of(file_name: str, stem: PurePosixPath, info: Info | None) -> tuple[str, Case, int]:
     """The name of a file's case, that case if it is new, and the number of the file's first frame."""
-    if acdc := SCAN_NAME.fullmatch(file_name):
+    if acdc := SCAN_NAME.fullmatch(file_name.replace("_0000.nii", ".nii")):  # nnU-Net's only channel
         return str(stem.with_name(acdc["patient"])), Case(info), int(acdc["frame"] or 1)
     if phase := _NAMED_PHASE.fullmatch(stem.name):
         return f"{stem.with_name(phase[1])}_ED+ES", Case(has_named_phases=True), _FRAME_OF_PHASE[phase[2].lower()]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from medsweep_datasets.scans.preprocessing import SIZE, View
+from medsweep_datasets.scans.preprocessing import PAPER_SIZE, View
 from medsweep_datasets.scans.stacks import Stack
 from medsweep_datasets.shards.loading import Shards
 from medsweep_datasets.shards.manifest import Split
@@ -14,7 +14,11 @@ from medsweep_datasets.shards.manifest import Split
 KIND = "cardiac-mri"
 GROUPS = ("NOR", "MINF", "DCM", "HCM", "RV")
 CLASSES = {0: "background", 1: "rv", 2: "myo", 3: "lv"}
-VIEW = View(pixel_mm=224 * 1.37 / SIZE, clipped_percent=5, labels=tuple(CLASSES))  # the paper's
+# Fixed, and not measured on a fold's training patients, so that all folds share their shards.
+VIEWS = {
+    "heart": View(1.5, 0.5, tuple(CLASSES), size=128, field=192, scaling="range", finds_heart=True),
+    "paper": View(224 * 1.37 / PAPER_SIZE, 5, tuple(CLASSES)),
+}
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 
@@ -11,6 +12,7 @@ import pandas as pd
 from medsweep_datasets.cardiac.cases import Case, case_of
 from medsweep_datasets.cardiac.indices import volumes_of
 from medsweep_datasets.cardiac.info import INFO_FILE, Info
+from medsweep_datasets.cardiac.plausibility import USUAL_SPACING, spacing_fault
 from medsweep_datasets.errors import InputError, blaming
 from medsweep_datasets.outputs import Output
 from medsweep_datasets.raw.export import to_spreadsheet_csv
@@ -52,11 +54,20 @@ def predict(
         scan = read_scan(file)
         if case.info:
             case.info.ed_and_es(frames=scan.voxels.shape[3] if scan.voxels.ndim == 4 else None)
-        masks, mask_file = run.masks_of(scan, scan.frames(), stem)
+        if fault := spacing_fault(scan, model.settings):
+            case.doubts.add(fault)
+            scan = replace(scan, spacing=USUAL_SPACING)
+        with blaming(scan.path):
+            frames = scan.frames()
+        masks, mask_file = run.masks_of(scan, frames, stem, is_measured=not fault)
+        if any(run.is_cut(scan, mask) for mask in masks):
+            case.doubts.add("the heart reaches the edge of what the model sees")
+        if any(mask[[0, -1]].any() or mask[:, [0, -1]].any() for mask in masks):
+            case.doubts.add("the heart reaches the edge of the scan")
         case.volumes |= {number: volumes_of(mask, scan.spacing) for number, mask in enumerate(masks, first_frame)}
         case.unread -= 1
         yield mask_file
-        ed = dict(enumerate(scan.frames(), first_frame)).get(case.frame_to_synthesise_from() or 0)
+        ed = dict(enumerate(frames, first_frame)).get(case.frame_to_synthesise_from() or 0)
         if synthesise and ed is not None and name not in synthesised:
             group = pathology or (case.info.text("Group") if case.info and case.info.has("Group") else None)
             yield from _synthesise(model, scan, ed, group, stem)
@@ -65,6 +76,10 @@ def predict(
     run.each_image(raw, segment, progress)
     if synthesise and not (synthesised or run.faults):
         run.faults.append(f"There is no ED volume to synthesise from under {raw}.")
+
+    for name, case in cases.items():
+        if faults := case.faults():
+            run.doubt(f"{name} has its masks, but no indices: {'; '.join(faults)}.")
 
     lines = []
     if rows := [{"case": name, **case.row()} for name, case in cases.items() if case.volumes]:

@@ -1,7 +1,6 @@
 """ACDC's files to shards, one patient at a time."""
 
 from collections import Counter
-from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -9,11 +8,12 @@ import numpy as np
 from medsweep_datasets.cardiac.acdc import CREDIT, PREDICTED, PatientFiles, Study, find_patients
 from medsweep_datasets.cardiac.folds import FOLDS, LAST_TRAINING_PATIENT, SPLIT_SEED, split_fold
 from medsweep_datasets.cardiac.info import SIMULATED_KEY
-from medsweep_datasets.cardiac.patients import CLASSES, GROUPS, KIND, VIEW, Patient
+from medsweep_datasets.cardiac.motion import centre_of_motion_mm
+from medsweep_datasets.cardiac.patients import CLASSES, GROUPS, KIND, VIEWS, Patient
 from medsweep_datasets.errors import InputError, blaming
 from medsweep_datasets.reader import Progress
-from medsweep_datasets.scans.nifti import Scan
-from medsweep_datasets.scans.preprocessing import Resampler
+from medsweep_datasets.scans.nifti import CONVERTERS, Scan
+from medsweep_datasets.scans.preprocessing import Resampler, View, check_volume
 from medsweep_datasets.shards.manifest import SPLITS, Manifest
 from medsweep_datasets.shards.writer import writing_shards
 
@@ -24,7 +24,10 @@ def prepare(
     progress: Progress = lambda what, count: None,
     fold: str = "0",
     accept_predicted: bool = False,
+    grid: str = "heart",
 ) -> Manifest:
+    if grid not in VIEWS:
+        raise InputError(f"--grid is one of {', '.join(VIEWS)}, not {grid!r}.")
     if fold not in FOLDS:
         raise InputError(f"--fold is one of {', '.join(FOLDS)}, not {fold!r}.")
     with writing_shards(out) as writer:
@@ -45,7 +48,7 @@ def prepare(
                 study = labelled[name].read()
                 fingerprints[name] = sorted(study.fingerprints())
                 _refuse_repeats(study.images[0].path, fingerprints[name], holders)
-                patient, has_cine = _preprocess(labelled[name], study), study.cine is not None
+                patient, has_cine = _preprocess(labelled[name], study, VIEWS[grid]), study.cine is not None
                 writer.add(split, vars(patient))
                 frames, slices = patient.frames.shape[:2]
                 for what, count in zip(counts[split], (1, has_cine, 2 * slices, frames * slices), strict=True):
@@ -63,7 +66,7 @@ def prepare(
                 "credit": "Simulated phantoms" if simulated else CREDIT,
                 "fold": fold,
                 "split_seed": SPLIT_SEED,
-                "view": asdict(VIEW),
+                "view": VIEWS[grid].stored(),
                 "classes": list(CLASSES.values()),
             },
             scaling={},  # each volume has its own
@@ -89,7 +92,9 @@ def _labelled(raw: Path, spool: Path, accept_predicted: bool) -> tuple[dict[str,
             "add --accept-predicted."
         )
     if not labelled:
-        raise InputError(f"No labelled ACDC patient, such as patientNNN/patientNNN_frame01_gt.nii.gz, under {raw}.")
+        raise InputError(
+            f"No labelled ACDC patient, such as patientNNN/patientNNN_frame01_gt.nii.gz, under {raw}. {CONVERTERS}"
+        )
     return labelled, dropped
 
 
@@ -102,10 +107,13 @@ def _refuse_repeats(path: str, fingerprints: list[str], holders: dict[str, str])
             )
 
 
-def _preprocess(files: PatientFiles, study: Study) -> Patient:
-    first = study.images[0]
+def _preprocess(files: PatientFiles, study: Study, view: View) -> Patient:
+    first, second = study.images
     with blaming(first.path):
-        resampler = Resampler(first.voxels.shape, first.spacing, VIEW)
+        check_volume(first.voxels.shape, first.spacing)
+    centre = centre_of_motion_mm(first.voxels, second.voxels, first.spacing) if view.finds_heart else np.zeros(2)
+    offset = np.rint(centre / view.pixel_mm).astype(int).tolist()
+    resampler = Resampler(first.voxels.shape, first.spacing, view, offset=offset)
 
     def slices_of(scan: Scan, volume: np.ndarray) -> np.ndarray:
         with blaming(scan.path):

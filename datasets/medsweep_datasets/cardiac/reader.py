@@ -36,5 +36,5 @@ ACDC = Reader(
     _predict,
     _simulate,
     demo_size=20,
-    options=("fold", "synthesise", "pathology", "accept_predicted"),
+    options=("fold", "grid", "synthesise", "pathology", "accept_predicted"),
 )

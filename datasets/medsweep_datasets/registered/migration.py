@@ -29,7 +29,7 @@ def from_format_1(
             methods = SimpleNamespace(predict=wrapper.predict, decode=decode)
             return "icu-series", _icu_settings(config, stored, swept), methods
         case "Segmenter":
-            return "scans", {**stored, "pixel_range_mm": None}, wrapper
+            return "scans", {**stored, "pixel_range_mm": None, "axes": "", "doubts_fail": False}, wrapper
         case "FrameLatents":
             return "images", stored, wrapper
     return "arrays", stored, wrapper

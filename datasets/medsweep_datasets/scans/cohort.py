@@ -16,7 +16,7 @@ SPLIT_SEED = 0
 class Cohort:
     def __init__(self, survey: Survey, table: Path | None) -> None:
         scans = list(survey.pairs)
-        named = patients_of(scans, survey.copies, table)
+        named = survey.listed_patients or patients_of(scans, survey.copies, table)
         originals = {scan: survey.copies.get(scan, scan) for scan in named}
         patients = joined_by_content(named, {scan: survey.pairs[kept].fingerprints for scan, kept in originals.items()})
         grouped = scans_by_patient(scans, patients)

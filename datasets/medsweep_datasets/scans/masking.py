@@ -16,7 +16,8 @@ from medsweep_datasets.raw.files import FileSearch, RawFile
 from medsweep_datasets.reader import Progress
 from medsweep_datasets.registered import RegisteredModel
 from medsweep_datasets.scans.names import MASK_WORD, NIFTI
-from medsweep_datasets.scans.nifti import PREDICTED_MARK, Scan
+from medsweep_datasets.scans.nifti import CONVERTERS, PREDICTED_MARK, Scan
+from medsweep_datasets.scans.preprocessing import Resampler, View
 from medsweep_datasets.scans.stacks import labelled_classes, millilitres
 
 VOLUMES_FILE = "volumes.csv"
@@ -33,6 +34,7 @@ class MaskingRun:
 
     def __init__(self, model: RegisteredModel, output: Output) -> None:
         self.faults: list[str] = []
+        self._warnings: list[str] = []
         self.volumes: list[dict[str, Any]] = []  # a row for each frame
         self._model, self._output = model, output
         self._volumes_path = output.stage(VOLUMES_FILE)
@@ -52,17 +54,30 @@ class MaskingRun:
                 progress("files segmented", len(done))
         if not done:
             raise InputError(
-                f"No .nii or .nii.gz image under {raw}. Names that end in _gt or _mask are taken for masks."
+                f"No .nii or .nii.gz image under {raw}. Names that end in _gt or _mask are taken for masks. "
+                + CONVERTERS
             )
 
-    def masks_of(self, scan: Scan, frames: np.ndarray, stem: PurePosixPath) -> tuple[list[np.ndarray], Result]:
-        """Each frame's mask, and the file that holds them all."""
+    def masks_of(
+        self, scan: Scan, frames: np.ndarray, stem: PurePosixPath, is_measured: bool = True
+    ) -> tuple[list[np.ndarray], Result]:
+        """Each frame's mask, and the file that holds them all. A scan whose spacing is a guess is not measured."""
         with blaming(scan.path):
             masks = [self._model.predict({"image": volume, "spacing": scan.spacing})["mask"] for volume in frames]
         for frame, mask in enumerate(masks, 1):
-            self.volumes.append({"scan": str(stem), "frame": frame, **millilitres(mask, scan.spacing, self._columns)})
+            sizes = millilitres(mask, scan.spacing, self._columns)
+            self.volumes.append({"scan": str(stem), "frame": frame, **(sizes if is_measured else dict.fromkeys(sizes))})
         voxels = np.stack(masks, axis=-1) if masks[1:] else masks[0]
         return masks, (f"{stem}_mask.nii.gz", partial(scan.save_beside, voxels, PREDICTED_MARK))
+
+    def is_cut(self, scan: Scan, mask: np.ndarray) -> bool:
+        """Whether a mask reaches the edge of a model's fixed field. A model that finds the heart widens its own."""
+        view = View(**self._model.settings["view"])
+        return not view.finds_heart and Resampler(mask.shape, scan.spacing, view).cuts(mask)
+
+    def doubt(self, message: str) -> None:
+        """Name a scan that has its mask, but no numbers to trust."""
+        (self.faults if self._model.settings.get("doubts_fail", True) else self._warnings).append(message)
 
     def finish(self, lines: list[str]) -> list[str]:
         """Publish the results. Returns what to tell the user, or raises that after the faults."""
@@ -72,6 +87,7 @@ class MaskingRun:
             scans, path = table["scan"].nunique(), self._output.folder / VOLUMES_FILE
             lines = [f"Wrote the masks of {scans:,} scans, and their volumes to {path}", *lines]
         self._output.publish()
+        lines = self._warnings + lines
         if self.faults:
             raise InputError("\n".join(self.faults + lines))
         return lines

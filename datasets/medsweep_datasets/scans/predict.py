@@ -21,10 +21,12 @@ def predict(model: RegisteredModel, raw: Path, output: Output, progress: Progres
         numbered = re.search(r"_(\d{4})$", stem.name)
         if numbered and channel != int(numbered[1]) < channels:
             return
-        scan = read_scan(file)
+        scan = read_scan(file).along(model.settings["axes"])
         with blaming(scan.path):
             frames = scan.frames(channel, channels)
-        _, mask_file = run.masks_of(scan, frames, stem)
+        masks, mask_file = run.masks_of(scan, frames, stem)
+        if any(run.is_cut(scan, mask) for mask in masks):
+            run.doubt(f"{scan.path}: its mask reaches the edge of what the model sees, so its volumes are too small.")
         yield mask_file
 
     run.each_image(raw, segment, progress)

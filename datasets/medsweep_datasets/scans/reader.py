@@ -24,9 +24,9 @@ def _predict(model: RegisteredModel, raw: Path, output: Output, progress: Progre
 SCANS = Reader(
     "scans",
     "sweeps/sdnet_acdc.py",
-    "Name a folder of NIfTI images with masks for some of them, or one in nnU-Net's layout.",
+    "Name a folder of NIfTI images with masks for some of them, or a table of such files.",
     _prepare,
     _predict,
-    options=("name", "patients", "channel", "field_mm", "accept_predicted"),
+    options=("name", "patients", "channel", "field_mm", "pixel_mm", "accept_predicted"),
     is_published=False,
 )

@@ -16,9 +16,9 @@ KIND = "scans"
 
 @dataclass(frozen=True)
 class Stack:
-    frames: np.ndarray  # (frames, slices, SIZE, SIZE), float16
+    frames: np.ndarray  # (frames, slices, field, field), float16
     labelled: np.ndarray  # (L,): the frames that have a mask
-    masks: np.ndarray  # (L, slices, SIZE, SIZE), of places in the view's labels
+    masks: np.ndarray  # (L, slices, field, field), of places in the view's labels
     original_images: np.ndarray  # (L, X, Y, slices), as in the files. None are kept where nothing is scored.
     original_masks: np.ndarray  # likewise
     spacing: np.ndarray  # (3,) in mm

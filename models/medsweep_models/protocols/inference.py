@@ -22,6 +22,7 @@ class Inference:
         input. Its file, and the files of ours that it imports names from, are embedded, and must not import torch.
         Without one, `predict` takes and gives the network's arrays. Ours have a class attribute `kind`, which tells
         commands what they take.
+    packages: what the wrapper imports, other than NumPy and pandas.
     input_example: a made-up DataFrame, array or dict of arrays for the wrapper.
     card: Markdown on what goes in and what comes out.
     source: Python whose `new_network()` builds the network for `weights`. It is stored only if ONNX fails.
@@ -42,3 +43,4 @@ class Inference:
     source: str | None = None
     optional_columns: Sequence[str] = ()
     params: Mapping[str, Any] = field(default_factory=dict)
+    packages: Sequence[str] = ()

@@ -39,6 +39,7 @@ class Trial(Protocol):
     def step(self) -> Mapping[str, Tensor | float]:
         """Make one update, and return each loss term. A term that is not finite ends the trial.
 
+        A term may start late, as after a warm-up, and is then in every later step.
         A trial that has stopped early returns no terms, and is still scored at its remaining rungs.
         """
 

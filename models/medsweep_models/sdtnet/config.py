@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass, fields
 from typing import Any, Literal
 
+from medsweep_datasets.scans.preprocessing import whole_side
+from medsweep_models.segmentation.augmentation import Strength
 from medsweep_models.training.precision import Precision
 
 _RANGES = {
@@ -15,6 +17,8 @@ _RANGES = {
     "ema_decay": (0, 1),
     "norm_momentum": (1e-6, 1),
     "rotation_degrees": (0, 180),
+    "patch_share": (0.1, 1),
+    **dict.fromkeys(("warmup_cycles", "ramp_cycles", "teacher_cycles"), (0, math.inf)),
     "anatomy_channels": (2, 64),
     "modality_dim": (1, 1024),
     "transformer_width": (1, 256),
@@ -33,7 +37,14 @@ class UNetConfig:
     ema_decay: float = 0.999
     norm_momentum: float = 0.01
     rotation_degrees: float = 90.0
-    consistency: bool = False  # weak-to-strong, on unlabelled slices; not in the paper
+    # From here to `consistency`, only the defaults are in the paper.
+    augmentation: Strength = "paper"
+    patch_share: float = 1.0  # of the side in the shards' plan
+    supervised_loss: Literal["paper", "batch"] = "paper"
+    warmup_cycles: float = 0.0  # on masks alone
+    ramp_cycles: float = 0.0  # after those, in which the other losses grow to their weights
+    teacher_cycles: float = 0.0  # between a teacher's labellings of the patients without masks; 0 for no teacher
+    consistency: bool = False  # weak-to-strong, on unlabelled slices
     precision: Precision = "auto"
     tuned: bool = True  # channels-last, and on a GPU compilation and CUDA graphs
 
@@ -46,6 +57,22 @@ class UNetConfig:
         if not 0 < self.label_fraction <= 1:
             raise ValueError(f"label_fraction must be above 0 and at most 1, as 0.06 is, not {self.label_fraction}")
 
+    @property
+    def warmup_steps(self) -> int:
+        return round(self.warmup_cycles * self.cycle_steps)
+
+    @property
+    def teacher_steps(self) -> int:
+        return math.ceil(self.teacher_cycles * self.cycle_steps)
+
+    def ramp(self, step: int) -> float:
+        """0 in the warm-up, and then up to 1."""
+        return min(1.0, max(0, step + 1 - self.warmup_steps) / max(1, self.ramp_cycles * self.cycle_steps))
+
+    def patch(self, size: int) -> int:
+        """The side of a training patch, in pixels."""
+        return whole_side(self.patch_share * size)
+
 
 @dataclass(frozen=True)
 class SDNetConfig(UNetConfig):
@@ -57,11 +84,13 @@ class SDNetConfig(UNetConfig):
     lambda_kl: float = 0.1  # within the unsupervised loss
     # Whose masks the discriminator sees. "all" goes beyond the label budget, as the paper's code does.
     real_masks: Literal["labelled", "all"] = "labelled"
+    soft_anatomy: bool = False  # not in the paper: the anatomy is the softmax at first, and hardens with the ramp
 
 
 @dataclass(frozen=True)
 class Config(SDNetConfig):
     lambda3: float = 1.0  # temporal
+    transformer: Literal["paper", "identity", "warp"] = "paper"  # "identity" is the paper's, started at no change
     transformer_width: int = 16
     condition_on_pathology: bool = False  # not in the paper
     detach_target: bool = False  # the temporal loss then reaches the encoder through the earlier frame alone

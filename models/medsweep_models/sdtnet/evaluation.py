@@ -1,6 +1,7 @@
-"""Runs a trial's networks on a split, and scores their masks and SDTNet's synthesis."""
+"""Runs a trial's networks on a split as its registered model would, and scores their masks and SDTNet's synthesis."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,9 +9,9 @@ from torch import Tensor
 
 from medsweep_datasets import Shards
 from medsweep_datasets.cardiac.indices import volumes_of
-from medsweep_datasets.cardiac.patients import GROUPS, Patient
+from medsweep_datasets.cardiac.patients import CLASSES, GROUPS, VIEWS, Patient
 from medsweep_datasets.scans.preprocessing import Resampler
-from medsweep_datasets.scans.stacks import Stack, view_of
+from medsweep_datasets.scans.stacks import Stack
 from medsweep_datasets.shards.manifest import Split
 from medsweep_models.metrics.dice import slice_dice
 from medsweep_models.protocols.trial import Score
@@ -20,20 +21,29 @@ from medsweep_models.segmentation.scores import (
     Row,
     ScoredVolume,
     defined_mean,
-    foreground_of,
     mean_dice,
     over_patients,
     patient_scores,
 )
+from medsweep_models.segmentation.wrapper import Segmented, Segmenter
 
-_SLICES_AT_ONCE = 32
+
+def on_arrays(network: Callable[..., Tensor], device: torch.device) -> Callable[..., np.ndarray]:
+    @torch.no_grad()
+    def run(*inputs: np.ndarray) -> np.ndarray:
+        return network(*(torch.from_numpy(array).to(device) for array in inputs)).cpu().numpy()
+
+    return run
 
 
-@torch.no_grad()
-def evaluate(model: UNet, data: Shards, split: Split, device: torch.device) -> Score:
-    """In plain float32, as the registered model runs."""
+def evaluate(model: UNet, settings: dict[str, Any], data: Shards, split: Split, device: torch.device) -> Score:
+    """In plain float32, and through the registered model's wrapper, which `settings` are for."""
+    segmenter = Segmenter(on_arrays(model.probabilities, device), settings)
+    movers = {}
+    if isinstance(model, SDTNet):
+        movers = {"synthesis": on_arrays(model.synthesise, device), "decoded_ed": on_arrays(model.rebuild, device)}
     with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-        rows = [_score_patient(model, stacks, data, device) for stacks in stacks_by_patient(data, split)]
+        rows = [_score_patient(segmenter, movers, stacks, data) for stacks in stacks_by_patient(data, split)]
     score = over_patients(rows, data.manifest.splits[split])
     metrics, columns = score.metrics, score.per_patient
     # The paper averages over slices, and not over patients.
@@ -41,33 +51,40 @@ def evaluate(model: UNet, data: Shards, split: Split, device: torch.device) -> S
     return score
 
 
-def _score_patient(model: UNet, stacks: Sequence[Stack], data: Shards, device: torch.device) -> Row:
-    volumes, slices, foreground = [], [], foreground_of(data)
+def _score_patient(segmenter: Segmenter, movers: Mapping[str, Callable], stacks: Sequence[Stack], data: Shards) -> Row:
+    volumes, slices = [], []
     for stack in stacks:
-        resampler = Resampler(stack.original_masks.shape[1:], stack.spacing, view_of(data))
-        frames = torch.from_numpy(stack.frames[stack.labelled, :, None]).to(device, torch.float32)
-        for frame, small_truth, truth in zip(frames, stack.masks, stack.original_masks, strict=True):
-            batches = (model.segment(batch).softmax(1).cpu().numpy() for batch in frame.split(_SLICES_AT_ONCE))
-            small, masks = zip(*((batch.argmax(1), resampler.mask_out(batch)) for batch in batches), strict=True)
-            slices += slice_dice(np.concatenate(small), small_truth).tolist()
-            volumes.append(ScoredVolume(np.concatenate(masks, axis=-1), truth, stack.spacing))
+        found = [segmenter.segment(image, stack.spacing) for image in stack.original_images]
+        for one, truth in zip(found, stack.original_masks, strict=True):
+            volumes.append(ScoredVolume(one.mask, truth, stack.spacing))
+            slices += slice_dice(*(_slices_of(mask, stack) for mask in (one.mask, truth))).tolist()
 
     row = patient_scores(volumes, data) | {"slice_dice": defined_mean(slices), "slices": len(slices)}
-    if isinstance(model, SDTNet) and isinstance(stack, Patient):
-        row |= _synthesis_scores(model, stack, frames, resampler, volumes[0].mask, foreground)
+    if movers and isinstance(stack, Patient):
+        row |= _synthesis_scores(segmenter, movers, stack, found[0])
     return row
 
 
-def _synthesis_scores(
-    model: SDTNet, patient: Patient, frames: Tensor, resampler: Resampler, ed_mask: np.ndarray, labels: Iterable[int]
-) -> Row:
-    """ES as synthesised from ED, and ED unchanged, each against the real ES."""
-    (ed, es), truth, spacing, row = frames, patient.original_masks[1], patient.spacing, {}
-    code = ed.new_tensor([0, 1, *np.eye(len(GROUPS))[patient.group.item()]]).expand(len(ed), -1)
-    image, logits = model.synthesise(ed, model.anatomy(ed), code)
-    synthesised = resampler.mask_out(logits.softmax(1).cpu().numpy())
-    for name, frame, mask in (("synthesis", image, synthesised), ("copy_ed", ed, ed_mask)):
-        row[f"{name}_image_error"] = (frame - es).abs().mean().item()
-        row[f"{name}_dice"] = mean_dice([ScoredVolume(mask, truth, spacing)], labels)
-        row[f"{name}_lv_esv_ml_error"] = abs(volumes_of(mask, spacing)["lv"] - volumes_of(truth, spacing)["lv"])
+def _slices_of(mask: np.ndarray, stack: Stack) -> np.ndarray:
+    """A heart's are scored on the paper's grid, whichever grid the model has."""
+    if isinstance(stack, Patient):
+        return Resampler(mask.shape, stack.spacing, VIEWS["paper"]).mask_in(mask)
+    return np.moveaxis(mask, -1, 0)
+
+
+def _synthesis_scores(segmenter: Segmenter, movers: Mapping[str, Callable], patient: Patient, at_ed: Segmented) -> Row:
+    """ES as synthesised from ED, ED unchanged, and ED as the decoder rebuilds it, each against the real ES."""
+    (ed, es), truth, spacing = patient.original_images, patient.original_masks[1], patient.spacing
+    code = [0, 1, *np.eye(len(GROUPS))[patient.group.item()]]
+    made = {name: segmenter.move(ed, spacing, at_ed, network, code) for name, network in movers.items()}
+    made["copy_ed"] = ed, at_ed.mask
+    window, pose = segmenter.window(ed.shape, spacing, at_ed), at_ed.pose
+    _, intensity = window.image_in(pose.apply(ed))
+    row = {}
+    for name, (image, mask) in made.items():
+        errors = np.abs(intensity.apply(image) - intensity.apply(es))
+        row[f"{name}_image_error"] = float(pose.apply(errors).mean(where=window.seen(), dtype=np.float64))
+        if name != "decoded_ed":
+            row[f"{name}_dice"] = mean_dice([ScoredVolume(mask, truth, spacing)], range(1, len(CLASSES)))
+            row[f"{name}_lv_esv_ml_error"] = abs(volumes_of(mask, spacing)["lv"] - volumes_of(truth, spacing)["lv"])
     return row

@@ -7,7 +7,7 @@ import torch
 from PIL import Image, ImageDraw
 
 from medsweep_datasets.scans.pictures import to_rgb
-from medsweep_datasets.scans.preprocessing import SIZE
+from medsweep_datasets.scans.stacks import view_of
 from medsweep_models.sdtnet.model import SDNet
 from medsweep_models.sdtnet.trial import SegmentationTrial
 from medsweep_models.segmentation.patients import stacks_by_patient
@@ -21,8 +21,11 @@ def pictures(trial: SegmentationTrial) -> dict[str, Image.Image]:
     """A row for the most labelled slice in the first mask of each of the first validation patients."""
     stacks, model = [own[0] for own in islice(stacks_by_patient(trial.data, "validation"), _PATIENTS)], trial.model
     shown = [(stack, np.count_nonzero(stack.masks[0], axis=(1, 2)).argmax()) for stack in stacks]
-    scans = np.stack([stack.frames[stack.labelled[0], place] for stack, place in shown]).astype(np.float32)
-    truths = [stack.masks[0, place] for stack, place in shown]
+    view = view_of(trial.data)
+    side = view.size if view.finds_heart else view.field
+    middle = (slice((view.field - side) // 2, (view.field + side) // 2),) * 2
+    scans = np.stack([stack.frames[stack.labelled[0], place][middle] for stack, place in shown]).astype(np.float32)
+    truths = [stack.masks[0, place][middle] for stack, place in shown]
     x = torch.from_numpy(scans[:, None]).to(trial.device)
 
     def column(planes: np.ndarray, masks: list | None = None) -> np.ndarray:
@@ -46,5 +49,5 @@ def _sheet(columns: dict[str, np.ndarray]) -> Image.Image:
     ]
     sheet = Image.fromarray(np.hstack(framed))
     for place, heading in enumerate(columns):
-        ImageDraw.Draw(sheet).text((place * (SIZE + 2) + 2, 2), heading, fill="black")
+        ImageDraw.Draw(sheet).text((place * framed[0].shape[1] + 2, 2), heading, fill="black")
     return sheet

@@ -10,10 +10,11 @@ from medsweep_models.segmentation.patients import require_scans
 from medsweep_models.training.replicas import require_even_shares
 
 _TASK = ("label_fraction", "real_masks")
-# The paper's configuration keeps the sweep's size and schedule, so that the two train on the same budget.
+# The paper's configuration keeps the sweep's size, rate and augmentation, so that the two train on the same budget.
 _PAPER = (
     *("lambda0", "lambda1", "lambda2", "lambda3", "lambda_kl"),
     *("anatomy_channels", "modality_dim", "condition_on_pathology", "consistency"),
+    *("supervised_loss", "warmup_cycles", "ramp_cycles", "teacher_cycles", "soft_anatomy", "transformer"),
 )
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from medsweep_datasets.cardiac.patients import CLASSES
-from medsweep_datasets.scans.preprocessing import SIZE
+from medsweep_datasets.scans.preprocessing import PAPER_SIZE
 from medsweep_models.protocols.trial import State
 from medsweep_models.sdtnet import tuning
 from medsweep_models.sdtnet.config import SDNetConfig, UNetConfig
@@ -22,17 +22,18 @@ from medsweep_models.training.replicas import Replicas
 
 # The modality's terms are left out: its batch norm magnifies each pixel that rounding takes across the threshold.
 _CHECKED_TERMS = ("loss", "supervised", "discriminator")
+_WARMED_UP = ("encoder.", "segmentor.")
 _TOLERANCE = {torch.float32: 1e-2, torch.bfloat16: 5e-2}
 
 
 class _Learner:
     """A network with an Adam of its own."""
 
-    def __init__(self, module: nn.Module, tuned: bool, device: torch.device, replicas: Replicas) -> None:
-        self.module = module.to(device)
+    def __init__(self, module: nn.Module, config: UNetConfig, device: torch.device, replicas: Replicas) -> None:
+        self.module, self._warmup_steps, tuned = module.to(device), config.warmup_steps, config.tuned
         if tuned:
             tuning.channels_last(module)
-        self.forward: Callable = replicas.wrap(module)
+        self.forward: Callable = replicas.wrap(module, has_idle_parts=bool(config.warmup_steps))
         self._weights = {name: weight for name, weight in module.named_parameters() if weight.requires_grad}
         self._adam = torch.optim.Adam(self._weights.values(), fused=tuned, capturable=tuned and device.type == "cuda")
 
@@ -49,7 +50,9 @@ class _Learner:
     def load(self, state: State, steps: int) -> None:
         self.module.load_state_dict(unprefixed("weights", state))
         self._adam.zero_grad()
-        load_adam_state(self._adam, self._weights.items(), state, steps)
+        for name, weight in self._weights.items():
+            idle_steps = 0 if name.startswith(_WARMED_UP) else min(steps, self._warmup_steps)
+            load_adam_state(self._adam, [(name, weight)], state, steps - idle_steps)
 
 
 class Updates:
@@ -61,19 +64,20 @@ class Updates:
         replicas: Replicas,
         classes: int = len(CLASSES),
         has_heartbeats: bool = True,
+        size: int = PAPER_SIZE,
     ) -> None:
         self.dtype, self._device, self._replicas = matmul_dtype(config.precision, device), device, replicas
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
-            self.model = model_for(config, classes, has_heartbeats)
-            is_adversarial = isinstance(config, SDNetConfig)
-            self.discriminator = Discriminator(config.base_width, SIZE, classes) if is_adversarial else None
+            self.model = model_for(config, classes, has_heartbeats, size)
+            is_adversarial, patch = isinstance(config, SDNetConfig), config.patch(size)
+            self.discriminator = Discriminator(config.base_width, patch, classes) if is_adversarial else None
         for layer in self.model.modules():
             if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
                 layer.momentum = config.norm_momentum
 
         networks = {"model": self.model, "discriminator": self.discriminator}
-        self._learners = {name: _Learner(net, config.tuned, device, replicas) for name, net in networks.items() if net}
+        self._learners = {name: _Learner(net, config, device, replicas) for name, net in networks.items() if net}
         self._statistics = [buffer for buffer in self.model.buffers() if buffer.is_floating_point()]
 
     def step(self, batch: Batch, rate: Rate) -> Terms:
@@ -100,7 +104,7 @@ class Updates:
 
     def update_model(self, batch: Batch, rate: Rate) -> tuple[Terms, Tensor | None]:
         learner = self._learners["model"]
-        with self._precision():
+        with self.precision():
             terms, predicted = learner.forward(batch, self.discriminator)
         learner.descend(terms["loss"], rate)
         self._replicas.average(self._statistics)
@@ -110,7 +114,7 @@ class Updates:
         assert self.discriminator
         self.discriminator.refine_spectral_norms()
         learner = self._learners["discriminator"]
-        with self._precision():
+        with self.precision():
             loss = discriminator_loss(*learner.forward(torch.cat([real, predicted])).chunk(2))
         learner.descend(loss, rate)
         return loss
@@ -124,7 +128,7 @@ class Updates:
         for name, learner in self._learners.items():
             learner.load(unprefixed(name, state), steps)
 
-    def _precision(self) -> torch.autocast:
+    def precision(self) -> torch.autocast:
         return torch.autocast(self._device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
 
 

@@ -37,6 +37,12 @@ def match_classes(model: Classes, data: Classes) -> dict[int, int]:
     return matches
 
 
+def right_ventricle_among(names: list[str]) -> int | None:
+    """Its place, if these are a heart's classes. A brain has ventricles too, but no myocardium."""
+    spellings = [_spelling(name) for name in names]
+    return spellings.index("rv") if {"rv", "myo"} <= set(spellings) else None
+
+
 def listed(classes: Classes) -> str:
     return ", ".join(f"{label} {name}" if has_name(name) else str(label) for label, name in classes.items())
 

@@ -1,13 +1,28 @@
 """A registered segmenter: a raw volume in, its mask out. Registered models embed this file, so it has no torch."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from medsweep_datasets.scans.preprocessing import Resampler, View
+from medsweep_datasets.scans.preprocessing import Resampler, View, check_volume, slices_last
+from medsweep_models.segmentation.cleaning import without_doubtful_base, without_strays
+from medsweep_models.segmentation.locating import heart_offset
+from medsweep_models.segmentation.orientation import Pose, any_way_up, in_orientation
 
-SLICES_AT_ONCE = 16
+PIXELS_AT_ONCE = 2**18
+
+
+@dataclass(frozen=True)
+class Segmented:
+    """A volume's mask, and how the network saw it."""
+
+    mask: np.ndarray
+    pose: Pose
+    offset: Sequence[int]
+    orientation: int
 
 
 class Segmenter:
@@ -19,18 +34,18 @@ class Segmenter:
         settings: dict[str, Any],
         synthesis: Callable[..., np.ndarray] | None = None,
     ) -> None:
-        self._segment, self._synthesis = run_network, synthesis
+        self._network, self._synthesis = partial(in_batches, run_network), synthesis
         self._groups, self._needs_pathology = settings["groups"], settings["needs_pathology"]
         self._view, self._pixel_range_mm = View(**settings["view"]), settings["pixel_range_mm"]
+        self._organs, self._is_sided = settings["organs"], settings["is_sided"]
+        self._right_ventricle = settings["right_ventricle"]
+        self._landmarks, self._trained_on_all = settings["landmarks"], settings["trained_on_all_orientations"]
 
     def predict(self, scan: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-        """From `image` (X, Y, slices) and `spacing` in mm, the `mask` on the same grid."""
+        """From `image`, one volume, and `spacing` in mm, the `mask` on the same grid."""
         if not isinstance(scan, Mapping) or not {"image", "spacing"} <= scan.keys():
             raise ValueError("the input must be a dict of `image`, one volume, and `spacing`, its voxel sizes in mm")
-        image, resampler = self._checked(scan["image"], scan["spacing"])
-        slices, _ = resampler.image_in(image)
-        masks = [resampler.mask_out(batch) for batch in _in_batches(self._segment, slices[:, None])]
-        return {"mask": np.concatenate(masks, axis=-1)}
+        return {"mask": self.segment(*self._checked(scan["image"], scan["spacing"])).mask}
 
     def synthesise(
         self, image: np.ndarray, spacing: np.ndarray, phases: Sequence[float], pathology: str | None = None
@@ -43,35 +58,78 @@ class Segmenter:
             raise ValueError(f"synthesis needs a pathology that is one of {', '.join(self._groups)}")
         if not len(phases) or not all(0 <= phase <= 1 for phase in phases):
             raise ValueError("synthesis needs one or more phases from 0, which is ED, to 1, which is ES")
-        image, resampler = self._checked(image, spacing)
-        slices, intensity = resampler.image_in(image)
-        images, masks = [], []
-        for phase in phases:
-            codes = np.tile([0, phase, *group], (len(slices), 1))
-            outputs = np.concatenate(list(_in_batches(self._synthesis, slices[:, None], codes)))
-            images.append(resampler.image_out(intensity.undo(outputs[:, 0]), outside=image))
-            masks.append(resampler.mask_out(outputs[:, 1:]))
+        image, spacing = self._checked(image, spacing)
+        found = self.segment(image, spacing)
+        moved = [self.move(image, spacing, found, self._synthesis, [0, phase, *group]) for phase in phases]
+        images, masks = zip(*moved, strict=True)
         return {"image": np.stack(images, axis=-1).astype(np.float32), "mask": np.stack(masks, axis=-1)}
 
-    def _checked(self, image: np.ndarray, spacing: np.ndarray) -> tuple[np.ndarray, Resampler]:
+    def segment(self, image: np.ndarray, spacing: np.ndarray) -> Segmented:
+        view, order = self._view, slices_last(spacing)
+        pose = Pose(order) if self._is_sided else Pose.by_content(image, order)
+        image, spacing = pose.apply(image), spacing[pose.order]
+        offset = heart_offset(self._network, image, spacing, view) if view.finds_heart else (0, 0)
+        for side in (view.size, 2 * view.size) if view.finds_heart else (view.field,):
+            resampler = Resampler(image.shape, spacing, view, side, offset)
+            probabilities, orientation = self._probabilities(resampler.image_in(image)[0])
+            mask = self._mask(probabilities, resampler)
+            if not resampler.cuts(mask):
+                break
+        return Segmented(pose.undo(mask), pose, offset, orientation)
+
+    def _probabilities(self, slices: np.ndarray) -> tuple[np.ndarray, int]:
+        """Of prepared slices, and the orientation that suits them best."""
+        if self._is_sided:
+            return self._network(slices), 0
+        return any_way_up(self._network, slices, self._landmarks, self._trained_on_all)
+
+    def window(self, shape: tuple[int, ...], spacing: np.ndarray, found: Segmented) -> Resampler:
+        """The square that synthesis moves, in a volume of this shape once it has the pose."""
+        order = found.pose.order
+        posed = tuple(shape[axis] for axis in order)
+        return Resampler(posed, spacing[order], self._view, self._view.size, found.offset)
+
+    def move(
+        self, image: np.ndarray, spacing: np.ndarray, found: Segmented, network: Callable, code: Sequence[float]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The image and mask that a network of slices and codes makes of a volume at ED."""
+        window, pose = self.window(image.shape, spacing, found), found.pose
+        slices, intensity = window.image_in(pose.apply(image))
+        codes = np.tile(code, (len(slices), 1))
+        output = in_orientation(lambda turned: in_batches(network, turned, codes), slices, found.orientation)
+        moved = window.image_out(intensity.undo(output[:, 0]), outside=pose.apply(image))
+        return pose.undo(moved), pose.undo(self._mask(output[:, 1:], window))
+
+    def _mask(self, probabilities: np.ndarray, resampler: Resampler) -> np.ndarray:
+        if self._right_ventricle:
+            probabilities = without_doubtful_base(probabilities, self._right_ventricle)
+        return without_strays(resampler.mask_out(probabilities), [self._view.labels[place] for place in self._organs])
+
+    def _checked(self, image: np.ndarray, spacing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         image, spacing = np.asarray(image), np.asarray(spacing)
         for name, array in (("image", image), ("spacing", spacing)):
             if array.dtype.kind not in "iuf":
                 raise ValueError(f"`{name}` must be an array of real numbers, not of {array.dtype.name}")
         if spacing.ndim != 1:
             raise ValueError(f"`spacing` must be a voxel's three sizes in mm, and has the shape {spacing.shape}")
-        resampler, (low, high) = Resampler(image.shape, spacing, self._view), self._pixel_range_mm
         if not (np.isfinite(spacing) & (spacing > 0)).all():
             raise ValueError("`spacing` must be three positive sizes in mm")
-        if not all(low <= pixel <= high for pixel in spacing[:2]):
+        sizes, (low, high) = spacing[slices_last(spacing)] if len(spacing) == 3 else spacing, self._pixel_range_mm
+        check_volume(image.shape, sizes)
+        if not all(low <= pixel <= high for pixel in sizes[:2]):
             raise ValueError(
                 f"its pixels are far from the size of the training scans': this model takes {low:g} to {high:g} mm. "
                 "Check that the spacing is in mm"
             )
-        return image, resampler
+        if not np.isfinite(image).all():
+            raise ValueError("it holds voxels that are not finite numbers")
+        return image, spacing
 
 
-def _in_batches(network: Callable[..., np.ndarray], *inputs: np.ndarray) -> Iterator[np.ndarray]:
-    starts = range(0, len(inputs[0]), SLICES_AT_ONCE)
-    batches = ([array[start : start + SLICES_AT_ONCE].astype(np.float32) for array in inputs] for start in starts)
-    return (network(*batch) for batch in batches)
+def in_batches(network: Callable[..., np.ndarray], slices: np.ndarray, *others: np.ndarray) -> np.ndarray:
+    count, inputs = max(1, PIXELS_AT_ONCE // slices[0].size), (slices[:, None], *others)
+    batches = (
+        [np.ascontiguousarray(array[start : start + count].astype(np.float32)) for array in inputs]
+        for start in range(0, len(slices), count)
+    )
+    return np.concatenate([network(*batch) for batch in batches])

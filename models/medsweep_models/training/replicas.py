@@ -37,9 +37,11 @@ class Replicas:
     def share(self, batch: Tensor, dim: int = 0) -> Tensor:
         return batch.chunk(self.count, dim)[self.rank]
 
-    def wrap(self, module: nn.Module) -> nn.Module:
+    def wrap(self, module: nn.Module, has_idle_parts: bool = False) -> nn.Module:
         """Backward passes through the result average their gradients over the replicas."""
-        return DistributedDataParallel(module, broadcast_buffers=False) if self.count > 1 else module
+        if self.count == 1:
+            return module
+        return DistributedDataParallel(module, broadcast_buffers=False, find_unused_parameters=has_idle_parts)
 
     @torch.no_grad()
     def average(self, tensors: Sequence[Tensor]) -> None:

@@ -24,6 +24,7 @@ def prepare(
     name: Annotated[str | None, Option(help="For your own data: its name, which joins the model's.")] = None,
     stage: flags.Stage = None,
     fold: Annotated[str | None, Option(help="For acdc: 0 (the default), 1, 2, authors or official.")] = None,
+    grid: Annotated[str | None, Option(help="For acdc: heart (the default), or the SDTNet paper's: paper.")] = None,
     series: Annotated[int | None, Option(help="For images: training series. By default, the paper's.", min=1)] = None,
     static: flags.Static = None,
     outcomes: flags.Outcomes = None,
@@ -52,9 +53,10 @@ def prepare(
     categories: flags.Categories = None,
     step: Annotated[str | None, flags.for_tables("The grid's step, such as 5m or 1d. By default, 1h.", "1h")] = None,
     concepts: Annotated[Path | None, flags.for_tables("A table of each variable and its concept.", "FILE")] = None,
-    patients: Annotated[Path | None, flags.for_scans("A table of each scan and its patient.", "FILE")] = None,
+    patients: Annotated[Path | None, flags.for_scans("A table of scan, patient and perhaps mask.", "FILE")] = None,
     channel: Annotated[int | None, flags.for_scans("Which of several channels to use. By default, 0.", "N")] = None,
     field_mm: Annotated[float | None, flags.for_scans("The width of the square that a model sees.", "MM")] = None,
+    pixel_mm: Annotated[float | None, flags.for_scans("A model's pixel size. By default, the median.", "MM")] = None,
     accept_predicted: Annotated[
         bool, flags.for_scans("Take masks that `medsweep predict` wrote as the truth.", None, "--accept-predicted")
     ] = False,

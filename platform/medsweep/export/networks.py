@@ -50,7 +50,7 @@ def write_networks(inference: Inference, folder: Path) -> Networks:
     try:
         write_onnx(inference.network, [inference.network_input], inference.dynamic_axes, folder / "network.onnx")
         run_from(folder / "network.onnx")
-        return Networks(artifacts, sorted([*_ALWAYS_NEEDED, "onnxruntime"]), [])
+        return Networks(artifacts, sorted([*_ALWAYS_NEEDED, *inference.packages, "onnxruntime"]), [])
     except Exception as error:  # the exporter and the runtime fail in many ways
         obstacle = first_line(error)
 
@@ -63,7 +63,7 @@ def write_networks(inference: Inference, folder: Path) -> Networks:
     except Exception as error:  # the user's code
         raise InputError(f"{refusal}: apart from the rest of its file, it raises {first_line(error)}") from None
     imported, installed = _imports(inference.source), packages_distributions()
-    extra = {"onnxruntime"} if inference.extra_networks else set()
+    extra = {*inference.packages, *["onnxruntime"] * bool(inference.extra_networks)}
     packages = {*_ALWAYS_NEEDED, *extra, "safetensors", "torch", *(installed[n][0] for n in imported if n in installed)}
     return Networks(artifacts, sorted(packages), sorted(imported - installed.keys()), obstacle)
 

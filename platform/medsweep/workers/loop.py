@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import torch
+from torch.nn import functional as F
 
 from medsweep.errors import StorageError
 from medsweep.journal.facts import Reported, TrialState, finite_metrics
@@ -171,13 +172,16 @@ class TrainingLoop:
         if not losses:  # it has stopped early
             resident.step += steps
             return
-        finite = torch.stack([values.isfinite() for values in losses.values()])
+        taken = max(map(len, losses.values()))
+        late = {term: taken - len(values) for term, values in losses.items()}  # a term may start after a warm-up
+        finite = torch.stack([F.pad(values.isfinite(), (late[term], 0), value=True) for term, values in losses.items()])
         finite_steps = int(finite.all(0).cumprod(0).sum())
         every, first = resident.spec.log_every, resident.step + 1
         new_steps = range(max(first, resident.spec.checkpoint + 1), first + finite_steps)
         logged = [step for step in new_steps if step == 1 or step % every == 0]
         for term, values in losses.items():
-            resident.unreported[term] += [(step, float(values[step - first])) for step in logged]
+            start = first + late[term]
+            resident.unreported[term] += [(step, float(values[step - start])) for step in logged if step >= start]
         if finite.all():
             resident.step += steps
         else:

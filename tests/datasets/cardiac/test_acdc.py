@@ -134,7 +134,7 @@ def rewrite(change):
     ("file", "damage", "cause"),
     [
         ("patient002_frame01.nii.gz", lambda p: p.write_bytes(p.read_bytes()[:2000]), "is damaged"),
-        ("patient002_4d.nii.gz", lambda p: p.write_bytes(gzip.compress(b"<html>" * 99)), "is not a NIfTI-1 file"),
+        ("patient002_4d.nii.gz", lambda p: p.write_bytes(gzip.compress(b"<html>" * 99)), "is not a NIfTI file"),
         ("patient002_frame04.nii.gz", lambda p: p.write_bytes(b""), "is damaged"),
         ("patient002_frame04_gt.nii.gz", rewrite(lambda mask: mask[1:]), "must share one grid"),
         ("patient002_frame04_gt.nii.gz", rewrite(lambda mask: mask * 85), "holds the label 85"),

@@ -8,12 +8,12 @@ import pandas as pd
 import pytest
 
 from medsweep_datasets import InputError
-from medsweep_datasets.cardiac.patients import CLASSES
+from medsweep_datasets.cardiac.patients import CLASSES, VIEWS
 from medsweep_datasets.cardiac.predict import predict
 from medsweep_datasets.outputs import writing
 
 MODEL = SimpleNamespace(
-    settings={"view": {"labels": [*CLASSES]}, "classes": [*CLASSES.values()]},
+    settings={"view": VIEWS["heart"].stored(), "classes": [*CLASSES.values()]},
     predict=lambda scan: {"mask": scan["image"].astype(np.uint8)},
     can_synthesise=True,
     synthesise=lambda image, spacing, phases, pathology: {
@@ -21,18 +21,22 @@ MODEL = SimpleNamespace(
         "mask": np.stack([image] * len(phases), axis=-1).astype(np.uint8),
     },
 )
+SPACING = (4, 4, 12.5)  # five voxels to the mL
 LV, RV = ([f"{ventricle}_{index}" for index in ("edv_ml", "esv_ml", "ef_pct")] for ventricle in ("lv", "rv"))
 
 
-def heart(lv, rv=8, myo=10):
-    """In voxels of 1 mL."""
-    return np.repeat([3.0, 1, 2, 0], [lv, rv, myo, 64 - lv - rv - myo]).reshape(4, 4, 4)
+def heart(lv, rv=None, myo=30):
+    """In mL. By default the right ventricle is a little larger than the left."""
+    voxels = 5 * np.array([lv, lv + 10 if rv is None else rv, myo])
+    return np.pad(
+        np.repeat([3.0, 1, 2, 0], [*voxels, 1600 - voxels.sum()]).reshape(20, 20, 4), [(2, 2), (2, 2), (0, 0)]
+    )
 
 
-def save(path, *hearts, thickness=10):
+def save(path, *hearts, spacing=SPACING):
     frames = np.stack(hearts, axis=-1).squeeze()
     image = nibabel.Nifti1Image(frames, None)
-    image.header["pixdim"][1:4] = 10, 10, thickness
+    image.header["pixdim"][1:4] = spacing
     image.header["vox_offset"] = 352
     path.write_bytes(image.header.binaryblock + bytes(4) + frames.tobytes("F"))
 
@@ -60,17 +64,50 @@ def test_a_number_that_cannot_be_had_is_empty_and_is_not_taken_from_other_frames
     save(tmp_path / "lone.nii", heart(7))
     save(tmp_path / "pair_ED.nii", heart(40, myo=0))
     save(tmp_path / "pair_ES.nii", heart(10, rv=0))
-    run(tmp_path)
+    with pytest.raises(InputError, match=r"^cine has its masks, but no indices.*\npair_ED\+ES has its masks.*\nWrote"):
+        run(tmp_path)
     table = indices(tmp_path)
-    assert table.loc[["cine", "lone"]].drop(columns="note").isna().all(axis=None)
-    found = table.loc["pair_ED+ES", [*LV, *RV, "myo_mass_g"]].astype(float)
-    np.testing.assert_array_equal(found, [40, 10, 75, 8, np.nan, np.nan, np.nan])
+    assert table.drop(columns=["note", "ed_frame", "es_frame"]).isna().all(axis=None)
     assert table["note"].tolist() == [
         "no left ventricle in 1 of 4 frames; ED and ES are unknown",
         "one volume of unknown phase: end its name in _ED or _ES",
         "no right ventricle in 1 of 2 frames; no myocardium in 1 of 2 frames",
     ]
     assert pd.read_csv(tmp_path / "out/volumes.csv")["lv_ml"].tolist() == [30, 40, 0, 20, 7, 40, 10]
+
+
+@pytest.mark.parametrize(
+    ("es", "spacing", "view", "note"),
+    [
+        (heart(19, rv=146), SPACING, {}, "rv_ef_pct is not within 0 to 95"),
+        (heart(2), SPACING, {}, "lv_esv_ml is not within 3 to 750"),
+        (np.roll(heart(19), -2, axis=0), SPACING, {}, "reaches the edge of the scan"),
+        (heart(19), SPACING, {"finds_heart": False, "field": 32}, "reaches the edge of what the model sees"),
+        (heart(19), (1, 1, 1), {}, "placeholder"),
+        (heart(19), (0.4, 0.4, 3000), {}, "far from a heart scan's"),
+        (heart(19), (0.004, 0.004, 0.0125), {}, "far from a heart scan's"),
+    ],
+)
+def test_what_no_heart_has_gets_its_mask_and_is_named_but_has_no_numbers(
+    tmp_path, es, spacing, view, note, monkeypatch
+):
+    monkeypatch.setitem(MODEL.settings, "view", MODEL.settings["view"] | view)
+    for phase, volume in (("ED", heart(50)), ("ES", es)):
+        save(tmp_path / f"odd_{phase}.nii", volume, spacing=spacing)
+    with pytest.raises(InputError, match=rf"^odd_ED\+ES has its masks, but no indices: .*{note}"):
+        run(tmp_path)
+    (row,) = indices(tmp_path).to_dict("records")
+    assert note in row["note"]
+    assert np.isnan([row[name] for name in (*LV, *RV, "myo_mass_g")]).all()
+    np.testing.assert_array_equal(nibabel.load(tmp_path / "out/odd_ES_mask.nii.gz").dataobj, es)
+    assert pd.read_csv(tmp_path / "out/volumes.csv")["lv_ml"].isna().all() == (spacing != SPACING)
+
+
+def test_nnunets_channel_does_not_keep_two_phases_apart(tmp_path):
+    for name, size in {"x_ED": 50, "x_ES": 19, "patient1_frame01": 40, "patient1_frame09": 30}.items():
+        save(tmp_path / f"{name}_0000.nii", heart(size))
+    run(tmp_path)
+    assert indices(tmp_path)["lv_ef_pct"].to_dict() == {"patient1": 25, "x_ED+ES": 62}
 
 
 def test_the_frames_that_could_be_read_do_not_stand_in_for_one_that_could_not(tmp_path):
@@ -85,11 +122,11 @@ def test_the_frames_that_could_be_read_do_not_stand_in_for_one_that_could_not(tm
 @pytest.mark.parametrize("thickness", [0, np.nan])
 def test_bad_files_are_named_and_the_others_get_their_results(tmp_path, thickness):
     (tmp_path / "a.nii").write_bytes(b"cut")
-    save(tmp_path / "b.nii", heart(5), thickness=thickness)
-    save(tmp_path / "c_ED.nii", heart(9))
+    save(tmp_path / "b.nii", heart(5), spacing=(4, 4, thickness))
+    save(tmp_path / "c_ED.nii", heart(29))
     with pytest.raises(InputError, match=r"a\.nii is damaged.*\n.*b\.nii has no voxel size"):
         run(tmp_path)
-    assert indices(tmp_path)["lv_edv_ml"].to_dict() == {"c_ED+ES": 9}
+    assert indices(tmp_path)["lv_edv_ml"].to_dict() == {"c_ED+ES": 29}
 
 
 def test_a_lone_volume_is_synthesised_from_and_the_results_are_marked(tmp_path):

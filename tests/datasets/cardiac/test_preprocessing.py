@@ -6,9 +6,13 @@ from hypothesis import strategies as st
 
 from medsweep_datasets import Shards
 from medsweep_datasets.cardiac.indices import clinical_indices, volumes_of
-from medsweep_datasets.cardiac.patients import VIEW, read_patients
+from medsweep_datasets.cardiac.motion import centre_of_motion_mm
+from medsweep_datasets.cardiac.patients import VIEWS, read_patients
+from medsweep_datasets.cardiac.plausibility import index_faults
 from medsweep_datasets.cardiac.prepare import prepare
-from medsweep_datasets.scans.preprocessing import SIZE, Resampler
+from medsweep_datasets.scans.preprocessing import Resampler
+
+VIEW, HEART = VIEWS["paper"], VIEWS["heart"]
 
 
 def one_hot(slices):
@@ -26,7 +30,7 @@ def test_a_disc_keeps_its_place_and_size_in_millimetres(sides, pixel_mm):
     mask = 3 * (np.hypot(x - 9, y + 4) < 30)[..., None]
     resampler = Resampler(mask.shape, np.array([*pixel_mm, 8]), VIEW)
     slices = resampler.mask_in(mask)
-    places = (np.argwhere(slices[0]) - (SIZE - 1) / 2) * VIEW.pixel_mm
+    places = (np.argwhere(slices[0]) - (VIEW.size - 1) / 2) * VIEW.pixel_mm
     assert places.mean(0) == pytest.approx([9, -4], abs=VIEW.pixel_mm / 2)
     assert len(places) * VIEW.pixel_mm**2 == pytest.approx(np.pi * 30**2, rel=0.08)
     assert np.count_nonzero(resampler.mask_out(one_hot(slices)) != mask) < 0.12 * np.count_nonzero(mask)
@@ -44,7 +48,7 @@ def test_intensities_do_not_depend_on_the_scanners_units():
 @pytest.fixture(scope="module")
 def real_patients(real_data, tmp_path_factory):
     out = tmp_path_factory.mktemp("acdc")
-    splits = prepare(real_data("acdc"), out).splits
+    splits = prepare(real_data("acdc"), out, grid="paper").splits
     return {
         name: p for split in splits for name, p in zip(splits[split], read_patients(Shards(out), split), strict=True)
     }
@@ -77,3 +81,25 @@ def test_true_masks_survive_the_way_in_and_back(real_patients):
     assert by_patient.mean() >= 0.95
     assert by_patient.mean(1).min() >= 0.93
     assert by_patient.min() >= 0.87
+
+
+def test_the_papers_grid_is_stored_as_format_1_stored_it():
+    assert VIEW.stored() == {"pixel_mm": 224 * 1.37 / 128, "clipped_percent": 5, "labels": (0, 1, 2, 3)}
+
+
+def test_every_real_heart_lies_whole_and_unclipped_in_the_field_around_its_motion(real_patients):
+    for patient in real_patients.values():
+        (ed, es), spacing = patient.original_images, patient.spacing
+        offset = np.rint(centre_of_motion_mm(ed, es, spacing) / HEART.pixel_mm)
+        resampler = Resampler(ed.shape, spacing, HEART, offset=offset)
+        assert not resampler.cuts(patient.original_masks.any(0))
+        _, intensity = resampler.image_in(ed)
+        assert np.mean(ed[patient.original_masks[0] == 3] > intensity.high) < 0.001
+
+
+def test_no_real_heart_is_implausible(real_patients):
+    for patient in real_patients.values():
+        indices = clinical_indices(*(volumes_of(mask, patient.spacing) for mask in patient.original_masks))
+        assert not list(index_faults(indices))
+        assert not patient.original_masks[:, [0, -1]].any()
+        assert not patient.original_masks[:, :, [0, -1]].any()

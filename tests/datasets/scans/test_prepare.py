@@ -32,7 +32,7 @@ def test_only_patients_with_masks_are_held_out_and_their_masks_come_back(scans_d
     assert splits["train"][4:] == ["case_006", "case_007", "case_008"]
     assert [len(stacks[0].labelled) for stacks in read_stacks(scans_data, "train")] == [1] * 4 + [0] * 3
     assert classes_of(scans_data) == {0: "background", DISC: "label_7", SQUARE: "label_300"}
-    assert view.pixel_mm * 128 == pytest.approx(22)
+    assert (view.pixel_mm, view.size, view.field) == (0.5, 48, 48)
     (patient,), ((stack,),) = splits["test"], read_stacks(scans_data, "test")
     image, mask = scan(int(patient[-3:]))
     np.testing.assert_array_equal(stack.original_images[0], image)
@@ -144,7 +144,9 @@ def test_a_field_that_cuts_masks_off_says_so(raw, out):
         (lambda raw: save(raw / "masks/case_001.nii.gz", scan(1)[1] / 2), "holds the value 3.5"),
         (lambda raw: save(raw / "masks/case_001.nii.gz", scan(1)[1], (-0.5, 0.5, 3)), "runs along LAS"),
         (lambda raw: save(raw / "masks/case_001.nii.gz", scan(1)[1], (0.6, 0.6, 3)), "another spacing or origin"),
-        (lambda raw: save(raw / "images/case_008.nii.gz", scan(8)[0], (3, 0.5, 0.5)), "along the third axis"),
+        (lambda raw: save(raw / "images/case_008.nii.gz", scan(8)[0], (0.5, 0.5, 3000)), "slices lie 3000 mm"),
+        (lambda raw: save(raw / "images/case_008.nii.gz", scan(8)[0], (0.5, 0.5, 1e-20)), "slices lie 1e-20 mm"),
+        (lambda raw: save(raw / "images/case_008.nii.gz", scan(8)[0], (1, 1, 1)), "case_008.* 1 mm and no position"),
         (lambda raw: save(raw / "images/case_008.nii.gz", scan(8)[0] * np.nan), "not finite"),
         (lambda raw: save(raw / "images/case_008.nii", scan(9)[0]), "stand for the same scan, and differ"),
         (lambda raw: describe(raw, labels={"background": 0, "disc": 7}), "holds the label 300, which .* lacks"),
@@ -157,3 +159,24 @@ def test_bad_files_are_named_and_nothing_is_written(raw, out, spoil, message):
     with pytest.raises(InputError, match=message):
         prepare(raw, out)
     assert not out.exists()
+
+
+@pytest.mark.parametrize(
+    ("side", "pixel_mm", "flags", "planned"),
+    [
+        (51, 1.0, {}, (1.0, 64, 64)),
+        (512, 0.8, {}, (0.8, 256, 512)),
+        (512, 0.8, {"pixel_mm": 3.2}, (3.2, 128, 128)),
+        (512, 0.8, {"field_mm": 96}, (0.75, 128, 128)),
+        (2048, 0.25, {}, (0.5, 256, 1024)),
+    ],
+)
+def test_the_plan_neither_blows_up_small_scans_nor_crushes_large_ones(tmp_path, out, side, pixel_mm, flags, planned):
+    for number in range(3):
+        mask = np.zeros((side, side // 2, 1), np.uint8)
+        mask[side // 2 + number, side // 4] = 1
+        for folder in ("images", "masks"):
+            save(tmp_path / f"raw/{folder}/case{number}.nii", mask, (pixel_mm, pixel_mm, 2 * pixel_mm))
+    prepare(tmp_path / "raw", out, **flags)
+    view = view_of(Shards(out))
+    assert (view.pixel_mm, view.size, view.field) == pytest.approx(planned)

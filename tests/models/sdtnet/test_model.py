@@ -10,6 +10,7 @@ from medsweep_models import Replicas
 from medsweep_models.sdtnet import Config, SDNet, SDNetConfig, SDTNet, UNet, UNetConfig, losses
 from medsweep_models.sdtnet.batches import Batches
 from medsweep_models.sdtnet.networks.discriminator import Discriminator
+from medsweep_models.sdtnet.networks.warp import Warp
 from medsweep_models.sdtnet.updates import Updates
 
 CPU = torch.device("cpu")
@@ -52,6 +53,45 @@ def test_worked_losses():
         losses.adversarial_loss(predicted),
     ]
     assert [value.item() for value in found] == pytest.approx([0.5, 1.6377, 0.6638, 1.3069, 0.065, 0.245], abs=1e-4)
+
+
+def test_the_batch_loss_by_hand_and_on_an_empty_slice():
+    pixels = torch.tensor([[0.7, 0.1, 0.1, 0.1], [0.6, 0.2, 0.1, 0.1], [0.2, 0.6, 0.1, 0.1], [0.1, 0.1, 0.3, 0.5]])
+    logits = pixels.log().view(2, 2, 4).movedim(-1, 1)[..., None].requires_grad_()  # the first slice is empty
+    masks = torch.eye(4)[[0, 0, 1, 3]].view(2, 2, 4).movedim(-1, 1)[..., None]
+    terms = losses.batch_terms(logits, masks)
+    assert terms["dice_loss"].item() == pytest.approx(1 - (2.2 / 3 + 1 / 1.6 + 2 / 2.8) / 3)
+    assert terms["cross_entropy"].item() == pytest.approx(-math.log(0.7 * 0.6 * 0.6 * 0.5) / 4)
+    ours, papers = (
+        torch.autograd.grad(found["dice_loss"], logits)[0][0, 1:]
+        for found in (terms, losses.supervised_terms(logits, masks))
+    )
+    assert ours.min() > 1e-3 > 1e-9 > papers.abs().max()
+
+
+@pytest.mark.parametrize("transformer", ["paper", "identity", "warp"])
+def test_only_the_papers_transformer_starts_away_from_the_identity(cardiac_data, transformer):
+    updates, batch = start(replace(SMALL, transformer=transformer), cardiac_data)
+    terms, _ = updates.model(batch, updates.discriminator)
+    assert (abs(terms["temporal"] - terms["temporal_if_unchanged"]) < 1e-4) == (transformer != "paper")
+
+
+def test_a_warp_moves_anatomy_and_image_by_its_displacement_times_dt():
+    warp, image = Warp(channels=2, width=2, code_size=2), torch.rand(2, 1, 32, 32)
+    torch.nn.init.constant_(warp.head.bias[:1], 0.5)  # 4 pixels along the last axis, over a whole contraction
+    anatomy, moved = warp(image.expand(-1, 2, -1, -1), torch.tensor([[0, 1], [0.5, 0.25]]), image)
+    for example, pixels in enumerate((4, 1)):
+        torch.testing.assert_close(moved[example, ..., :-pixels], image[example, ..., pixels:])
+    torch.testing.assert_close(anatomy[:, :1], moved)
+
+
+def test_the_ramp_scales_all_but_the_supervised_loss_and_hardens_the_anatomy(cardiac_data):
+    updates, batch = start(replace(SMALL, cycle_steps=4, ramp_cycles=1, lambda0=2.0), cardiac_data)
+    (ramped, _), (full, _) = (updates.model(batch | own, updates.discriminator) for own in ({}, {"ramp": 1}))
+    assert ramped["loss"].item() == pytest.approx((full["loss"].item() + 3 * 2 * full["supervised"].item()) / 4)
+    soft, between, hard = (updates.model.anatomy(batch["labelled"], hardness=h) for h in (0.0, 0.25, None))
+    torch.testing.assert_close(soft.sum(1), torch.ones_like(soft[:, 0]))
+    torch.testing.assert_close(between, 0.75 * soft + 0.25 * hard)
 
 
 def start(config, data):

@@ -5,35 +5,26 @@ import math
 
 import numpy as np
 import pytest
-import torch
 
 from medsweep_datasets import InputError, Shards
 from medsweep_datasets.cardiac.patients import read_patients
 from medsweep_datasets.scans.prepare import prepare
-from medsweep_models.sdtnet.evaluation import evaluate
 from medsweep_models.segmentation import external
 from medsweep_models.segmentation.classes import match_classes
+from medsweep_models.segmentation.scores import ScoredVolume, patient_scores
 from tests import own_scans
 from tests.own_scans import DISC, SQUARE, segmenter
 
 ACDC = {1: "rv", 2: "myo", 3: "lv"}
 
 
-class Replay:
-    """Stands for a network that gives these masks, one after another."""
-
-    def __init__(self, masks):
-        self._masks = iter(masks)
-
-    def segment(self, slices):
-        return 20 * torch.eye(4)[next(self._masks).astype(int)].movedim(-1, 1)
-
-
 def test_a_missed_ventricle_gets_the_worst_distance_and_ejection_fraction(cardiac_data):
     (patient,) = read_patients(cardiac_data, "test")
-    ed, es = patient.masks
+    ed, es = patient.original_masks
     found, missed = (
-        evaluate(Replay(masks), cardiac_data, "test", torch.device("cpu")).metrics
+        patient_scores(
+            [ScoredVolume(*pair, patient.spacing) for pair in zip(masks, (ed, es), strict=True)], cardiac_data
+        )
         for masks in ([ed, es], [np.where(ed == 1, 0, ed), es])
     )
     diagonal = math.hypot(*(patient.original_masks.shape[1:] * patient.spacing))

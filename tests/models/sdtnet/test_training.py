@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import nibabel
+import numpy as np
 import pytest
 import torch
 
@@ -10,13 +12,14 @@ from medsweep_datasets.cardiac.patients import read_patients
 from medsweep_datasets.cardiac.prepare import prepare
 from medsweep_datasets.cardiac.simulate import simulate
 from medsweep_models import Replicas
-from medsweep_models.sdtnet import Config, SDTNet, UNetConfig
+from medsweep_models.sdtnet import Config, SDTNet, UNetConfig, quick_settings
 from medsweep_models.sdtnet.batches import Batches
 from medsweep_models.sdtnet.schedule import triangular_rate
 from medsweep_models.sdtnet.trial import SegmentationTrial
 from medsweep_models.sdtnet.tuning import with_compiled_trunk
 from medsweep_models.sdtnet.updates import Updates
 from medsweep_models.segmentation.slices import TrainingSlices, contractions
+from medsweep_models.segmentation.teacher import taught_slices
 from medsweep_models.training.step_draws import Draws
 
 pytestmark = pytest.mark.slow
@@ -24,6 +27,19 @@ pytestmark = pytest.mark.slow
 CPU = torch.device("cpu")
 SMALL = Config(base_width=4, transformer_width=2, batch_size=8, precision="float32")
 UNET = UNetConfig(base_width=2, batch_size=2, precision="float32")
+STAGED = replace(
+    Config(**quick_settings(Config)),
+    base_width=2,
+    transformer_width=2,
+    batch_size=4,
+    patch_share=0.5,
+    label_fraction=0.3,
+    cycle_steps=100,
+    warmup_cycles=0.02,
+    ramp_cycles=0.03,
+    teacher_cycles=0.04,
+    precision="float32",
+)
 CUDA = pytest.param(torch.device("cuda"), marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA"))
 
 
@@ -53,13 +69,21 @@ def test_a_pairs_code_names_its_frames_phases(cardiac_data):
     assert seen == set(range(8))
 
 
+def phantoms(folder, grid):
+    """Three training patients of different groups."""
+    simulate(folder / "raw", patients=4)
+    prepare(folder / "raw", folder / "shards", fold="authors", grid=grid)
+    return Shards(folder / "shards")
+
+
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
-    """Three training patients of different groups."""
-    folder = tmp_path_factory.mktemp("phantoms")
-    simulate(folder / "raw", patients=4)
-    prepare(folder / "raw", folder / "shards", fold="authors")
-    return Shards(folder / "shards")
+    return phantoms(tmp_path_factory.mktemp("phantoms"), "heart")
+
+
+@pytest.fixture(scope="module")
+def paper_data(tmp_path_factory):
+    return phantoms(tmp_path_factory.mktemp("phantoms"), "paper")
 
 
 def test_masks_of_unlabelled_patients_are_never_drawn(data):
@@ -69,8 +93,53 @@ def test_masks_of_unlabelled_patients_are_never_drawn(data):
         assert {mask.numpy().tobytes() for mask in slices.labelled(draws, patients)[1]} == set().union(*own[:patients])
 
 
-def test_the_global_batch_does_not_depend_on_the_workers(cardiac_data):
-    model = SDTNet(SMALL)
+def test_no_mask_beyond_the_label_budget_changes_a_trial(data, tmp_path):
+    """Not through the crop, the teacher or the discriminator either."""
+    simulate(tmp_path / "raw", patients=4)
+    for name in data.manifest.splits["train"][1:]:
+        for path in (tmp_path / "raw").rglob(f"{name}*_gt.nii.gz"):
+            mask = nibabel.load(path)
+            nibabel.Nifti1Image(np.roll(mask.dataobj, 40, axis=0), None, mask.header).to_filename(path)
+    prepare(tmp_path / "raw", tmp_path / "shards", fold="authors")
+    for fraction in (0.3, 1):
+        config = replace(STAGED, label_fraction=fraction)
+        first, second = (trained(config, own, 6)[-1]["loss"] for own in (data, Shards(tmp_path / "shards")))
+        assert first.equal(second) == (fraction < 1)
+
+
+def trained(config, data, steps):
+    trial = SegmentationTrial(config, data, 0, CPU)
+    return [trial.step() for _ in range(steps)]
+
+
+@pytest.mark.parametrize("at", [1, 3, 5])
+def test_a_trial_resumes_exactly_within_its_warm_up_and_after_it(data, at):
+    whole, resumed = (SegmentationTrial(STAGED, data, 0, CPU) for _ in range(2))
+    terms = [whole.step() for _ in range(at)]
+    resumed.load(whole.state())
+    for _ in range(at, 7):
+        terms.append(whole.step())
+        resumed.step()
+    torch.testing.assert_close(resumed.state(), whole.state(), rtol=0, atol=0)
+    assert ["reconstruction" in own for own in terms] == [False] * 2 + [True] * 5
+
+
+def test_a_teacher_labels_only_the_others_and_leaves_out_a_volume_that_lacks_an_organ(data):
+    slices = TrainingSlices(data, CPU)
+    others = list(read_patients(data, "train"))[1:]
+    truths = [mask for patient in others for mask in patient.masks]
+    stray = truths[0].copy()
+    stray[0, :3, :3] = 3
+    answers = iter([stray, *truths[1:-1], np.where(truths[-1] == 1, 0, truths[-1])])
+    taught = taught_slices(lambda _: np.moveaxis(np.eye(4)[next(answers)], -1, 1), slices, 1, (1, 2, 3), turns=False)
+    np.testing.assert_array_equal(taught.labels, np.concatenate(truths[:-1]))
+    frames = [frame for patient in others for frame in patient.frames[patient.labelled]]
+    np.testing.assert_array_equal(slices.images(taught.rows), np.concatenate(frames[:-1]))
+
+
+@pytest.mark.parametrize("augmentation", ["paper", "strong"])
+def test_the_global_batch_does_not_depend_on_the_workers(cardiac_data, augmentation):
+    model = SDTNet(replace(SMALL, augmentation=augmentation))
     whole = Batches(model, cardiac_data, 5, CPU, Replicas()).at(3)
     halves = [Batches(model, cardiac_data, 5, CPU, Replicas(rank, 2)).at(3) for rank in (0, 1)]
     torch.testing.assert_close({name: torch.cat([half[name] for half in halves]) for name in whole}, whole)
@@ -99,9 +168,9 @@ def test_a_trial_stops_after_its_patience_and_keeps_its_best_cycle(cardiac_data)
 @pytest.mark.filterwarnings("error:Training without compilation")
 @pytest.mark.parametrize("device", [CPU, CUDA], ids=str)
 @pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-2), ("bfloat16", 5e-2)])
-def test_the_tuned_path_gives_the_plain_losses(data, device, precision, tolerance):
-    plain = SegmentationTrial(replace(SMALL, tuned=False), data, 0, device)
-    tuned = SegmentationTrial(replace(SMALL, precision=precision), data, 0, device)
+def test_the_tuned_path_gives_the_plain_losses(paper_data, device, precision, tolerance):
+    plain = SegmentationTrial(replace(SMALL, tuned=False), paper_data, 0, device)
+    tuned = SegmentationTrial(replace(SMALL, precision=precision), paper_data, 0, device)
     for step in range(3):
         found, expected = tuned.step(), plain.step()
         terms = ["loss", "supervised", "adversarial", "temporal", "discriminator"]

@@ -34,6 +34,20 @@ def test_strides_give_what_single_steps_give(icu_data, tmp_path, seconds):
             assert report.metrics == plain.score("validation").metrics
 
 
+def test_a_term_that_starts_within_a_stride_is_logged_at_its_own_steps(icu_data, tmp_path):
+    class Staged(tiny.TinyTrial):
+        def step(self):
+            terms = super().step()
+            return {**terms, "late": float(self.steps)} if self.steps >= 47 else terms
+
+    worker = loop.TrainingLoop(replace(tiny.RECIPE, build=Staged), icu_data, "error", open_folder(tmp_path), CPU)
+    results = [worker.advance([TrialSpec("a", {}, 1, 0, [50], 1)], [], 1e9)]
+    while results[-1].steps:
+        results.append(worker.advance([], [], 1e9))
+    (report,) = (report for result in results for report in result.reports)
+    assert (len(report.losses["loss"]), report.losses["late"]) == (50, [(step, step) for step in range(47, 51)])
+
+
 def test_a_trial_is_charged_for_its_own_steps_and_scores_on_each_of_its_devices(icu_data, tmp_path, monkeypatch):
     clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
     monkeypatch.setattr(loop, "time", clock)

@@ -1,7 +1,9 @@
 """Layers as the authors' TensorFlow code makes them. With PyTorch's own start, no anatomy channel is active."""
 
+import math
 from typing import TypeVar
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -19,6 +21,19 @@ def he(layer: Layer) -> Layer:
 def glorot(layer: Layer) -> Layer:
     nn.init.xavier_uniform_(layer.weight)
     return _with_zero_bias(layer)
+
+
+def zeroed(layer: Layer) -> Layer:
+    nn.init.zeros_(layer.weight)
+    return _with_zero_bias(layer)
+
+
+@torch.no_grad()
+def expect_background(head: nn.Module) -> None:
+    """Start the logits at nine tenths background. Plain cross-entropy would take hundreds of steps to learn that."""
+    assert isinstance(head, nn.Conv2d) and head.bias is not None
+    head.weight /= 2
+    head.bias[0] = math.log(9 * (len(head.bias) - 1))
 
 
 def normalised(layer: Layer) -> nn.Sequential:
@@ -53,6 +68,12 @@ def leaky_relu(x: Tensor) -> Tensor:
 def threshold(x: Tensor) -> Tensor:
     """1 above a half and 0 elsewhere, with the gradient of the identity."""
     return (x > 0.5).to(x.dtype) + (x - x.detach())
+
+
+def central(x: Tensor, side: int) -> Tensor:
+    """The middle of each slice, for a network whose dense layers fix its size at that of the training patches."""
+    margin = (x.shape[-1] - side) // 2
+    return x[..., margin : margin + side, margin : margin + side]
 
 
 def _with_zero_bias(layer: Layer) -> Layer:

@@ -2,8 +2,18 @@ from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
-from medsweep_models.sdtnet.networks.layers import conv_norm_relu, down_stage, glorot, he, shrink, threshold
+from medsweep_models.sdtnet.networks.layers import (
+    central,
+    conv_norm_relu,
+    down_stage,
+    glorot,
+    he,
+    shrink,
+    threshold,
+    zeroed,
+)
 
 _TIME_HIDDEN, _TIME_CHANNELS = 128, 16
 
@@ -22,8 +32,9 @@ class _Affine(nn.Module):
 class Transformer(nn.Module):
     """T: the anatomy at phase t -> that at t + dt. `code` is (B, code_size): t, dt and any condition."""
 
-    def __init__(self, channels: int, width: int, size: int, code_size: int) -> None:
+    def __init__(self, channels: int, width: int, size: int, code_size: int, starts_still: bool = False) -> None:
         super().__init__()
+        self.size = size
         widths = [width, 2 * width, 4 * width]
         self.down = nn.ModuleList(down_stage(*pair) for pair in pairwise([channels, *widths]))
         time_features = _TIME_CHANNELS * (size // 8) ** 2
@@ -38,11 +49,11 @@ class Transformer(nn.Module):
         )
         for n in reversed(widths):
             self.up.extend([nn.Upsample(scale_factor=2), *(conv_norm_relu(inputs, n) for inputs in (2 * n, n, n))])
-        self.head = he(nn.Conv2d(width, channels, 1))
+        self.head = (zeroed if starts_still else he)(nn.Conv2d(width, channels, 1))
 
     def forward(self, s: Tensor, code: Tensor) -> Tensor:
-        x = s
+        x = central(s, self.size)
         for stage in self.down:
             x = shrink(stage(x))
         change = self.head(self.up(torch.cat([x.sigmoid(), self.time(code)], dim=1)))
-        return threshold(s + change.float().tanh())
+        return threshold(s + F.pad(change.float().tanh(), [(s.shape[-1] - self.size) // 2] * 4))
