@@ -27,8 +27,8 @@ from tests.standalone import run_standalone
 pytestmark = pytest.mark.ray
 
 MODEL = "sdtnet-acdc-simulated-label_fraction-0.5"
-SETTINGS = "base_width=8 transformer_width=2 batch_size=2 peak_rate=0.02 label_fraction=0.5 condition_on_pathology=1"
-SETTINGS += " ema_decay=0 rotation_degrees=0 lambda1=0.1 lambda2=0 lambda3=0.1"  # to learn in few steps
+SETTINGS = "base_width=4 transformer_width=2 batch_size=2 peak_rate=0.02 label_fraction=0.5 condition_on_pathology=1"
+SETTINGS += " ema_decay=0 rotation_degrees=0 lambda1=0.1 lambda2=0 lambda3=0.1 cycle_steps=40 warmup_cycles=2"
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +43,7 @@ def journey(tmp_path_factory, make_home, acdc_raw):
     run("git", "init")
     run("dvc", "repro", "acdc", "acdc-folds@fold1")
     packets = unroutable_packets()
-    sweep = ["python", "sweeps/sdtnet_acdc.py", "--preset", "quick", "--steps", "119", "--trials", "1", "--name", "s"]
+    sweep = ["python", "sweeps/sdtnet_acdc.py", "--preset", "quick", "--steps", "120", "--trials", "1", "--name", "s"]
     sweep += [f"--set={setting}" for setting in SETTINGS.split()]
     output = run(*sweep)
     packets_after = unroutable_packets()
@@ -60,7 +60,7 @@ def predicted(model, raw, out, **options):
 def test_the_sweep_runs_under_ray_train_in_whole_cycles_and_logs_every_term(journey):
     assert "Ray Train group" in journey.output
     (trial,) = journey.status["trials"]
-    assert (journey.status["rungs"], trial["config"]["cycle_steps"]) == ([40, 120], 40)
+    assert (journey.status["rungs"], trial["config"]["cycle_steps"]) == ([120], 40)
     terms = "dice_loss cross_entropy reconstruction kl z_reconstruction adversarial discriminator temporal"
     shares = [f"active_share_{channel}" for channel in range(trial["config"]["anatomy_channels"])]
     assert {*terms.split(), *shares} <= set(journey.home.client.get_run(trial["run_id"]).data.metrics)

@@ -40,3 +40,21 @@ def test_from_a_folder_to_masks(tmp_path, make_home):
     scores = home.run("medsweep", "evaluate", MODEL, "--data", tmp_path / "shards")
     assert "dice_square" in scores
     assert float(re.search(r"\nmodel +1 +([\d.]+)", scores)[1]) == pytest.approx(tested, abs=2e-3)
+
+
+def test_a_real_hippocampus_keeps_its_size_and_gets_one_mask_however_it_is_stored(tmp_path, make_home, real_data):
+    raw, home = real_data("hippocampus"), make_home()
+    said = home.run("medsweep", "prepare", "scans", raw, "--out", tmp_path / "shards")
+    assert "as 64 pixels of 1 mm" in said
+    budget = ["--preset=quick", "--steps=200", "--set=base_width=8", "--set=peak_rate=0.01", "--in-process"]
+    home.run("python", ROOT / "sweeps/unet_acdc.py", "--data", tmp_path / "shards", *budget, "--name=own")
+    assert home.status("own")["winner"]["test"] > 0.4
+
+    image, turn = nibabel.load(min((raw / "imagesTr").glob("h*"))), np.array([[2, -1], [0, 1], [1, -1]])
+    (tmp_path / "new").mkdir()
+    image.to_filename(tmp_path / "new/plain.nii")
+    image.as_reoriented(turn).to_filename(tmp_path / "new/turned.nii")
+    home.run("medsweep", "predict", "own", tmp_path / "new", "--out", tmp_path / "out")
+    plain, turned = (nibabel.load(tmp_path / f"out/{name}_mask.nii.gz") for name in ("plain", "turned"))
+    assert np.unique(plain.dataobj).tolist() == [0, 1, 2]
+    np.testing.assert_array_equal(plain.as_reoriented(turn).dataobj, turned.dataobj)

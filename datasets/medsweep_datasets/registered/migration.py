@@ -29,7 +29,8 @@ def from_format_1(
             methods = SimpleNamespace(predict=wrapper.predict, decode=decode)
             return "icu-series", _icu_settings(config, stored, swept), methods
         case "Segmenter":
-            return "scans", {**stored, "pixel_range_mm": None, "axes": "", "doubts_fail": False}, wrapper
+            unrecorded = {"pixel_range_mm": None, "axes": "", "takes_placeholders": True, "doubts_fail": False}
+            return "scans", stored | unrecorded, wrapper
         case "FrameLatents":
             return "images", stored, wrapper
     return "arrays", stored, wrapper

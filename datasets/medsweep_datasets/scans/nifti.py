@@ -4,7 +4,7 @@ import gzip
 import itertools
 import math
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -30,6 +30,8 @@ CONVERTERS = (
 SIMULATED_MARK = b"simulated by medsweep"
 PREDICTED_MARK = b"predicted by medsweep"
 SYNTHESISED_MARK = b"synthesised by medsweep"
+
+Predict = Callable[[dict[str, np.ndarray]], Mapping[str, np.ndarray]]
 
 _MM_PER_UNIT = {"meter": 1000.0, "micron": 0.001}
 _LABEL_ROUNDING = 0.01  # a header's scaling turns the label 1 into 1.00002
@@ -73,12 +75,7 @@ class Scan:
         return bool(self.header["descrip"] == SIMULATED_MARK)
 
     def along(self, axes: str) -> "Scan":
-        """Turned to these axes, where both are known. One that was acquired in another plane keeps its slices."""
-        if not (axes and self.axes):
-            return self
-        turn = _between(self.axes, axes)
-        is_thick = self.spacing[2] > 1.2 * self.spacing[:2].max()
-        return self if is_thick and turn[2, 0] != 2 else self._turned(turn)
+        return self._turned(_turn_to(axes, self.axes, self.spacing))
 
     def as_mask_of(self, image: "Scan") -> "Scan":
         """With whole labels, and turned to the image's axes: by its affine if that fits, or else as the image was."""
@@ -120,6 +117,22 @@ class Scan:
             spacing=self.spacing[np.argsort(turn[:, 0])],
             turn=np.column_stack([then[:, 0], then[:, 1] * self.turn[:, 1]]),
         )
+
+
+def predict_along(predict: Predict, wanted: str, axes: str, scan: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """A segmenter's mask of a volume that lies along `axes`, where the segmenter knows volumes along `wanted`."""
+    turn = _turn_to(wanted, axes, scan["spacing"])
+    image, spacing = orientations.apply_orientation(scan["image"], turn), scan["spacing"][np.argsort(turn[:, 0])]
+    mask = predict({"image": image, "spacing": spacing})["mask"]
+    return {"mask": orientations.apply_orientation(mask, _inverse(turn))}
+
+
+def _turn_to(wanted: str, axes: str, spacing: np.ndarray) -> np.ndarray:
+    """No turn unless both are known, nor for thick slices that were acquired in another plane."""
+    if not (wanted and axes):
+        return _unturned()
+    turn = _between(axes, wanted)
+    return _unturned() if turn[2, 0] != 2 and spacing[2] > 1.2 * spacing[:2].max() else turn
 
 
 def _between(axes: str, other: str) -> np.ndarray:

@@ -11,6 +11,7 @@ from medsweep_datasets.reader import Progress
 from medsweep_datasets.registered import RegisteredModel
 from medsweep_datasets.scans.masking import MaskingRun, Result
 from medsweep_datasets.scans.nifti import read_scan
+from medsweep_datasets.scans.preprocessing import check_slices
 
 
 def predict(model: RegisteredModel, raw: Path, output: Output, progress: Progress) -> list[str]:
@@ -23,8 +24,12 @@ def predict(model: RegisteredModel, raw: Path, output: Output, progress: Progres
             return
         scan = read_scan(file).along(model.settings["axes"])
         with blaming(scan.path):
+            check_slices(scan.spacing)
             frames = scan.frames(channel, channels)
-        masks, mask_file = run.masks_of(scan, frames, stem)
+        is_guess = scan.has_placeholder_spacing and not model.settings["takes_placeholders"]
+        masks, mask_file = run.masks_of(scan, frames, stem, is_measured=not is_guess)
+        if is_guess:
+            run.doubt(f"{scan.path} has no volumes: its voxels of 1 mm are a placeholder, as np.eye(4) gives.")
         if any(run.is_cut(scan, mask) for mask in masks):
             run.doubt(f"{scan.path}: its mask reaches the edge of what the model sees, so its volumes are too small.")
         yield mask_file

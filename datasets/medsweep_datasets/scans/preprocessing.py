@@ -4,7 +4,7 @@ Registered models embed this file, so it imports only NumPy and the standard lib
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -95,6 +95,10 @@ def check_volume(shape: tuple[int, ...], spacing: np.ndarray) -> None:
         raise ValueError(f"its pixels measure {found} mm, and must measure {low:g} to {high:g} mm")
     if max(spacing[:2]) > 2 * min(spacing[:2]):
         raise ValueError(f"its pixels measure {found} mm, and one side may be at most twice the other")
+
+
+def check_slices(spacing: np.ndarray) -> None:
+    """A mask does not depend on their distance, and a volume in mL does."""
     low, high = SLICE_MM_RANGE
     if not low <= spacing[2] <= high:
         raise ValueError(f"its slices lie {spacing[2]:g} mm apart, and must lie {low:g} to {high:g} mm apart")
@@ -150,7 +154,7 @@ class Resampler:
     def image_out(self, slices: np.ndarray, outside: np.ndarray | int) -> np.ndarray:
         return np.where(self.seen(), np.moveaxis(self._out(slices), 0, -1), outside)
 
-    def mask_out(self, probabilities: np.ndarray) -> np.ndarray:
+    def mask_out(self, probabilities: Iterable[np.ndarray]) -> np.ndarray:
         """(slices, classes, side, side) -> (X, Y, slices), with background outside the square."""
         labels = np.array(self._view.labels, self._view.label_type)
         return np.stack([labels[self._out(one_slice).argmax(0)] for one_slice in probabilities], axis=-1) * self.seen()

@@ -11,7 +11,7 @@ from medsweep_datasets.errors import InputError, blaming
 from medsweep_datasets.reader import Progress
 from medsweep_datasets.scans.fingerprints import fingerprints_of
 from medsweep_datasets.scans.nifti import CONVERTERS, Scan
-from medsweep_datasets.scans.preprocessing import check_volume
+from medsweep_datasets.scans.preprocessing import check_slices, check_volume
 from medsweep_datasets.scans.sources import NOT_NIFTI, PREDICTED, Source, Sources, another_shape
 
 MAX_CLASSES = 255
@@ -89,6 +89,7 @@ class Survey:
         frames = self.frames(image)
         with blaming(image.path):
             check_volume(frames.shape[1:], image.spacing)
+            check_slices(image.spacing)
         labels = self._labels(_read_mask(masks, image), image, len(frames)) if masks else frozenset()
         if len(frames) > 1 and labels == {0}:
             masks, labels = [], frozenset()

@@ -9,6 +9,7 @@
 and the strong views of `consistency.py`. In the warm-up it holds only the first two.
 """
 
+import math
 from dataclasses import replace
 
 import torch
@@ -20,9 +21,11 @@ from medsweep_models.sdtnet.config import SDNetConfig
 from medsweep_models.sdtnet.model import Batch, SDTNet, UNet
 from medsweep_models.segmentation.augmentation import Augmentation, warp_images, warp_masks
 from medsweep_models.segmentation.consistency import strong_views
+from medsweep_models.segmentation.orientation import Network
 from medsweep_models.segmentation.patients import labelled_patients
 from medsweep_models.segmentation.priors import priors_of
 from medsweep_models.segmentation.slices import Drawn, MaskedSlices, TrainingSlices
+from medsweep_models.segmentation.teacher import taught_slices, volumes_to_label
 from medsweep_models.training.replicas import Replicas
 from medsweep_models.training.step_draws import Draws
 
@@ -37,13 +40,13 @@ class Batches:
         self._classes, self._has_pairs = model.classes, isinstance(model, SDTNet)
         self._shares_frames = isinstance(model, SDTNet) and model.config.share_frames
         self._patients = labelled_patients(data)
-        self.labelled_patients = labelled_patients(data, config.label_fraction)
-        self.slices = data.cached(TrainingSlices, device)
-        self.priors = data.cached(priors_of, self.labelled_patients)
+        self._labelled_patients = labelled_patients(data, config.label_fraction)
+        self._slices = data.cached(TrainingSlices, device)
+        self.priors = data.cached(priors_of, self._labelled_patients)
         self.augmentation = Augmentation(
             view.field, config.patch(view.size), config.augmentation, config.rotation_degrees, not self.priors.is_sided
         )
-        self.taught: MaskedSlices | None = None
+        self._taught: MaskedSlices | None = None
 
     def at(self, step: int) -> Batch:
         config, augmentation = self._config, self.augmentation
@@ -60,34 +63,44 @@ class Batches:
         if self._shares_frames:
             batch["unlabelled"], batch["code"] = self._pairs(replace(draws, examples=config.batch_size // 2))
         elif isinstance(config, SDNetConfig) or config.consistency:
-            batch["unlabelled"] = self._unlabelled(self.slices.unlabelled(draws), draws)
+            batch["unlabelled"] = self._unlabelled(self._slices.unlabelled(draws), draws)
             if self._has_pairs:
                 batch["pairs"], batch["code"] = self._pairs(draws)
         if isinstance(config, SDNetConfig):
-            patients = self._patients if config.real_masks == "all" else self.labelled_patients
-            _, labels, boxes = self.slices.labelled(draws, patients)
+            patients = self._patients if config.real_masks == "all" else self._labelled_patients
+            _, labels, boxes = self._slices.labelled(draws, patients)
             batch["real_masks"] = warp_masks(labels, augmentation.grid(draws, boxes), self._classes)[:, 1:]
             batch["noise"] = draws.normal(config.modality_dim)
         if config.consistency:
             batch |= strong_views(batch["unlabelled"], draws, self._encoder_features)
         return batch
 
+    def learn_from(self, teacher: Network, turn: int) -> None:
+        """From now on, labelled batches also hold slices of the other patients, with this teacher's masks."""
+        config, augmentation = self._config, self.augmentation
+        seen = config.teacher_steps * config.batch_size * (augmentation.patch / augmentation.field) ** 2
+        volumes = volumes_to_label(self._slices.key_volumes(after=self._labelled_patients), math.ceil(2 * seen), turn)
+        self._taught = taught_slices(teacher, self._slices, volumes, self.priors.organs, augmentation.turns)
+
+    def forget_teacher(self) -> None:
+        self._taught = None
+
     def _labelled(self, draws: Draws) -> Drawn:
-        given = self.slices.labelled(draws, self.labelled_patients)
-        if self.taught is None:
+        given = self._slices.labelled(draws, self._labelled_patients)
+        if self._taught is None:
             return given
         # Never more than their share of the patients, so that a few unlabelled ones do not crowd out many true masks.
-        share = min(_TAUGHT_SHARE, 1 - self.labelled_patients / self.slices.patients)
+        share = min(_TAUGHT_SHARE, 1 - self._labelled_patients / self._slices.patients)
         is_taught = draws.uniform(0, 1) < share
-        pairs = zip(self.slices.draw(draws, self.taught), given, strict=True)
+        pairs = zip(self._slices.draw(draws, self._taught), given, strict=True)
         return Drawn(*(torch.where(is_taught.view(-1, *[1] * (a.ndim - 1)), a, b) for a, b in pairs))
 
     def _pairs(self, draws: Draws) -> tuple[Tensor, Tensor]:
-        frames, code = self.slices.pairs(draws)
+        frames, code = self._slices.pairs(draws)
         return self._unlabelled(frames, draws).flatten(0, 1)[:, None], code
 
     def _unlabelled(self, frames: Tensor, draws: Draws) -> Tensor:
         augmentation = self.augmentation
-        images = warp_images(frames, augmentation.grid(draws, self.slices.unlabelled_box.expand(len(frames), 2, 2)))
+        images = warp_images(frames, augmentation.grid(draws, self._slices.unlabelled_box.expand(len(frames), 2, 2)))
         # Both streams share the batch norms' running statistics, so they must look alike.
         return augmentation.vary_intensity(images, draws) if augmentation.strength == "strong" else images

@@ -3,6 +3,8 @@
 from itertools import chain
 from typing import Any
 
+import numpy as np
+
 from medsweep_datasets import Shards
 from medsweep_datasets.cardiac.patients import GROUPS
 from medsweep_datasets.scans.preprocessing import PIXEL_MM_RANGE
@@ -15,14 +17,15 @@ PIXEL_MARGIN = 3  # times finer or coarser than any scan that was swept. Centime
 
 
 def wrapper_settings(model: UNet, batches: Batches, data: Shards) -> dict[str, Any]:
-    about = data.manifest.settings
+    about, spacings = data.manifest.settings, data.cached(_spacings)
     return {
         "view": about["view"],
         "classes": about["classes"],
         "channel": about.get("channel", 0),
         "channels": about.get("channels", 1),
         "axes": about.get("axes", ""),
-        "pixel_range_mm": list(data.cached(_pixel_range_mm)),
+        "pixel_range_mm": _pixel_range_mm(spacings[:, :2]),
+        "takes_placeholders": bool(np.isclose(spacings, 1, atol=0.1).all(1).any()),  # whose voxels measure 1 mm
         "landmarks": list(batches.priors.landmarks),
         "organs": list(batches.priors.organs),
         "right_ventricle": right_ventricle_among(about["classes"]),
@@ -33,9 +36,12 @@ def wrapper_settings(model: UNet, batches: Batches, data: Shards) -> dict[str, A
     }
 
 
-def _pixel_range_mm(data: Shards) -> tuple[float, float]:
-    """The pixel sizes that a registered model takes."""
+def _spacings(data: Shards) -> np.ndarray:
     patients = chain(stacks_by_patient(data, "train"), stacks_by_patient(data, "validation"))
-    sizes = [float(pixel) for stacks in patients for stack in stacks for pixel in stack.spacing[:2]]
-    low, high = PIXEL_MM_RANGE
-    return max(low, float(f"{min(sizes) / PIXEL_MARGIN:.2g}")), min(high, float(f"{max(sizes) * PIXEL_MARGIN:.2g}"))
+    return np.array([stack.spacing for stacks in patients for stack in stacks])
+
+
+def _pixel_range_mm(sizes: np.ndarray) -> list[float]:
+    """The pixel sizes that a registered model takes."""
+    finest, coarsest = (float(f"{size:.2g}") for size in (sizes.min() / PIXEL_MARGIN, sizes.max() * PIXEL_MARGIN))
+    return [max(PIXEL_MM_RANGE[0], finest), min(PIXEL_MM_RANGE[1], coarsest)]

@@ -21,7 +21,6 @@ from medsweep_models.sdtnet.settings import wrapper_settings
 from medsweep_models.sdtnet.tuning import Step, fastest, float_state
 from medsweep_models.sdtnet.updates import Updates, unprefixed
 from medsweep_models.segmentation.patients import has_heartbeats
-from medsweep_models.segmentation.teacher import taught_slices
 from medsweep_models.segmentation.wrapper import in_batches
 from medsweep_models.training.replicas import Replicas
 
@@ -95,19 +94,17 @@ class SegmentationTrial:
         self._updates.load(state, self._steps)
         for name, model in self._copies().items():
             model.load_state_dict(unprefixed(name, state))
-        self._batches.taught, self._has_taught = None, False
+        self._batches.forget_teacher()
+        self._has_taught = False
 
     def _copies(self) -> dict[str, UNet]:
         return {"average": self._average, "best": self._best} | ({"teacher": self._teacher} if self._teacher else {})
 
     def _teach(self, teacher: UNet) -> None:
-        batches, frozen_at = self._batches, self._steps - self._steps % self.config.teacher_steps
-        probabilities = partial(teacher.probabilities, ramp=self.config.ramp(frozen_at - 1))
-        network = partial(in_batches, on_arrays(probabilities, self.device))
+        config, turn = self.config, self._steps // self.config.teacher_steps
+        probabilities = partial(teacher.probabilities, ramp=config.ramp(turn * config.teacher_steps - 1))
         with self._updates.precision():
-            batches.taught = taught_slices(
-                network, batches.slices, batches.labelled_patients, batches.priors.organs, batches.augmentation.turns
-            )
+            self._batches.learn_from(partial(in_batches, on_arrays(probabilities, self.device)), turn)
         self._has_taught = True
 
     def _keep_if_best(self) -> None:

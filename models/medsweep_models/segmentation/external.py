@@ -2,11 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from medsweep_datasets import InputError, Shards
 from medsweep_datasets.registered import RegisteredModel
+from medsweep_datasets.scans.nifti import predict_along
 from medsweep_datasets.scans.stacks import labelled_classes
 from medsweep_datasets.shards.manifest import SPLITS, Scored, Split
 from medsweep_models.protocols.recipe import Objective
@@ -46,8 +48,10 @@ def _score(model: RegisteredModel, data: Shards, split: Split) -> Score:
     covering: dict[int, Counter[int]] = defaultdict(Counter)
     unnamed = [label for label, name in wanted.items() if not has_name(name) and has_name(known[label])]
 
+    predict = partial(predict_along, model.predict, model.settings["axes"], data.manifest.settings.get("axes", ""))
+
     def translated() -> Iterator[list[ScoredVolume]]:
-        for volumes in predicted_volumes(model.predict, data, split):
+        for volumes in predicted_volumes(predict, data, split):
             for mask, truth, _ in volumes:
                 for label in unnamed:
                     covering[label].update(dict(enumerate(np.bincount(mask[truth == label]).tolist())))

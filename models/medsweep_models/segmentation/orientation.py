@@ -1,6 +1,6 @@
 """Giving a volume the same mask whichever way up it is stored. Registered models embed this file."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +9,8 @@ Network = Callable[[np.ndarray], np.ndarray]  # slices (N, side, side) -> probab
 
 ORIENTATIONS = 8  # four quarter turns, each also mirrored
 _AGREEMENT = 0.9  # the Dice with the best orientation's mask from which another is averaged with it
-_TRIED_PIXELS = 2**19  # of a volume, in every orientation
+_MOST_VALUES = 2**22
+_JUDGED_SLICES = 4
 
 
 @dataclass(frozen=True)
@@ -44,25 +45,21 @@ def in_orientation(network: Network, slices: np.ndarray, orientation: int) -> np
     return np.rot90(output, -quarters, (-2, -1))[..., ::step]
 
 
-def any_way_up(
+def is_large(slices: np.ndarray, classes: int) -> bool:
+    """Whether a volume has neither the time nor the memory for all orientations."""
+    return slices.size * classes > _MOST_VALUES
+
+
+def averaged(
     network: Network, slices: np.ndarray, landmarks: Sequence[int], trained_on_all: bool
 ) -> tuple[np.ndarray, int]:
     """Probabilities, and the orientation that gave the best ones.
 
     A network that trained on all orientations is averaged over them. Any other gets most of them wrong, so it is
-    averaged over the one that shows the `landmarks` best, and those that agree with that one. A large volume has time
-    for only one orientation, which is chosen on the slices that hold the most.
+    averaged over the one that shows the `landmarks` best, and those that agree with that one.
     """
-    first, tried = network(slices), np.arange(len(slices))
-    if slices.size > _TRIED_PIXELS and len(slices) > 3:
-        if trained_on_all:
-            return first, 0
-        count = max(3, _TRIED_PIXELS // slices[0].size)
-        tried = tried[:count] + np.convolve(first[:, 0].sum((1, 2)), np.ones(count), "valid").argmin()
-    found = [first[tried], *(in_orientation(network, slices[tried], turn) for turn in range(1, ORIENTATIONS))]
-    best = int(np.argmax([_coherence(one[:, list(landmarks) or slice(1, None)]) for one in found]))
-    if len(tried) < len(slices):
-        return in_orientation(network, slices, best) if best else first, best
+    found = [in_orientation(network, slices, turn) for turn in range(ORIENTATIONS)]
+    best = int(np.argmax([_coherence(one, landmarks) for one in found]))
     # Where no class is sure to be there, as with lesions, choosing would favour an orientation that makes one up.
     if landmarks and not trained_on_all:
         masks = [one.argmax(1) for one in found]
@@ -70,9 +67,23 @@ def any_way_up(
     return sum(found[1:], found[0]) / len(found), best
 
 
-def _coherence(probabilities: np.ndarray) -> float:
+def best_orientation(network: Network, slices: np.ndarray, landmarks: Sequence[int]) -> int:
+    """Of a large volume, judged on the few neighbouring slices that hold the most."""
+    count = min(len(slices), _JUDGED_SLICES)
+    backgrounds = [one[0].sum() for one in slice_by_slice(network, slices, 0)]
+    judged = slices[np.convolve(backgrounds, np.ones(count), "valid").argmin() :][:count]
+    found = (in_orientation(network, judged, turn) for turn in range(ORIENTATIONS))
+    return int(np.argmax([_coherence(one, landmarks) for one in found]))
+
+
+def slice_by_slice(network: Network, slices: np.ndarray, orientation: int) -> Iterator[np.ndarray]:
+    return (in_orientation(network, one[None], orientation)[0] for one in slices)
+
+
+def _coherence(probabilities: np.ndarray, landmarks: Sequence[int]) -> float:
     """The classes' mean soft Dice between neighbouring slices: low for one that is missed, scattered or in doubt."""
-    upper, lower = (probabilities[1:], probabilities[:-1]) if len(probabilities) > 1 else (probabilities,) * 2
+    found = probabilities[:, list(landmarks) or slice(1, None)]
+    upper, lower = (found[1:], found[:-1]) if len(found) > 1 else (found, found)
     shared, total = (one.sum((0, 2, 3), np.float64) for one in (upper * lower, upper + lower))
     return float((2 * shared / (total + 1)).mean())
 

@@ -1,7 +1,6 @@
 """The training split's slices, resident on the device, and which of them a draw picks."""
 
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -98,9 +97,9 @@ class TrainingSlices:
         device = self._device
         return MaskedSlices(rows.to(device), torch.from_numpy(labels).to(self._home), torch.tensor(boxes).to(device))
 
-    def key_volumes(self, after: int) -> Iterator[Tensor]:
+    def key_volumes(self, after: int) -> list[Tensor]:
         """The rows of ED and ES, or of a scan's labelled or first frames, for all patients after the first so many."""
-        return (torch.from_numpy(rows) for own in self._key_volumes[after:] for rows in own if len(rows))
+        return [torch.from_numpy(rows) for own in self._key_volumes[after:] for rows in own if len(rows)]
 
     def images(self, rows: Tensor) -> Tensor:
         return self._images[rows.to(self._home)].to(self._device)

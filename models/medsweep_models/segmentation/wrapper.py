@@ -1,6 +1,6 @@
 """A registered segmenter: a raw volume in, its mask out. Registered models embed this file, so it has no torch."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,7 +10,14 @@ import numpy as np
 from medsweep_datasets.scans.preprocessing import Resampler, View, check_volume, slices_last
 from medsweep_models.segmentation.cleaning import without_doubtful_base, without_strays
 from medsweep_models.segmentation.locating import heart_offset
-from medsweep_models.segmentation.orientation import Pose, any_way_up, in_orientation
+from medsweep_models.segmentation.orientation import (
+    Pose,
+    averaged,
+    best_orientation,
+    in_orientation,
+    is_large,
+    slice_by_slice,
+)
 
 PIXELS_AT_ONCE = 2**18
 
@@ -77,11 +84,14 @@ class Segmenter:
                 break
         return Segmented(pose.undo(mask), pose, offset, orientation)
 
-    def _probabilities(self, slices: np.ndarray) -> tuple[np.ndarray, int]:
+    def _probabilities(self, slices: np.ndarray) -> tuple[Iterable[np.ndarray], int]:
         """Of prepared slices, and the orientation that suits them best."""
-        if self._is_sided:
-            return self._network(slices), 0
-        return any_way_up(self._network, slices, self._landmarks, self._trained_on_all)
+        network, orientation = self._network, 0
+        if not (self._is_sided or is_large(slices, len(self._view.labels))):
+            return averaged(network, slices, self._landmarks, self._trained_on_all)
+        if not (self._is_sided or self._trained_on_all):
+            orientation = best_orientation(network, slices, self._landmarks)
+        return slice_by_slice(network, slices, orientation), orientation
 
     def window(self, shape: tuple[int, ...], spacing: np.ndarray, found: Segmented) -> Resampler:
         """The square that synthesis moves, in a volume of this shape once it has the pose."""
@@ -100,9 +110,9 @@ class Segmenter:
         moved = window.image_out(intensity.undo(output[:, 0]), outside=pose.apply(image))
         return pose.undo(moved), pose.undo(self._mask(output[:, 1:], window))
 
-    def _mask(self, probabilities: np.ndarray, resampler: Resampler) -> np.ndarray:
+    def _mask(self, probabilities: Iterable[np.ndarray], resampler: Resampler) -> np.ndarray:
         if self._right_ventricle:
-            probabilities = without_doubtful_base(probabilities, self._right_ventricle)
+            probabilities = without_doubtful_base(np.array(list(probabilities)), self._right_ventricle)
         return without_strays(resampler.mask_out(probabilities), [self._view.labels[place] for place in self._organs])
 
     def _checked(self, image: np.ndarray, spacing: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import nibabel
 import numpy as np
+import pandas as pd
 import pytest
 
 from medsweep_datasets import InputError
@@ -13,7 +14,7 @@ from medsweep_datasets.outputs import writing
 from medsweep_datasets.scans.nifti import SYNTHESISED_MARK
 from medsweep_datasets.scans.predict import predict
 from medsweep_datasets.scans.prepare import prepare
-from tests.own_scans import scan, segmenter, write
+from tests.own_scans import save, scan, segmenter, write
 
 
 def run(raw, out, job="test", **options):
@@ -94,3 +95,15 @@ def test_a_synthesised_scan_is_never_data(scans_data, tmp_path):
         image.header["descrip"] = SYNTHESISED_MARK
         image.to_filename(raw / folder / "case_020.nii.gz")
     assert prepare(raw, tmp_path / "shards", accept_predicted=True).digest == scans_data.manifest.digest
+
+
+def test_a_placeholder_spacing_and_a_mask_at_the_edge_of_the_view_are_named(tmp_path):
+    image, _ = scan(0)
+    save(tmp_path / "fine.nii", image)
+    save(tmp_path / "lost.nii", image, (1, 1, 1))
+    save(tmp_path / "wide.nii", np.pad(image, [(0, 110), (0, 0), (0, 0)], constant_values=400))
+    with pytest.raises(
+        InputError, match=r"^\S*lost.nii has no volumes.*\n\S*wide.nii: its mask reaches the edge.*\nWrote"
+    ):
+        run(tmp_path, tmp_path / "out")
+    assert pd.read_csv(tmp_path / "out/volumes.csv")["disc_ml"].isna().tolist() == [False, True, False]

@@ -54,6 +54,15 @@ def test_classes_without_names_go_by_number_unless_the_masks_show_another_order(
         external.score(segmenter(SQUARE, DISC), scans_data, "test")
 
 
+def test_evaluate_turns_the_data_to_the_models_axes(scans_data):
+    model, seen = segmenter(), []
+    plain, model.settings["axes"] = model.predict, "ALS"
+    model.predict = lambda scan: seen.append(scan["image"]) or plain(scan)
+    assert external.score(model, scans_data, "test")["model"].metrics["dice"] == 1
+    image, _ = own_scans.scan(int(scans_data.manifest.splits["test"][0][-3:]))
+    np.testing.assert_array_equal(seen, [image[::-1].swapaxes(0, 1)])
+
+
 def test_shards_of_another_channel_than_the_models_are_refused(tmp_path):
     raw = own_scans.write(tmp_path / "raw", "imagesTr/case_{}_0001.nii", "labelsTr/case_{}.nii")
     prepare(raw, tmp_path / "shards", channel=1)

@@ -19,7 +19,7 @@ from medsweep_models.sdtnet.trial import SegmentationTrial
 from medsweep_models.sdtnet.tuning import with_compiled_trunk
 from medsweep_models.sdtnet.updates import Updates
 from medsweep_models.segmentation.slices import TrainingSlices, contractions
-from medsweep_models.segmentation.teacher import taught_slices
+from medsweep_models.segmentation.teacher import taught_slices, volumes_to_label
 from medsweep_models.training.step_draws import Draws
 
 pytestmark = pytest.mark.slow
@@ -131,10 +131,17 @@ def test_a_teacher_labels_only_the_others_and_leaves_out_a_volume_that_lacks_an_
     stray = truths[0].copy()
     stray[0, :3, :3] = 3
     answers = iter([stray, *truths[1:-1], np.where(truths[-1] == 1, 0, truths[-1])])
-    taught = taught_slices(lambda _: np.moveaxis(np.eye(4)[next(answers)], -1, 1), slices, 1, (1, 2, 3), turns=False)
+    volumes = slices.key_volumes(after=1)
+    taught = taught_slices(lambda _: np.moveaxis(np.eye(4)[next(answers)], -1, 1), slices, volumes, (1, 2, 3), False)
     np.testing.assert_array_equal(taught.labels, np.concatenate(truths[:-1]))
     frames = [frame for patient in others for frame in patient.frames[patient.labelled]]
     np.testing.assert_array_equal(slices.images(taught.rows), np.concatenate(frames[:-1]))
+
+
+def test_a_teacher_with_too_many_volumes_takes_them_in_turns():
+    volumes = ["ab", "cd", "ef", "gh", "ij"]
+    assert [volumes_to_label(volumes, 5, turn) for turn in (1, 2)] == [["cd", "gh"], ["ab", "ef", "ij"]]
+    assert (volumes_to_label(volumes, 10, 3), volumes_to_label([], 10, 3)) == (volumes, [])
 
 
 @pytest.mark.parametrize("augmentation", ["paper", "strong"])

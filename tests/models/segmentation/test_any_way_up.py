@@ -49,9 +49,9 @@ def worst_dice(mask, truth):
     return min(volume_dice(mask == label, truth == label) for label in (1, 2, 3))
 
 
-@pytest.mark.parametrize("tried_pixels", [2**19, 1], ids=["small", "large"])
-def test_a_network_that_knows_one_orientation_gives_one_right_mask_in_all_48(monkeypatch, tried_pixels):
-    monkeypatch.setattr(orientation, "_TRIED_PIXELS", tried_pixels)
+@pytest.mark.parametrize("most_values", [2**22, 1], ids=["small", "large"])
+def test_a_network_that_knows_one_orientation_gives_one_right_mask_in_all_48(monkeypatch, most_values):
+    monkeypatch.setattr(orientation, "_MOST_VALUES", most_values)
     (image, truth), model = heart(), segmenter(one_way_only)
     masks = []
     for order, steps in itertools.product(itertools.permutations(range(3)), itertools.product((1, -1), repeat=3)):

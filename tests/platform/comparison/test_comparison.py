@@ -137,6 +137,7 @@ def test_bad_flags_are_refused_before_any_training(compare, hirid_folder, tmp_pa
     ("script", "data", "flags", "cells"),
     [
         ("table_acdc", "acdc_folder", [], 15),
+        ("table_few_labels", "acdc_folder", [], 2),
         ("table_hirid", "hirid_folder", [], 2),
         ("table_images", "sprites_folder", ["--condition", "sprites"], 8),
     ],

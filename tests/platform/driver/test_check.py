@@ -56,6 +56,11 @@ def test_bad_flags_for_sdtnet(command, acdc_folder, flags, message):
     assert (finished.status, message in finished.output) == (2, True), finished.output
 
 
+def test_steps_are_rounded_up_to_whole_cycles(command, acdc_folder):
+    flags = ["--data", acdc_folder, "--steps", 119, "--set", "base_width=2", "--dry-run"]
+    assert "14, 42, 126" in command(sdtnet_acdc.sweep.main, "sdtnet_acdc.py", *flags).output
+
+
 def test_the_other_models_data(refusal, acdc_folder):
     assert "This model trains on ICU time series, and acdc-simulated holds cardiac-mri" in refusal(data=acdc_folder)
 

@@ -87,6 +87,7 @@ def train_sdtnet(run_sweep, home, acdc_folder):
 
     def train(name, death_note=None):
         space = {"base_width": 2, "transformer_width": 2, "batch_size": 4, "peak_rate": 1e-3}
+        space |= {"warmup_cycles": 1.0, "teacher_cycles": 1.0, "patch_share": 0.5}  # parts of the model start idle
         sweep = watched_sweep(sdtnet.RECIPE, space, Budget(1, 4, 2), death_note)
         run_sweep("--name", name, "--workers", 2, *ONLY_SEARCH, sweep=sweep, data=acdc_folder)
         return curves(home, name, "apart")
