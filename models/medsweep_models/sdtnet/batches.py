@@ -44,7 +44,7 @@ class Batches:
         self._slices = data.cached(TrainingSlices, device)
         self.priors = data.cached(priors_of, self._labelled_patients)
         self.augmentation = Augmentation(
-            view.field, config.patch(view.size), config.augmentation, config.rotation_degrees, not self.priors.is_sided
+            view.field, config.patch(view.size), config.augmentation, config.rotation_degrees, self.priors.may_turn
         )
         self._taught: MaskedSlices | None = None
 

@@ -26,7 +26,7 @@ class Augmentation:
     patch: int
     strength: Strength
     rotation_degrees: float
-    may_turn: bool  # false where only the side of the image tells two classes apart
+    may_turn: bool
 
     @property
     def turns(self) -> bool:

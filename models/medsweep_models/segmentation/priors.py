@@ -9,6 +9,7 @@ from scipy import ndimage
 
 from medsweep_datasets import Shards
 from medsweep_datasets.scans.stacks import classes_of
+from medsweep_models.segmentation.classes import right_ventricle_among
 from medsweep_models.segmentation.cleaning import largest_piece
 from medsweep_models.segmentation.patients import has_heartbeats, stacks_by_patient
 
@@ -25,18 +26,21 @@ class Priors:
     landmarks: the classes that every mask has.
     organs: those that every mask has in one piece.
     is_sided: two classes are mirror images, as two kidneys are, so a scan must be neither mirrored nor turned.
+    may_turn: whether to train on all eight orientations. A heart has no fixed one, and a lesion has none at all. Another
+        organ learns far better in the one that its scans were turned to.
     """
 
     landmarks: tuple[int, ...]
     organs: tuple[int, ...]
     is_sided: bool
+    may_turn: bool
 
 
 def priors_of(data: Shards, labelled_patients: int) -> Priors:
     names = list(classes_of(data).values())
     places = range(1, len(names))
     if has_heartbeats(data):
-        return Priors(tuple(places), tuple(places), is_sided=False)
+        return Priors(tuple(places), tuple(places), is_sided=False, may_turn=True)
     landmarks, is_whole, twins = set(places), [], []
     for stacks in islice(stacks_by_patient(data, "train"), min(labelled_patients, _MOST_PATIENTS)):
         for mask in (mask for stack in stacks for mask in stack.masks):
@@ -47,7 +51,9 @@ def priors_of(data: Shards, labelled_patients: int) -> Priors:
             twins += [(a, b) for a, b in combinations(present, 2) if _are_twins(mask.shape, present[a], present[b])]
     organs = sorted(set.intersection(*is_whole)) if len(is_whole) >= _FEWEST_MASKS else []
     has_twins = any(2 * twins.count(pair) > len(is_whole) for pair in set(twins))
-    return Priors(tuple(sorted(landmarks)), tuple(organs), has_twins or _has_sided_names(names))
+    is_heart = right_ventricle_among(names) is not None
+    is_sided = not is_heart and (has_twins or _has_sided_names(names))
+    return Priors(tuple(sorted(landmarks)), tuple(organs), is_sided, is_heart or not (is_sided or landmarks))
 
 
 def _is_one_piece(found: np.ndarray) -> bool:
@@ -68,8 +74,6 @@ def _are_twins(shape: tuple[int, ...], one: tuple[slice, ...], other: tuple[slic
 
 
 def _has_sided_names(names: list[str]) -> bool:
-    """Such as kidney_left and kidney_right. The heart's chambers differ in shape, and do not count."""
-    is_heart = any("myo" in name for name in names)
+    """Such as kidney_left and kidney_right."""
     rest = [_SIDE.sub("", name) for name in names if _SIDE.search(name)]
-    rest = [name for name in rest if not (is_heart and re.search("ventric|atri", name))]
     return len(set(rest)) < len(rest)

@@ -34,13 +34,18 @@ def priors(folder, second_class, names=None):
 @pytest.mark.parametrize(
     ("second_class", "names", "expected"),
     [
-        (lambda n: [np.s_[25:33, 17:25]], None, Priors((1, 2), (1, 2), is_sided=True)),
-        (lambda n: [np.s_[14:34, 16:24]], None, Priors((1, 2), (1, 2), is_sided=False)),
-        (lambda n: [np.s_[14:34, 16:24]], ["Left lobe", "Right lobe"], Priors((1, 2), (1, 2), is_sided=True)),
-        (lambda n: [np.s_[20:22, 2:4], np.s_[30:32, 2:4]], None, Priors((1, 2), (1,), is_sided=False)),
-        (lambda n: [np.s_[20:22, 2:4]] * (n % 2), None, Priors((1,), (1,), is_sided=False)),
+        (lambda n: [np.s_[25:33, 17:25]], None, Priors((1, 2), (1, 2), is_sided=True, may_turn=False)),
+        (lambda n: [np.s_[14:34, 16:24]], None, Priors((1, 2), (1, 2), is_sided=False, may_turn=False)),
+        (
+            lambda n: [np.s_[14:34, 16:24]],
+            ["Left lobe", "Right lobe"],
+            Priors((1, 2), (1, 2), is_sided=True, may_turn=False),
+        ),
+        (lambda n: [np.s_[20:22, 2:4], np.s_[30:32, 2:4]], None, Priors((1, 2), (1,), is_sided=False, may_turn=False)),
+        (lambda n: [np.s_[20:22, 2:4]] * (n % 2), None, Priors((1,), (1,), is_sided=False, may_turn=False)),
+        (lambda n: [np.s_[25:33, 17:25]], ["Myocardium", "RV"], Priors((1, 2), (1, 2), is_sided=False, may_turn=True)),
     ],
-    ids=["two kidneys", "neighbours", "named sides", "two pieces", "sometimes absent"],
+    ids=["two kidneys", "neighbours", "named sides", "two pieces", "sometimes absent", "a heart"],
 )
 def test_priors(tmp_path, second_class, names, expected):
     assert priors(tmp_path, second_class, names) == expected
