@@ -26,8 +26,8 @@ class Priors:
     landmarks: the classes that every mask has.
     organs: those that every mask has in one piece.
     is_sided: two classes are mirror images, as two kidneys are, so a scan must be neither mirrored nor turned.
-    may_turn: whether to train on all eight orientations. A heart has no fixed one, and a lesion has none at all. Another
-        organ learns far better in the one that its scans were turned to.
+    may_turn: whether to train on all eight orientations. A heart has no fixed one, and a lesion has none at all.
+        Another organ learns far better in the one that its scans were turned to.
     """
 
     landmarks: tuple[int, ...]

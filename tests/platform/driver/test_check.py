@@ -58,7 +58,7 @@ def test_bad_flags_for_sdtnet(command, acdc_folder, flags, message):
 
 def test_steps_are_rounded_up_to_whole_cycles(command, acdc_folder):
     flags = ["--data", acdc_folder, "--steps", 119, "--set", "base_width=2", "--dry-run"]
-    assert "14, 42 and 126" in command(sdtnet_acdc.sweep.main, "sdtnet_acdc.py", *flags).output
+    assert "confirming trials of 126 steps" in command(sdtnet_acdc.sweep.main, "sdtnet_acdc.py", *flags).output
 
 
 def test_the_other_models_data(refusal, acdc_folder):
