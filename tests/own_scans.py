@@ -22,7 +22,7 @@ def segmenter(disc=DISC, square=SQUARE, names=("disc", "square")):
     classes = dict(sorted({0: "background", disc: names[0], square: names[1]}.items()))
     view = {"pixel_mm": 0.5, "clipped_percent": 0.5, "labels": [*classes]}
     settings = {"view": view, "classes": [*classes.values()], "channel": 0, "channels": 1, "axes": "RAS"}
-    settings["takes_placeholders"] = False
+    settings |= {"takes_placeholders": False, "is_sided": False}
 
     def predict(scan):
         return {"mask": np.select([scan["image"] > 650, scan["image"] < 225], [disc, square]).astype(np.uint16)}

@@ -10,7 +10,7 @@ from typing import Any
 from medsweep_datasets.cardiac.acdc import SCAN_NAME
 from medsweep_datasets.cardiac.indices import UNKNOWN_VOLUMES, Volumes, clinical_indices
 from medsweep_datasets.cardiac.info import Info
-from medsweep_datasets.cardiac.plausibility import index_faults
+from medsweep_datasets.cardiac.plausibility import index_faults, wall_faults
 
 _NAMED_PHASE = re.compile(r"(?i)(.+)[_-](ed|es)(?:_0000)?")
 _FRAME_OF_PHASE = {"ed": 1, "es": 2}
@@ -53,7 +53,8 @@ class Case:
             for structure, name in _STRUCTURES.items()
             if not all(volumes[structure] for volumes in scored)
         ]
-        return sorted(self.doubts) + missed or list(index_faults(self._indices()))
+        walls = (self.volumes.get(frame, UNKNOWN_VOLUMES)["myo"] for frame in phases or (0, 0))
+        return sorted(self.doubts) + missed or [*wall_faults(*walls), *index_faults(self._indices())]
 
     def row(self) -> dict[str, Any]:
         (ed, es), faults = self.ed_and_es() or (None, None), self.faults()

@@ -6,10 +6,14 @@ from typing import Any
 import numpy as np
 
 from medsweep_datasets.scans.nifti import Scan
+from medsweep_datasets.scans.preprocessing import within_padding
 
 USUAL_SPACING = np.array([1.5, 1.5, 10], np.float32)
 
 _PIXEL_MM, _SLICE_MM = (0.3, 4.0), (0.3, 25.0)
+_LV = 3
+_WIDEST_APEX = 0.7  # of the left ventricle's widest slice
+_WALL_RATIO = 1.8
 _LIMITS = {
     "lv_edv_ml": (20, 800),
     "lv_esv_ml": (3, 750),
@@ -32,6 +36,22 @@ def spacing_fault(scan: Scan, settings: Mapping[str, Any] | None = None) -> str 
         sizes = " × ".join(f"{size:g}" for size in scan.spacing)
         return f"its voxels measure {sizes} mm, which is far from a heart scan's: check that the spacing is in mm"
     return None
+
+
+def coverage_faults(volume: np.ndarray, mask: np.ndarray) -> Iterator[str]:
+    """Whether the scan holds the whole heart. Padding is no part of a scan."""
+    inside = mask[within_padding(volume)]
+    if inside[[0, -1]].any() or inside[:, [0, -1]].any():
+        yield "the heart reaches the edge of the scan"
+    areas = np.count_nonzero(mask == _LV, axis=(0, 1))
+    if areas[[0, -1]].min() > _WIDEST_APEX * areas.max():
+        yield "the slices end before the apex"
+
+
+def wall_faults(ed_ml: float, es_ml: float) -> Iterator[str]:
+    """Muscle keeps its volume as it contracts."""
+    if max(ed_ml, es_ml) > _WALL_RATIO * min(ed_ml, es_ml):
+        yield "the myocardium has another volume at ES than at ED"
 
 
 def index_faults(indices: Mapping[str, float]) -> Iterator[str]:

@@ -12,7 +12,7 @@ import pandas as pd
 from medsweep_datasets.cardiac.cases import Case, case_of
 from medsweep_datasets.cardiac.indices import volumes_of
 from medsweep_datasets.cardiac.info import INFO_FILE, Info
-from medsweep_datasets.cardiac.plausibility import USUAL_SPACING, spacing_fault
+from medsweep_datasets.cardiac.plausibility import USUAL_SPACING, coverage_faults, spacing_fault
 from medsweep_datasets.errors import InputError, blaming
 from medsweep_datasets.outputs import Output
 from medsweep_datasets.raw.export import to_spreadsheet_csv
@@ -45,6 +45,7 @@ def predict(
     info_files = _INFOS.under(beside if raw.is_file() and IMAGES.wants(raw.name) and beside.exists() else raw)
     infos = {PurePosixPath(file.path).parent: Info.of(file) for file in info_files}
     cases: dict[str, Case] = {}
+    spacings: dict[str, np.ndarray] = {}
     synthesised: set[str] = set()
 
     def segment(file: RawFile, stem: PurePosixPath) -> Iterator[Result]:
@@ -56,14 +57,16 @@ def predict(
             case.info.ed_and_es(frames=scan.voxels.shape[3] if scan.voxels.ndim == 4 else None)
         if fault := spacing_fault(scan, model.settings):
             case.doubts.add(fault)
-            scan = replace(scan, spacing=USUAL_SPACING)
+            if model.settings["pixel_range_mm"]:  # a model without one takes any spacing
+                scan = replace(scan, spacing=USUAL_SPACING)
         with blaming(scan.path):
             frames = scan.frames()
         masks, mask_file = run.masks_of(scan, frames, stem, is_measured=not fault)
         if any(run.is_cut(scan, mask) for mask in masks):
             case.doubts.add("the heart reaches the edge of what the model sees")
-        if any(mask[[0, -1]].any() or mask[:, [0, -1]].any() for mask in masks):
-            case.doubts.add("the heart reaches the edge of the scan")
+        case.doubts.update(*map(coverage_faults, frames, masks))
+        if not np.allclose(spacings.setdefault(name, scan.spacing), scan.spacing, rtol=0.01):
+            case.doubts.add("its files differ in spacing")
         case.volumes |= {number: volumes_of(mask, scan.spacing) for number, mask in enumerate(masks, first_frame)}
         case.unread -= 1
         yield mask_file

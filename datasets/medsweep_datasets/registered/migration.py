@@ -29,8 +29,8 @@ def from_format_1(
             methods = SimpleNamespace(predict=wrapper.predict, decode=decode)
             return "icu-series", _icu_settings(config, stored, swept), methods
         case "Segmenter":
-            unrecorded = {"pixel_range_mm": None, "axes": "", "takes_placeholders": True, "doubts_fail": False}
-            return "scans", stored | unrecorded, wrapper
+            unrecorded = {"pixel_range_mm": None, "axes": "", "is_sided": False, "takes_placeholders": True}
+            return "scans", {**stored, **unrecorded, "doubts_fail": False}, wrapper
         case "FrameLatents":
             return "images", stored, wrapper
     return "arrays", stored, wrapper

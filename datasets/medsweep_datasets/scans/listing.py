@@ -14,6 +14,7 @@ from medsweep_datasets.raw.tables import columns_among, read_table
 from medsweep_datasets.scans.description import DESCRIPTION_FILE
 from medsweep_datasets.scans.names import NIFTI, Name
 from medsweep_datasets.scans.nifti import CONVERTERS
+from medsweep_datasets.scans.patients import patient_ids
 from medsweep_datasets.scans.sources import MaskParts, Source, Sources
 
 _NIFTI_FILE = FileSearch(f".*{NIFTI}")
@@ -66,6 +67,7 @@ def _checked_rows(file: DiskFile, folder: Path) -> pd.DataFrame:
         if wrong.any():
             refuse_cell(file, table[column], wrong, fault, is_id=True)
 
+    table["mask"] = table["mask"].mask(table["mask"].str.fullmatch(r"(?i)n/?a|nan|none|null|-"), "")
     refuse("scan", table["scan"] == "", "cannot name a scan")
     refuse("patient", table["patient"] == "", "cannot name a patient")
     for column in ("scan", "mask"):
@@ -73,9 +75,11 @@ def _checked_rows(file: DiskFile, folder: Path) -> pd.DataFrame:
         refuse(column, is_given & ~table[column].map(_NIFTI_FILE.wants), f"is no .nii or .nii.gz. {CONVERTERS[:-1]}")
         table[column] = table[column].map(lambda cell: cell and normpath(folder.absolute() / cell.replace("\\", "/")))
         refuse(column, is_given & ~table[column].map(lambda cell: Path(cell).is_file()), f"names no file in {folder}")
-    table["patient"] = table["patient"].str.casefold()
+    table["patient"] = patient_ids(table["patient"])
     refuse("scan", table["patient"] != table.groupby("scan")["patient"].transform("first"), "has two patients")
     refuse("mask", table["mask"].isin(table["scan"]), "is listed as a scan too")
+    owners = table.groupby("mask")["patient"].transform("first")
+    refuse("mask", (table["mask"] != "") & (table["patient"] != owners), "is another patient's mask too")
     table = table.drop_duplicates()
     if "class" not in table:
         has_parts = table[table["mask"] != ""]["scan"].duplicated().any()
@@ -93,7 +97,8 @@ def _classes(file: DiskFile, table: pd.DataFrame) -> list[str]:
     if not is_complete.all():
         fault = (
             "is of a scan without exactly one file for each class. A class is named in the column `class`, or else by "
-            "its file's name. Give a scan that lacks a class an empty mask for it"
+            "its file's name. Give a scan that lacks a class an empty mask for it, and rename a column "
+            "`class` that means something else"
         )
         refuse_cell(file, masked["mask"], ~is_complete.astype(bool), fault, is_id=True)
     return classes

@@ -7,7 +7,7 @@ from os.path import commonpath
 from pathlib import PurePosixPath
 
 NIFTI = r"\.nii(\.gz)?"
-MASK_WORD = r"(labels?|masks?|segs?|segmentations?|gt|groundtruth|annotations?)(tr|ts|val)?"
+MASK_WORD = r"(labels?|masks?|d?segs?|segmentations?|gt|groundtruth|annotations?)(tr|ts|val)?"
 
 _IMAGE_WORD = r"(images?|imgs?|imaging|volumes?|scans?)(tr|ts|val)?"
 _CHANNEL = re.compile(r"(.+)_(\d{4})")

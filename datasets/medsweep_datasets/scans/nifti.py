@@ -97,7 +97,7 @@ class Scan:
         if len(volumes) == 1 or channels == channels_in(self.header) == 1:
             return volumes
         if len(volumes) != channels:
-            raise ValueError(f"its fourth axis has {len(volumes)} entries, and the data set has {channels} channels")
+            raise ValueError(f"it holds {len(volumes)} channels, and the data set has {channels}. Save it with as many")
         return volumes[channel : channel + 1]
 
     def save_beside(self, voxels: np.ndarray, mark: bytes, path: Path) -> None:

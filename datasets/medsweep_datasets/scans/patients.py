@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
+import pandas as pd
+
 from medsweep_datasets.errors import InputError
 from medsweep_datasets.raw.cells import refuse_cell
 from medsweep_datasets.raw.files import DiskFile
@@ -39,6 +41,11 @@ def patients_of(scans: Sequence[str], copies: Collection[str], table: Path | Non
     return {scan: ids.get(patient_in(scan), patient_in(scan)) for scan in (*scans, *copies)}
 
 
+def patient_ids(cells: pd.Series) -> pd.Series:
+    """One spelling for each. A column of numbers may write 7 as 7.0."""
+    return cells.str.casefold().str.replace(r"^(\d+)\.0$", r"\1", regex=True)
+
+
 def scans_by_patient(scans: Sequence[str], patients: Mapping[str, str]) -> dict[str, list[str]]:
     grouped = defaultdict(list)
     for scan in sorted(scans, key=short_names(scans).__getitem__):
@@ -50,7 +57,7 @@ def _listed(path: Path, scans: Sequence[str], copies: Collection[str]) -> dict[s
     if not path.is_file():
         raise InputError(f"--patients takes a table with the columns scan and patient, and {path} is not a file.")
     table = read_table(file := DiskFile(path), text=["scan", "patient"])
-    names, patients = table["scan"].map(lambda written: Name.of(written).scan), table["patient"].str.casefold()
+    names, patients = table["scan"].map(lambda written: Name.of(written).scan), patient_ids(table["patient"])
     for column, wrong, fault in (
         ("patient", patients == "", "cannot name a patient"),
         ("scan", patients != patients.groupby(names).transform("first"), "is listed with two patients"),

@@ -30,6 +30,11 @@ def predict(model: RegisteredModel, raw: Path, output: Output, progress: Progres
         masks, mask_file = run.masks_of(scan, frames, stem, is_measured=not is_guess)
         if is_guess:
             run.doubt(f"{scan.path} has no volumes: its voxels of 1 mm are a placeholder, as np.eye(4) gives.")
+        if model.settings["is_sided"] and model.settings["axes"] not in ("", scan.axes):
+            run.doubt(
+                f"{scan.path}: left and right may be swapped. This model needs an affine by which to turn a scan to "
+                f"{model.settings['axes']}, and slices in its training scans' plane."
+            )
         if any(run.is_cut(scan, mask) for mask in masks):
             run.doubt(f"{scan.path}: its mask reaches the edge of what the model sees, so its volumes are too small.")
         yield mask_file

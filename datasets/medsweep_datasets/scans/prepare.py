@@ -133,6 +133,8 @@ def _file_notes(survey: Survey, axes: str) -> Iterator[str]:
         yield f"Of {survey.description.channels} channels, only number {survey.channel} is used. See --channel."
     if turned := sum(pair.outline.along(axes).axes != pair.outline.axes for pair in survey.pairs.values()):
         yield f"{turned:,} scans were turned to {axes}, the axes of most training scans."
+    if axes and (others := sum(pair.outline.along(axes).axes != axes for pair in survey.pairs.values())):
+        yield f"{others:,} scans stay as they are stored: they have no affine, or thick slices in another plane."
 
 
 def _cohort_notes(survey: Survey, cohort: Cohort, is_listed: bool) -> Iterator[str]:

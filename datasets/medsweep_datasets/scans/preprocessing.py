@@ -83,6 +83,13 @@ def slices_last(spacing: np.ndarray) -> list[int]:
     return [*(axis for axis in range(3) if axis != thick), thick]
 
 
+def within_padding(volume: np.ndarray) -> tuple[slice, slice]:
+    """The rows and columns of (X, Y, slices) from the first to the last that hold more than its least value."""
+    is_filled = (volume > volume.min()).any(2)
+    rows, columns = (np.flatnonzero(is_filled.any(other)) for other in (1, 0))
+    return (slice(rows[0], rows[-1] + 1), slice(columns[0], columns[-1] + 1)) if len(rows) else (slice(None),) * 2
+
+
 def check_volume(shape: tuple[int, ...], spacing: np.ndarray) -> None:
     """Of a volume whose slices lie along the third axis."""
     if len(shape) != 3 or 0 in shape or max(shape) > MAX_SIDE:

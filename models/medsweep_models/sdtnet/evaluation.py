@@ -78,7 +78,7 @@ def _synthesis_scores(segmenter: Segmenter, movers: Mapping[str, Callable], pati
     code = [0, 1, *np.eye(len(GROUPS))[patient.group.item()]]
     made = {name: segmenter.move(ed, spacing, at_ed, network, code) for name, network in movers.items()}
     made["copy_ed"] = ed, at_ed.mask
-    window, pose = segmenter.window(ed.shape, spacing, at_ed), at_ed.pose
+    window, pose = segmenter.window(ed, spacing, at_ed), at_ed.pose
     _, intensity = window.image_in(pose.apply(ed))
     row = {}
     for name, (image, mask) in made.items():

@@ -94,4 +94,7 @@ def _what_it_sees(trial: SegmentationTrial) -> str:
     if trial.settings["is_sided"]:
         stored = f"along {axes}, as `medsweep predict` turns it" if axes else "as the training scans were"
         return f"{field}\nTwo of its classes are mirror images, so the volume must be stored {stored}."
-    return f"{field}\nThe volume may be stored any way up. Slices that are not on the third axis must be thick ones."
+    turned = f"{field}\nThe volume may be mirrored or turned within its slices, which may be in either order."
+    if has_heartbeats(trial.data) or not axes:
+        return f"{turned}\nSlices that are not on the third axis must be over twice as thick as a pixel is wide."
+    return f"{turned}\nThe slices must be those of a volume along {axes}, to which `medsweep predict` turns a file."

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from medsweep_datasets.scans.preprocessing import within_padding
+
 Network = Callable[[np.ndarray], np.ndarray]  # slices (N, side, side) -> probabilities (N, classes, side, side)
 
 ORIENTATIONS = 8  # four quarter turns, each also mirrored
@@ -15,27 +17,33 @@ _JUDGED_SLICES = 4
 
 @dataclass(frozen=True)
 class Pose:
-    """An order of a volume's three axes, and those that are then reversed."""
+    """An order of a volume's three axes, the rows and columns that are then kept, and the axes that are reversed."""
 
     order: Sequence[int]
+    kept: tuple[slice, slice] = (slice(None), slice(None))
     reversed_axes: tuple[int, ...] = ()
 
     @classmethod
-    def by_content(cls, volume: np.ndarray, order: Sequence[int]) -> "Pose":
+    def by_content(cls, volume: np.ndarray, order: Sequence[int], drops_padding: bool) -> "Pose":
         """Turns every copy of a volume into one array. It has no anatomical meaning. The slice axis stays last."""
-        weights = volume.astype(np.float64) - volume.min()
+        volume = volume.transpose(order)
+        kept = within_padding(volume) if drops_padding else cls.kept
+        weights = volume[kept].astype(np.float64) - volume.min()
         leans = []
-        for axis, length in enumerate(volume.shape):
+        for axis, length in enumerate(weights.shape):
             profile = weights.sum(tuple(other for other in range(3) if other != axis))
             leans.append(float(profile @ (np.arange(length) - (length - 1) / 2)))
-        order = [*sorted(order[:2], key=lambda axis: (volume.shape[axis], abs(leans[axis]))), order[2]]
-        return cls(order, tuple(place for place, axis in enumerate(order) if leans[axis] < 0))
+        first, second = sorted((0, 1), key=lambda axis: (weights.shape[axis], abs(leans[axis])))
+        reversed_axes = tuple(place for place, axis in enumerate((first, second, 2)) if leans[axis] < 0)
+        return cls([order[first], order[second], order[2]], (kept[first], kept[second]), reversed_axes)
 
     def apply(self, volume: np.ndarray) -> np.ndarray:
-        return np.flip(volume.transpose(self.order), self.reversed_axes)
+        return np.flip(volume.transpose(self.order)[self.kept], self.reversed_axes)
 
-    def undo(self, volume: np.ndarray) -> np.ndarray:
-        return np.ascontiguousarray(np.flip(volume, self.reversed_axes).transpose(np.argsort(self.order)))
+    def undo(self, posed: np.ndarray, into: np.ndarray) -> np.ndarray:
+        """Write it into a volume that is stored as the first one was."""
+        self.apply(into)[...] = posed
+        return into
 
 
 def in_orientation(network: Network, slices: np.ndarray, orientation: int) -> np.ndarray:

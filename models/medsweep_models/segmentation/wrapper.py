@@ -9,7 +9,7 @@ import numpy as np
 
 from medsweep_datasets.scans.preprocessing import Resampler, View, check_volume, slices_last
 from medsweep_models.segmentation.cleaning import without_doubtful_base, without_strays
-from medsweep_models.segmentation.locating import heart_offset
+from medsweep_models.segmentation.locating import heart_offset, with_dark_air
 from medsweep_models.segmentation.orientation import (
     Pose,
     averaged,
@@ -73,16 +73,19 @@ class Segmenter:
 
     def segment(self, image: np.ndarray, spacing: np.ndarray) -> Segmented:
         view, order = self._view, slices_last(spacing)
-        pose = Pose(order) if self._is_sided else Pose.by_content(image, order)
-        image, spacing = pose.apply(image), spacing[pose.order]
-        offset = heart_offset(self._network, image, spacing, view) if view.finds_heart else (0, 0)
-        for side in (view.size, 2 * view.size) if view.finds_heart else (view.field,):
-            resampler = Resampler(image.shape, spacing, view, side, offset)
-            probabilities, orientation = self._probabilities(resampler.image_in(image)[0])
+        pose = Pose(order) if self._is_sided else Pose.by_content(image, order, view.finds_heart)
+        posed, spacing = pose.apply(image), spacing[pose.order]
+        offset, sides = (0, 0), [view.field]
+        if view.finds_heart:
+            posed = with_dark_air(posed)
+            offset, sides = heart_offset(self._network, posed, spacing, view), [view.size, 2 * view.size]
+        for side in sides:
+            resampler = Resampler(posed.shape, spacing, view, side, offset)
+            probabilities, orientation = self._probabilities(resampler.image_in(posed)[0])
             mask = self._mask(probabilities, resampler)
             if not resampler.cuts(mask):
                 break
-        return Segmented(pose.undo(mask), pose, offset, orientation)
+        return Segmented(pose.undo(mask, np.zeros_like(image, mask.dtype)), pose, offset, orientation)
 
     def _probabilities(self, slices: np.ndarray) -> tuple[Iterable[np.ndarray], int]:
         """Of prepared slices, and the orientation that suits them best."""
@@ -93,22 +96,23 @@ class Segmenter:
             orientation = best_orientation(network, slices, self._landmarks)
         return slice_by_slice(network, slices, orientation), orientation
 
-    def window(self, shape: tuple[int, ...], spacing: np.ndarray, found: Segmented) -> Resampler:
-        """The square that synthesis moves, in a volume of this shape once it has the pose."""
-        order = found.pose.order
-        posed = tuple(shape[axis] for axis in order)
-        return Resampler(posed, spacing[order], self._view, self._view.size, found.offset)
+    def window(self, image: np.ndarray, spacing: np.ndarray, found: Segmented) -> Resampler:
+        """The square that synthesis moves, once the volume has the pose."""
+        pose, view = found.pose, self._view
+        return Resampler(pose.apply(image).shape, spacing[pose.order], view, view.size, found.offset)
 
     def move(
         self, image: np.ndarray, spacing: np.ndarray, found: Segmented, network: Callable, code: Sequence[float]
     ) -> tuple[np.ndarray, np.ndarray]:
         """The image and mask that a network of slices and codes makes of a volume at ED."""
-        window, pose = self.window(image.shape, spacing, found), found.pose
-        slices, intensity = window.image_in(pose.apply(image))
+        window, pose = self.window(image, spacing, found), found.pose
+        posed = pose.apply(image)
+        slices, intensity = window.image_in(with_dark_air(posed) if self._view.finds_heart else posed)
         codes = np.tile(code, (len(slices), 1))
         output = in_orientation(lambda turned: in_batches(network, turned, codes), slices, found.orientation)
-        moved = window.image_out(intensity.undo(output[:, 0]), outside=pose.apply(image))
-        return pose.undo(moved), pose.undo(self._mask(output[:, 1:], window))
+        moved = window.image_out(intensity.undo(output[:, 0]), outside=posed)
+        mask = self._mask(output[:, 1:], window)
+        return pose.undo(moved, image.astype(moved.dtype)), pose.undo(mask, np.zeros_like(image, mask.dtype))
 
     def _mask(self, probabilities: Iterable[np.ndarray], resampler: Resampler) -> np.ndarray:
         if self._right_ventricle:

@@ -13,7 +13,7 @@ from medsweep_datasets.cardiac.predict import predict
 from medsweep_datasets.outputs import writing
 
 MODEL = SimpleNamespace(
-    settings={"view": VIEWS["heart"].stored(), "classes": [*CLASSES.values()]},
+    settings={"view": VIEWS["heart"].stored(), "classes": [*CLASSES.values()], "pixel_range_mm": [0.5, 5]},
     predict=lambda scan: {"mask": scan["image"].astype(np.uint8)},
     can_synthesise=True,
     synthesise=lambda image, spacing, phases, pathology: {
@@ -21,16 +21,16 @@ MODEL = SimpleNamespace(
         "mask": np.stack([image] * len(phases), axis=-1).astype(np.uint8),
     },
 )
+BODY = np.random.default_rng(0).uniform(0, 0.5, (24, 24, 4))  # so that nothing is padding
 SPACING = (4, 4, 12.5)  # five voxels to the mL
 LV, RV = ([f"{ventricle}_{index}" for index in ("edv_ml", "esv_ml", "ef_pct")] for ventricle in ("lv", "rv"))
 
 
 def heart(lv, rv=None, myo=30):
-    """In mL. By default the right ventricle is a little larger than the left."""
+    """In mL, and filled slice by slice. By default the right ventricle is a little larger than the left."""
     voxels = 5 * np.array([lv, lv + 10 if rv is None else rv, myo])
-    return np.pad(
-        np.repeat([3.0, 1, 2, 0], [*voxels, 1600 - voxels.sum()]).reshape(20, 20, 4), [(2, 2), (2, 2), (0, 0)]
-    )
+    labels = np.repeat([3.0, 1, 2, 0], [*voxels, 1600 - voxels.sum()]).reshape(4, 20, 20).T
+    return np.pad(labels, [(2, 2), (2, 2), (0, 0)]) + BODY
 
 
 def save(path, *hearts, spacing=SPACING):
@@ -83,6 +83,9 @@ def test_a_number_that_cannot_be_had_is_empty_and_is_not_taken_from_other_frames
         (heart(2), SPACING, {}, "lv_esv_ml is not within 3 to 750"),
         (np.roll(heart(19), -2, axis=0), SPACING, {}, "reaches the edge of the scan"),
         (heart(19), SPACING, {"finds_heart": False, "field": 32}, "reaches the edge of what the model sees"),
+        (heart(19) * (np.arange(24) > 5)[:, None, None], SPACING, {}, "reaches the edge of the scan"),
+        (heart(19)[..., [0, 1, 2, 0]], SPACING, {}, "end before the apex"),
+        (heart(19, myo=60), SPACING, {}, "myocardium has another volume"),
         (heart(19), (1, 1, 1), {}, "placeholder"),
         (heart(19), (0.4, 0.4, 3000), {}, "far from a heart scan's"),
         (heart(19), (0.004, 0.004, 0.0125), {}, "far from a heart scan's"),
@@ -99,8 +102,15 @@ def test_what_no_heart_has_gets_its_mask_and_is_named_but_has_no_numbers(
     (row,) = indices(tmp_path).to_dict("records")
     assert note in row["note"]
     assert np.isnan([row[name] for name in (*LV, *RV, "myo_mass_g")]).all()
-    np.testing.assert_array_equal(nibabel.load(tmp_path / "out/odd_ES_mask.nii.gz").dataobj, es)
+    np.testing.assert_array_equal(nibabel.load(tmp_path / "out/odd_ES_mask.nii.gz").dataobj, es.astype(np.uint8))
     assert pd.read_csv(tmp_path / "out/volumes.csv")["lv_ml"].isna().all() == (spacing != SPACING)
+
+
+def test_phases_of_different_spacings_are_not_paired(tmp_path):
+    save(tmp_path / "a_ED.nii", heart(50))
+    save(tmp_path / "a_ES.nii", heart(30), spacing=(4, 4, 10))
+    with pytest.raises(InputError, match="differ in spacing"):
+        run(tmp_path)
 
 
 def test_nnunets_channel_does_not_keep_two_phases_apart(tmp_path):

@@ -8,7 +8,7 @@ from medsweep_datasets import Shards
 from medsweep_datasets.cardiac.indices import clinical_indices, volumes_of
 from medsweep_datasets.cardiac.motion import centre_of_motion_mm
 from medsweep_datasets.cardiac.patients import VIEWS, read_patients
-from medsweep_datasets.cardiac.plausibility import index_faults
+from medsweep_datasets.cardiac.plausibility import coverage_faults, index_faults, wall_faults
 from medsweep_datasets.cardiac.prepare import prepare
 from medsweep_datasets.scans.preprocessing import Resampler
 
@@ -99,7 +99,6 @@ def test_every_real_heart_lies_whole_and_unclipped_in_the_field_around_its_motio
 
 def test_no_real_heart_is_implausible(real_patients):
     for patient in real_patients.values():
-        indices = clinical_indices(*(volumes_of(mask, patient.spacing) for mask in patient.original_masks))
-        assert not list(index_faults(indices))
-        assert not patient.original_masks[:, [0, -1]].any()
-        assert not patient.original_masks[:, :, [0, -1]].any()
+        ed, es = (volumes_of(mask, patient.spacing) for mask in patient.original_masks)
+        assert not [*index_faults(clinical_indices(ed, es)), *wall_faults(ed["myo"], es["myo"])]
+        assert not set().union(*map(coverage_faults, patient.original_images, patient.original_masks))

@@ -33,6 +33,13 @@ def test_any_layout_gives_the_plain_layouts_digest(scans_data, tmp_path, layout)
     assert prepare(raw, tmp_path / "second", patients=elsewhere).digest == scans_data.manifest.digest
 
 
+def test_na_is_no_mask_and_an_id_may_be_written_as_a_decimal(tmp_path):
+    rows = [row.replace(",,", ",NA,").replace("case_00", "") for row in rows_of(*BIDS)]
+    rows[8] = rows[8].removesuffix("8") + "7.0"
+    manifest = prepare(table(write(tmp_path / "raw", *BIDS), rows), tmp_path / "out")
+    assert (manifest.splits["train"][4:], manifest.counts["train"]["scans"]) == (["6", "7"], 7)
+
+
 @pytest.mark.parametrize("has_class_column", [False, True])
 def test_a_file_for_each_class_makes_one_mask(scans_data, tmp_path, has_class_column):
     raw, rows = write(tmp_path / "raw", "s{}/ct.nii.gz", labelled=0), []
@@ -58,6 +65,7 @@ def test_a_file_for_each_class_makes_one_mask(scans_data, tmp_path, has_class_co
         ("sub-007/anat/sub-007_T1w.nii.gz,,smith", "has two patients"),
         ("sub-007/anat/sub-007_T1w.nii.gz,,", "cannot name a patient"),
         ("sub-007/anat/sub-007_T1w.nii.gz,sub-008/anat/sub-008_T1w.nii.gz,case_007", "listed as a scan too"),
+        (f"{BIDS[0].format('007')},{BIDS[1].format('001')},case_007", "another patient's mask too"),
     ],
 )
 def test_a_wrong_row_is_named_by_its_place(tmp_path, row, message):

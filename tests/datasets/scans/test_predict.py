@@ -107,3 +107,15 @@ def test_a_placeholder_spacing_and_a_mask_at_the_edge_of_the_view_are_named(tmp_
     ):
         run(tmp_path, tmp_path / "out")
     assert pd.read_csv(tmp_path / "out/volumes.csv")["disc_ml"].isna().tolist() == [False, True, False]
+
+
+def test_a_model_of_left_and_right_names_a_scan_that_it_cannot_turn(tmp_path):
+    model, (image, _) = segmenter(), scan(0)
+    model.settings["is_sided"] = True
+    save(tmp_path / "mirrored.nii", image, (-0.5, 0.5, 3))
+    unplaced = nibabel.Nifti1Image(image, None)
+    unplaced.header.set_zooms((0.5, 0.5, 3))
+    unplaced.to_filename(tmp_path / "unplaced.nii")
+    refusal = pytest.raises(InputError, match=r"^\S*unplaced.nii: left and right may be swapped.*\nWrote")
+    with refusal, writing(tmp_path / "out", "test") as output:
+        predict(model, tmp_path, output, print)

@@ -86,6 +86,19 @@ def test_a_larger_region_of_one_class_is_not_taken_for_the_heart_and_strays_are_
     assert worst_dice(mask, truth) > 0.99
 
 
+def test_padding_and_blank_slices_do_not_change_what_the_network_sees():
+    seen = []
+    model = segmenter(lambda x: seen.append(x) or by_brightness(x))
+    image = heart()[0].clip(0) + 100  # air is not 0, as on many scanners
+    plain = model.predict({"image": image, "spacing": SPACING})["mask"]
+    padding, calls = [(40, 0), (3, 200), (0, 0)], len(seen)
+    padded = model.predict({"image": np.pad(image, padding), "spacing": SPACING})["mask"]
+    np.testing.assert_array_equal(padded, np.pad(plain, padding))
+    assert all(map(np.array_equal, seen[:calls], seen[calls:]))
+    model.predict({"image": np.pad(image, [(0, 0), (0, 0), (1, 1)]), "spacing": SPACING})
+    assert np.median(seen[-1][2]) < 0.01
+
+
 def test_mirror_image_classes_are_never_turned():
     image, truth = heart()
     model = segmenter(one_way_only, is_sided=True)
