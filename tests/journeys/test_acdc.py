@@ -53,11 +53,16 @@ def journey(tmp_path_factory, make_home, acdc_raw):
 
 
 def predicted(model, raw, out, **options):
-    with writing(out, "a test") as output:
-        predict(model, raw, output, print, **options)
+    """So short a training may miss a class. That costs a scan only its indices, and any other error is raised."""
+    try:
+        with writing(out, "a test") as output:
+            predict(model, raw, output, print, **options)
+    except InputError as error:
+        if "has its masks, but no indices" not in str(error).splitlines()[0]:
+            raise
 
 
-def test_the_sweep_runs_under_ray_train_in_whole_cycles_and_logs_every_term(journey):
+def test_the_sweep_runs_under_ray_train_and_logs_every_term(journey):
     assert "Ray Train group" in journey.output
     (trial,) = journey.status["trials"]
     assert (journey.status["rungs"], trial["config"]["cycle_steps"]) == ([120], 40)
@@ -121,8 +126,12 @@ def test_masks_are_the_same_at_any_batch_size(journey, acdc_raw, monkeypatch):
 
 def test_predict_writes_masks_indices_and_syntheses_for_a_folder(journey, tmp_path):
     raw = journey.clone / "raw/acdc/training"
-    journey.run("medsweep", "predict", f"models:/{MODEL}@champion", raw, "--out", tmp_path, "--synthesise")
+    command = ["medsweep", "predict", f"models:/{MODEL}@champion", raw, "--out", tmp_path, "--synthesise"]
+    finished = subprocess.run(command, env=journey.environment, capture_output=True, text=True, check=False)
     indices = pd.read_csv(tmp_path / "indices.csv", index_col="case")
+    withheld = indices.index[indices["lv_edv_ml"].isna()].tolist()  # so short a training may miss a class
+    assert re.findall(r"(\S+) has its masks, but no indices", finished.stderr) == withheld
+    assert finished.returncode == 2 * bool(withheld)
     assert list(indices.index) == [f"patient00{number}/patient00{number}" for number in (1, 2, 3)]
 
     cine = nibabel.load(tmp_path / "patient001/patient001_4d_mask.nii.gz")
@@ -130,7 +139,9 @@ def test_predict_writes_masks_indices_and_syntheses_for_a_folder(journey, tmp_pa
     assert cine.header.get_zooms() == nibabel.load(raw / "patient001/patient001_4d.nii.gz").header.get_zooms()
     edv, esv, wall = (millilitres * (masks[..., frame] == label).sum() for frame, label in ((0, 3), (3, 3), (0, 2)))
     found = indices.iloc[0][["lv_edv_ml", "lv_esv_ml", "myo_mass_g"]]
-    expected = [value or np.nan for value in (edv, esv, 1.05 * wall)]  # a class that was not found has no number
+    expected = [np.nan] * 3 if indices.index[0] in withheld else [edv, esv, 1.05 * wall]
+    volumes = pd.read_csv(tmp_path / "volumes.csv", index_col="scan").loc["patient001/patient001_4d"]
+    assert volumes["lv_ml"].iloc[[0, 3]].tolist() == pytest.approx([edv, esv], abs=0.01)
     assert found.tolist() == pytest.approx(expected, abs=0.01, nan_ok=True)
     (synthesis,), (gif,) = (list(tmp_path.glob(f"patient001/*_synthesis.{kind}")) for kind in ("nii.gz", "gif"))
     assert nibabel.load(synthesis).shape == (*cine.shape[:3], 10)
