@@ -18,7 +18,7 @@ from medsweep_models.segmentation.scores import ScoredVolume, mean_dice
 from medsweep_models.segmentation.wrapper import in_batches
 
 FRACTION, ORGANS = 0.06, (1, 2, 3)
-COMMON = {"peak_rate": 4e-3, "patch_share": 0.75, "augmentation": "strong", "supervised_loss": "batch"}
+COMMON: dict[str, Any] = {"peak_rate": 4e-3, "patch_share": 0.75, "augmentation": "strong", "supervised_loss": "batch"}
 TEACHER = {"teacher_cycles": 0.5}
 START = {"warmup_cycles": 0.7, "ramp_cycles": 0.05}
 SDTNET = {"lambda2": 0.05, "lambda3": 0.2, "lambda_kl": 0.01, "detach_target": True, "transformer": "warp", **TEACHER}
