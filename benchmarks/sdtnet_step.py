@@ -24,7 +24,8 @@ def random_shards(out: Path) -> Shards:
     frames = rng.standard_normal((FRAMES, SLICES, view.field, view.field)).astype(np.float16)
     masks = rng.integers(4, size=(2, SLICES, view.field, view.field), dtype=np.uint8)
     with writing_shards(out) as writer:
-        writer.add("train", vars(Patient(frames, np.array([0, 4]), masks, np.array([0]), unused, unused, np.ones(3))))
+        patient = Patient(frames, np.array([0, 4]), masks, unused, unused, spacing=np.ones(3), group=np.array([0]))
+        writer.add("train", vars(patient))
         counts = {"train": {"patients": 1, "all slices": FRAMES * SLICES}}
         settings = {"view": view.stored(), "classes": list(CLASSES.values())}
         writer.finish(
