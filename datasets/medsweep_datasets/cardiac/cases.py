@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any
@@ -48,13 +48,9 @@ class Case:
         """Why the masks give no indices that could be trusted."""
         phases = self.ed_and_es()
         scored = [volumes for frame, volumes in self.volumes.items() if not phases or frame in phases]
-        missed = [
-            f"no {name} in {self._frames_without(structure)} of {len(self.volumes)} frames"
-            for structure, name in _STRUCTURES.items()
-            if not all(volumes[structure] for volumes in scored)
-        ]
-        walls = (self.volumes.get(frame, UNKNOWN_VOLUMES)["myo"] for frame in phases or (0, 0))
-        return sorted(self.doubts) + missed or [*wall_faults(*walls), *index_faults(self._indices())]
+        missed = list(self._misses(scored))
+        ed, es = self._at_ed_and_es()
+        return sorted(self.doubts) + missed or [*wall_faults(ed["myo"], es["myo"]), *index_faults(self._indices())]
 
     def row(self) -> dict[str, Any]:
         (ed, es), faults = self.ed_and_es() or (None, None), self.faults()
@@ -62,15 +58,22 @@ class Case:
         return {"ed_frame": ed, "es_frame": es, **indices, "note": "; ".join(dict.fromkeys([*faults, *self._notes()]))}
 
     def _indices(self) -> dict[str, float]:
-        return clinical_indices(*(self.volumes.get(frame, UNKNOWN_VOLUMES) for frame in self.ed_and_es() or (0, 0)))
+        return clinical_indices(*self._at_ed_and_es())
+
+    def _at_ed_and_es(self) -> list[Volumes]:
+        return [self.volumes.get(frame, UNKNOWN_VOLUMES) for frame in self.ed_and_es() or (0, 0)]
+
+    def _misses(self, among: Collection[Volumes]) -> Iterator[str]:
+        """For each structure that one of these frames lacks, how many of all frames do."""
+        for structure, name in _STRUCTURES.items():
+            if not all(volumes[structure] for volumes in among):
+                yield f"no {name} in {self._frames_without(structure)} of {len(self.volumes)} frames"
 
     def _frames_without(self, structure: str) -> int:
         return sum(not volumes[structure] for volumes in self.volumes.values())
 
     def _notes(self) -> Iterator[str]:
-        for structure, name in _STRUCTURES.items():
-            if missed := self._frames_without(structure):
-                yield f"no {name} in {missed} of {len(self.volumes)} frames"
+        yield from self._misses(self.volumes.values())
         if self.unread:
             yield f"{self.unread} of its files could not be segmented"
         if phases := self.ed_and_es():

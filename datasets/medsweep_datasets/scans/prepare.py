@@ -131,9 +131,10 @@ def _file_notes(survey: Survey, axes: str) -> Iterator[str]:
         yield CONVERTERS
     if survey.description.channels > 1:
         yield f"Of {survey.description.channels} channels, only number {survey.channel} is used. See --channel."
-    if turned := sum(pair.outline.along(axes).axes != pair.outline.axes for pair in survey.pairs.values()):
+    turns = [(pair.outline.axes, pair.outline.along(axes).axes) for pair in survey.pairs.values()]
+    if turned := sum(before != after for before, after in turns):
         yield f"{turned:,} scans were turned to {axes}, the axes of most training scans."
-    if axes and (others := sum(pair.outline.along(axes).axes != axes for pair in survey.pairs.values())):
+    if axes and (others := sum(after != axes for _, after in turns)):
         yield f"{others:,} scans stay as they are stored: they have no affine, or thick slices in another plane."
 
 

@@ -127,15 +127,15 @@ class Resampler:
         offset: Sequence[int] = (0, 0),
     ) -> None:
         check_volume(shape, spacing)
-        self._view, self.side, self.offset = view, side or view.field, offset
+        self._view, self._side = view, side or view.field
         self._inward, self._outward, self._inside = [], [], []
         for length, pixel_mm, shift in zip(shape[:2], spacing[:2], offset, strict=True):
-            scale, centre = view.pixel_mm / float(pixel_mm), (self.side - 1) / 2 - shift
-            on_volume = (np.arange(self.side) - centre) * scale + (length - 1) / 2
+            scale, centre = view.pixel_mm / float(pixel_mm), (self._side - 1) / 2 - shift
+            on_volume = (np.arange(self._side) - centre) * scale + (length - 1) / 2
             on_model = (np.arange(length) - (length - 1) / 2) / scale + centre
             self._inward.append(_linear_weights(on_volume, length, width=max(scale, 1)))
-            self._outward.append(_linear_weights(on_model, self.side, width=1))
-            self._inside.append((_within(on_volume, length), _within(on_model, self.side)))
+            self._outward.append(_linear_weights(on_model, self._side, width=1))
+            self._inside.append((_within(on_volume, length), _within(on_model, self._side)))
 
     def image_in(self, volume: np.ndarray, is_around_heart: bool = True) -> tuple[np.ndarray, Intensity]:
         """In float16, as shards hold it, so that a registered model sees exactly what training did."""
@@ -147,7 +147,7 @@ class Resampler:
             return intensity.apply(slices).astype(np.float16), intensity
         measured = self._on_scan()
         if view.finds_heart and is_around_heart:
-            is_central = np.abs(np.arange(self.side) - (self.side - 1) / 2) < view.size / 2
+            is_central = np.abs(np.arange(self._side) - (self._side - 1) / 2) < view.size / 2
             measured = measured & np.outer(is_central, is_central)
         intensity = Intensity.of(slices[:, measured] if measured.any() else slices, view)
         return (intensity.apply(slices) * self._on_scan()).astype(np.float16), intensity

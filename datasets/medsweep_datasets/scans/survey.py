@@ -49,11 +49,11 @@ class Survey:
                 f"Every mask under {raw} was written by `medsweep predict`. If you have checked or corrected them, "
                 "add --accept-predicted."
             )
+        advice = CONVERTERS if self.dropped[NOT_NIFTI] else _LAYOUTS
         if not masks:
-            raise InputError(f"There is no mask under {raw}. {CONVERTERS if self.dropped[NOT_NIFTI] else _LAYOUTS}")
+            raise InputError(f"There is no mask under {raw}. {advice}")
         if alone := sorted(masks.keys() - images.keys()):
             others = f", nor have {len(alone) - 1:,} other masks" * bool(alone[1:])
-            advice = CONVERTERS if self.dropped[NOT_NIFTI] else _LAYOUTS
             raise InputError(f"{masks[alone[0]][0].path} is a mask and has no image{others}. {advice}")
         seen: dict[bytes, str] = {}
         # One scan under two names could land in two splits. The copy with a mask is the one to keep.

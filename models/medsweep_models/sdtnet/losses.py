@@ -2,6 +2,8 @@
 
 from torch import Tensor
 
+from medsweep_models.segmentation.batch_dice import batch_dice_loss
+
 _EPSILON = 1e-12
 
 
@@ -24,16 +26,10 @@ def supervised_terms(logits: Tensor, masks: Tensor) -> dict[str, Tensor]:
     return {"dice_loss": dice, "cross_entropy": cross_entropy, "supervised": dice + 0.1 * cross_entropy}
 
 
-def batch_dice_loss(a: Tensor, b: Tensor) -> Tensor:
-    """The channels' mean of 1 - (2·Σab + 1) / (Σa + Σb + 1), summed over all pixels of the batch."""
-    axes = (0, 2, 3)
-    return 1 - ((2 * (a * b).sum(axes) + 1) / (a.sum(axes) + b.sum(axes) + 1)).mean()
-
-
 def batch_terms(logits: Tensor, masks: Tensor) -> dict[str, Tensor]:
     """Unlike the paper's terms, these charge a false positive in full, also on a slice that has no foreground."""
     log_probabilities = logits.log_softmax(1)
-    dice = batch_dice_loss(log_probabilities[:, 1:].exp(), masks[:, 1:])
+    dice = batch_dice_loss(log_probabilities[:, 1:].exp(), masks[:, 1:], epsilon=1)
     cross_entropy = -(log_probabilities * masks).sum(1).mean()
     return {"dice_loss": dice, "cross_entropy": cross_entropy, "supervised": dice + cross_entropy}
 

@@ -6,7 +6,6 @@ from dataclasses import replace
 from functools import partial
 
 import torch
-from torch import nn
 
 from medsweep_datasets import Shards
 from medsweep_datasets.scans.stacks import classes_of, view_of
@@ -19,7 +18,7 @@ from medsweep_models.sdtnet.model import Terms, UNet
 from medsweep_models.sdtnet.schedule import ema_decay, triangular_rate
 from medsweep_models.sdtnet.settings import wrapper_settings
 from medsweep_models.sdtnet.tuning import Step, fastest, float_state
-from medsweep_models.sdtnet.updates import Updates, unprefixed
+from medsweep_models.sdtnet.updates import Updates, prefixed, unprefixed
 from medsweep_models.segmentation.patients import has_heartbeats
 from medsweep_models.segmentation.wrapper import in_batches
 from medsweep_models.training.replicas import Replicas
@@ -79,7 +78,9 @@ class SegmentationTrial:
         return replace(score, metrics=score.metrics | steps)
 
     def state(self) -> State:
-        copies = nn.ModuleDict(self._copies()).state_dict()
+        copies: State = {}
+        for name, model in self._copies().items():
+            copies |= prefixed(name, model.state_dict())
         return {
             **self._updates.state(),
             **{name: tensor.clone() for name, tensor in copies.items()},

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from medsweep_models.segmentation.batch_dice import batch_dice_loss
 from medsweep_models.training.step_draws import Draws
 
 CONFIDENCE = 0.95
@@ -37,8 +38,7 @@ def consistency_loss(segment: Callable[..., Tensor], predicted: Tensor, batch: d
 def _dice_on_confident(logits: Tensor, predicted: Tensor) -> Tensor:
     labels = (predicted >= CONFIDENCE).float()  # one-hot, or empty where unsure
     kept = logits.softmax(1) * labels.sum(1, keepdim=True)
-    axes = (0, 2, 3)
-    return 1 - ((2 * (kept * labels).sum(axes) + 1e-6) / (kept.sum(axes) + labels.sum(axes) + 1e-6)).mean()
+    return batch_dice_loss(kept, labels, epsilon=1e-6)
 
 
 def _jitter(x: Tensor, draws: Draws) -> Tensor:
