@@ -5,6 +5,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+import numpy as np
 import torch
 from scipy.stats import spearmanr
 
@@ -27,7 +28,7 @@ CPU = torch.device("cpu")
 
 def trained(data: Shards, number: int, steps: int) -> IcuTrial:
     space = Space(dgpvae.Config, {**sweep.space, "latent_dim": 8})
-    config = make_config(dgpvae.Config, space.values(space.random_draw(0, number)))
+    config = make_config(dgpvae.Config, space.values(space.random_draw(np.random.default_rng(number))))
     pack, trial = StackedPack(config, data, CPU, False), IcuTrial(new_icu_model, config, data, number, CPU)
     pack.add("only", config, number, None)
     pack.train(steps)

@@ -31,7 +31,7 @@ def train(plan: Plan, also: Sequence[Drawn] = (), most_steps: float = float("inf
             while len(held) < room and (trial := coordinator.take()):
                 held.add(trial.id)
                 admit.append(TrialSpec.of(trial, plan.budget.rungs))
-            verdicts = map(coordinator.judge, loop.advance(admit, ended).reports)
-            ended = [verdict.trial for verdict in verdicts if verdict.state != "running"]
+            judged = coordinator.judge(loop.advance(admit, ended).reports)
+            ended = [trial.id for trial in judged if trial.state != "running"]
             held -= set(ended)
     return journal.state

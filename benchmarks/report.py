@@ -38,7 +38,7 @@ def made_up_facts(trials: int) -> list[Fact]:
     facts: list[Fact] = [created, Started(trials, 0, "", {})]
     every = rungs[-1] // MOST_LOSS_POINTS
     for number in range(trials):
-        trial, config, quality = f"t{number:04d}", space.values(space.random_draw(0, number)), random.random()
+        trial, config, quality = f"t{number:04d}", space.values(space.random_draw(random)), random.random()
         facts.append(Drawn(trial, config, number, config))
         for passed, (before, rung) in enumerate(zip([0, *rungs], rungs, strict=False), 1):
             losses = {

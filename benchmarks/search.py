@@ -1,4 +1,4 @@
-"""The best confirmed score against the steps that the search has spent: random alone, with ASHA, and TPE with ASHA.
+"""The best confirmed score against the steps that the search has spent, for each searcher and scheduler.
 
 At each mark, the search's leaders so far are confirmed as the ICU sweep's preset would. The paper's configuration
 stays out of it, and the confirmation's steps, which are the same for all, are not counted.
@@ -20,8 +20,6 @@ from medsweep.plan.build import make_plan
 from medsweep.plan.options import Options
 from medsweep.space.seeds import confirmation_seed
 
-METHODS = {"random": ("random", False), "random with ASHA": ("random", True), "TPE with ASHA": ("tpe", True)}
-
 
 def leaders_after(search: SweepState, steps: int) -> list[str]:
     trials = search.search_trials
@@ -33,10 +31,9 @@ def leaders_after(search: SweepState, steps: int) -> list[str]:
 
 
 def search_and_confirm(options: Namespace, method: str, seed: int) -> dict[str, Any]:
-    (searcher, prunes), marks = METHODS[method], options.marks
+    (searcher, scheduler), marks = method.split("+"), options.marks
     budget = sweep.presets[options.preset].overridden(trials=100_000, steps=options.steps)
-    budget = budget if prunes else replace(budget, first_rung=budget.steps)
-    asked = Options(data=options.data, search=searcher, seed=seed, pack=options.pack)
+    asked = Options(data=options.data, search=searcher, scheduler=scheduler, seed=seed, pack=options.pack)
     plan = make_plan(replace(sweep, presets={"full": budget}), asked)
     search = in_process.train(plan, most_steps=max(marks))
     leaders = {mark: leaders_after(search, mark)[: budget.finalists] for mark in marks}
@@ -61,12 +58,13 @@ def main() -> None:
     parser.add_argument("--pack", type=int, help="by default, what a sweep would choose")
     parser.add_argument("--marks", type=int, nargs="+", default=[3000, 6000], help="in trial-steps")
     parser.add_argument("--seeds", type=int, default=3, choices=range(2, 101), metavar="N")
+    parser.add_argument("--methods", nargs="+", default=["random+stopping", "gp+delayed"], metavar="SEARCH+SCHEDULER")
     parser.add_argument("--cores", type=int)
     options = parser.parse_args()
-    cases = [(options, method, seed) for seed in range(options.seeds) for method in METHODS]
+    cases = [(options, method, seed) for seed in range(options.seeds) for method in options.methods]
     results = list(on_each_core(search_and_confirm, cases, options.cores))
     print("| mean ± sd |", " | ".join(f"{mark:,} steps" for mark in options.marks), "|")
-    for method in METHODS:
+    for method in options.methods:
         at_marks = ([r["scores"][mark] for r in results if r["method"] == method] for mark in options.marks)
         print(f"| {method} |", " | ".join(f"{fmean(scores):.4f} ± {stdev(scores):.4f}" for scores in at_marks), "|")
     write_json(options.json, {"results": results})

@@ -4,7 +4,7 @@ import numpy as np
 
 from medsweep.journal.facts import Created, Drawn, Ended, Reported, Started
 from medsweep.journal.segments import write_segment
-from medsweep.space.space import describe
+from medsweep.space.description import describe
 from medsweep.storage.layout import sweep_folder
 
 RUNGS = [10, 30, 90]

@@ -74,7 +74,7 @@ def tracker() -> Tracker:
 def searching(study: Study, number: int) -> TrialSpec:
     plan = plan_of(study)
     config = config_values(plan.sample_config(number))
-    return _trial_spec(plan, f"t{number}", config, search_seed(plan.seed, number), plan.budget.rungs)
+    return _trial_spec(plan, f"t{number}", config, search_seed(plan.seed, config), plan.budget.rungs)
 
 
 def train(study: Study, spec: TrialSpec) -> Generator[tuple[int, float], None, None]:

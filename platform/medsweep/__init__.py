@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from medsweep.errors import SweepError
     from medsweep.space.budget import Budget
     from medsweep.space.conditions import When
-    from medsweep.space.space import PerChannel
+    from medsweep.space.per_channel import PerChannel
 
 __all__ = ["Budget", "Comparison", "Condition", "PerChannel", "Sweep", "SweepError", "SweepResult", "When", "load"]
 
@@ -26,7 +26,7 @@ _MODULE_OF = {
     "Budget": "space.budget",
     "Comparison": "api.comparison",
     "Condition": "comparison.spec",
-    "PerChannel": "space.space",
+    "PerChannel": "space.per_channel",
     "Sweep": "api.sweep",
     "SweepError": "errors",
     "SweepResult": "api.results",

@@ -1,5 +1,5 @@
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
 
@@ -8,13 +8,16 @@ from ray.tune import Trainable
 
 from medsweep.api.results import SweepResult
 from medsweep.cli.script import run_script
+from medsweep.command_text import Source, call_text
 from medsweep.driver.run import carry_out
 from medsweep.driver.stages.check import check
 from medsweep.plan.build import make_plan
 from medsweep.plan.options import Invocation, Options
 from medsweep.plan.spec import SweepSpec
 from medsweep.redaction import redacted
-from medsweep.space.space import Space
+from medsweep.space.description import describe
+from medsweep.space.space import Space, is_drawn
+from medsweep.space.text import as_code
 from medsweep.workers.ray.trainable import trainable_for
 
 
@@ -24,8 +27,9 @@ class Sweep(SweepSpec):
     data: the default of `--data`.
     space: for each setting of the recipe's config, a `ray.tune` domain, a `PerChannel`, a `When` or a fixed value.
     presets: the choices of `--preset`. The default is "full", or else the first.
-    search: "random", "tpe", or a Ray Tune `Searcher` made without a space.
+    search: "gp" (the default), "tpe", "random", or a Ray Tune `Searcher` made without a space.
     workers: the default of `--workers`. With none, trials train in Ray actors, fused if the recipe has a pack.
+    scheduler: the default of `--scheduler`.
     """
 
     def run(self, **options: Any) -> SweepResult:
@@ -35,8 +39,9 @@ class Sweep(SweepSpec):
         for bad input and SweepError for a sweep that fails. An interrupt stops it cleanly, and is raised again.
         With `dry_run` or `trial`, which store nothing, it only prints, and returns None.
         """
-        call = f"sweep.run({', '.join(f'{keyword}={value!r}' for keyword, value in options.items())})"
-        plan = make_plan(self, Options.of_keywords(options), Invocation.of(_running_script(), redacted(call)))
+        asked = Options.of_keywords(options)
+        call = call_text({keyword: _as_written(getattr(asked, keyword)) for keyword in options})
+        plan = make_plan(self, asked, Invocation.of(_running_script(), redacted(call)))
         with torch.enable_grad():  # whatever an earlier cell has set, as in a worker
             state = carry_out(plan)
         return cast(SweepResult, state and SweepResult(state))
@@ -63,6 +68,12 @@ class Sweep(SweepSpec):
     def param_space(self, preset: str | None = None) -> dict[str, Any]:
         """The space in Tune's own terms, to go with `trainable()` of the same preset."""
         return Space(self.recipe.config, {**self.space, **self.budget(preset).settings}).for_tune()
+
+
+def _as_written(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {name: Source(as_code(describe(one))) if is_drawn(one) else one for name, one in value.items()}
+    return str(value) if isinstance(value, Path) else value
 
 
 def _running_script() -> Path | None:

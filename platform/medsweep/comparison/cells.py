@@ -17,7 +17,7 @@ from medsweep.plan.identity import identify
 from medsweep.plan.options import Invocation, Options
 from medsweep.plan.plan import Plan
 from medsweep.plan.spec import SweepSpec
-from medsweep.space.configs import parse_assignments
+from medsweep.space.assignments import parse_assignments
 from medsweep.space.space import Space
 from medsweep_datasets import InputError, Shards
 from medsweep_datasets.shards.overlap import shared_patients
@@ -55,7 +55,7 @@ def plan_cells(comparison: ComparisonSpec, options: Options, invocation: Invocat
         for data in folds[name]:
             tuned_by = fair_sweep(tuned[method], data.manifest, condition.settings) if tuned[method] else None
             space = {**_settings(sweep, preset, tuned_by), **condition.settings}
-            bare = replace(_bare(sweep), space=space, presets={preset: budget}, search="random")
+            bare = replace(_bare(sweep), space=space, presets={preset: budget}, search="random", scheduler="stopping")
             try:
                 plan = replace(make_plan(bare, replace(options, data=data), invocation), seed=_SEED)
                 check(plan)

@@ -5,10 +5,9 @@ from typing import Any
 
 from medsweep.journal.state import SweepState
 from medsweep.journal.status import read_state
-from medsweep.storage.manifests import SEEN_SPLITS, load_manifest
+from medsweep.plan.warm_start import count_test_patients_seen
 from medsweep_datasets import InputError
 from medsweep_datasets.shards.manifest import Manifest
-from medsweep_datasets.shards.overlap import shared_patients
 
 
 def tuning_sweeps(names: Sequence[str], recipe: str) -> list[SweepState]:
@@ -28,7 +27,7 @@ def winning_settings(state: SweepState) -> dict[str, Any]:
 
 def fair_sweep(sweeps: Sequence[SweepState], fold: Manifest, condition: Mapping[str, Any]) -> SweepState:
     """Of those that never saw the fold's test patients, the nearest to this fold and condition."""
-    leaks = [_test_patients_seen(state, fold) for state in sweeps]
+    leaks = [count_test_patients_seen(state, fold) for state in sweeps]
     if all(leaks):
         raise InputError(
             f"{sweeps[0].created.name} trained on or chose by {leaks[0]} of the test patients of {fold.name} "
@@ -46,11 +45,5 @@ def fair_sweep(sweeps: Sequence[SweepState], fold: Manifest, condition: Mapping[
 
 def tuning_budget(sweeps: Sequence[SweepState | None]) -> str:
     distinct = {state.created.id: state for state in sweeps if state}.values()
-    trials, hours = sum(len(state.trials) for state in distinct), sum(state.device_hours for state in distinct)
+    trials, hours = (sum(state.tuning_cost[part] for state in distinct) for part in (0, 1))
     return f"{trials:,} trials, {hours:.2g} device hours" if distinct else "none"
-
-
-def _test_patients_seen(state: SweepState, fold: Manifest) -> int:
-    if (swept := load_manifest(state.created.identity["data"])) is None:
-        raise InputError(f"The storage does not record whom {state.created.name} saw. Run its command again.")
-    return len(shared_patients(swept, SEEN_SPLITS, fold, "test"))

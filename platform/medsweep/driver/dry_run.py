@@ -15,14 +15,19 @@ from medsweep.console import say, say_table
 from medsweep.driver.pace import expected_steps
 from medsweep.driver.stages.check import check
 from medsweep.driver.stages.preflight import preflight, preflight_configs
+from medsweep.driver.summary import print_search
 from medsweep.errors import SweepError
+from medsweep.journal.segments import has_segment
+from medsweep.journal.state import SweepState
 from medsweep.plan.identity import identify
 from medsweep.plan.plan import Plan
+from medsweep.plan.recorded import as_recorded, why_new
+from medsweep.plan.warm_start import lessons_to_learn
 from medsweep.report.rows import setting
 from medsweep.space.budget import REDUCTION_FACTOR
 from medsweep.space.configs import config_values
 from medsweep.space.text import as_code
-from medsweep.storage.layout import open_folder
+from medsweep.storage.layout import open_folder, sweep_folder
 from medsweep.workers.devices import local_device, one_thread
 from medsweep.workers.loop import TrainingLoop
 from medsweep.workers.messages import StepResult, TrialSpec
@@ -47,7 +52,12 @@ class _Cost:
 
 def dry_run(plan: Plan) -> None:
     check(plan)
-    _show_plan(plan)
+    plan = as_recorded(plan)
+    created = identify(plan)
+    state = SweepState([created, *lessons_to_learn(plan, created)])
+    for line in () if has_segment(sweep_folder(created.name), 0) else why_new(created, plan.invocation.command):
+        say(line)
+    _show_plan(plan, state)
     device = local_device(plan.options.device)
     if plan.recipe.rehearse:
         for note in preflight(_as_trained(plan), plan.data, device, preflight_configs(plan)):
@@ -56,9 +66,11 @@ def dry_run(plan: Plan) -> None:
     _show_forecast(plan, _measure(plan, device), device)
 
 
-def _show_plan(plan: Plan) -> None:
+def _show_plan(plan: Plan, state: SweepState) -> None:
     budget, swept = plan.budget, plan.space.swept
-    say(f"Sweep {identify(plan).name}, of {plan.recipe.name} on {plan.data.manifest.name}, by {plan.objective.name}\n")
+    say(f"Sweep {state.created.name}, of {plan.recipe.name} on {plan.data.manifest.name}, by {plan.objective.name}")
+    print_search(plan, state)
+    say()
     say_table([["setting", "space"], *([name, as_code(entry)] for name, entry in plan.space.describe().items())])
     say()
     reaching = ([f"{rung:,}", f"{count:,}"] for rung, count in zip(budget.rungs, _reaching(plan), strict=True))
@@ -67,7 +79,7 @@ def _show_plan(plan: Plan) -> None:
     if swept:
         say()
         rows = [["sample", *swept]]
-        for number in range(min(_SAMPLES_SHOWN, budget.trials)):
+        for number in range(min(_SAMPLES_SHOWN, budget.trials, len(plan.sample.configs))):
             values = config_values(plan.sample_config(number))
             rows.append(
                 [str(number + 1), *(setting(values[n]) if plan.space.applies(n, values) else "" for n in swept)]

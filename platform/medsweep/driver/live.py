@@ -26,7 +26,7 @@ class LiveView(ExitStack):
         return bool(self._live) or time.monotonic() >= self._next_line
 
     def show(self, line: str, state: SweepState) -> None:
-        leaders = [] if state.confirmations else Ranking(state).leaders()
+        leaders = [] if state.confirmations or state.folds else Ranking(state).leaders()
         if self._live:
             self._live.update(Group(line, *([table(leaders_table(state))] if leaders else [])), refresh=True)
         else:

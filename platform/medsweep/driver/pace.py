@@ -46,4 +46,4 @@ def steps_left(state: SweepState, plan: Plan, live_steps: dict[str, int]) -> flo
         if trial.state == "running":
             step = max(trial.step, live_steps.get(trial.id, 0))
             left += budget.steps - step if trial.drawn.candidate else expected_steps(budget.rungs, step)
-    return left if state.confirmations else left + plan.confirming_trials * budget.steps
+    return left if state.confirmations or state.folds else left + plan.confirming_trials * budget.steps

@@ -11,19 +11,21 @@ from medsweep.driver.deadline import Deadline
 from medsweep.driver.pace import Pace
 from medsweep.driver.pool import Pool
 from medsweep.driver.progress import ProgressDisplay
-from medsweep.driver.stages.confirm import choose_winner, missing_confirmations
+from medsweep.driver.reuse import StoredTrials
+from medsweep.driver.stages.confirm import choose_winner, missing_confirmations, missing_folds
 from medsweep.driver.stages.evaluate import evaluate
 from medsweep.driver.stages.examples import log_patient_scores, log_pictures
 from medsweep.driver.stages.export import exporting
 from medsweep.driver.stages.figures import store_figures
+from medsweep.driver.stages.inherit import inherit_trials
 from medsweep.driver.stages.measure import measure_finalists
-from medsweep.driver.stages.preflight import preflight_configs, preflight_on
+from medsweep.driver.stages.preflight import preflight_configs, preflight_on, require_metrics
 from medsweep.driver.stages.readout import fit_readout
-from medsweep.driver.stages.rescore import inherit_trials, rescore_trials
+from medsweep.driver.stages.rescore import rescore_trials
 from medsweep.driver.stages.retrain import put_exported_scores_back, set_scores_aside, trials_to_retrain
 from medsweep.driver.usage import UsageLog
 from medsweep.errors import SweepError
-from medsweep.journal.facts import Ended, Fact, Reported, Started
+from medsweep.journal.facts import Ended, Fact, Pruned, Reported, Started
 from medsweep.journal.lease import Progress
 from medsweep.journal.retention import drop_spent_checkpoints
 from medsweep.journal.state import SweepState
@@ -53,11 +55,14 @@ def run_stages(
     journal.state.shows_latest = True
     with _recorded(sweep, journal, tracker, started) as mlflow_sync:
         pool = Pool(plan, workers, journal.check_still_driving)
-        if plan.recipe.rehearse and not any(trial.reports for trial in journal.state.trials.values()):
+        has_trained = any(trial.reports for trial in journal.state.trials.values())
+        if plan.bounds and not has_trained:
+            pool.run(require_metrics, plan.sample_config(0), [bound.metric for bound in plan.bounds])
+        if plan.recipe.rehearse and not has_trained:
             say("Trying untrained networks: a step, a score and an export")
             for note in pool.run(preflight_on, preflight_configs(plan)):
                 say(note)
-        inherit_trials(sweep, journal)
+        inherit_trials(sweep, journal, plan.budget.finalists)
         rescore_trials(sweep, journal, pool)
         _train(plan, sweep, journal, pool, progress, began)
         _conclude(plan, sweep, journal, pool, mlflow_sync)
@@ -66,7 +71,8 @@ def run_stages(
 
 def _train(plan: Plan, sweep: Folder, journal: Journal, pool: Pool, progress: Progress, began: float) -> None:
     state, search_pace, usage = journal.state, Pace(), UsageLog(journal, pool.workers)
-    coordinator = Coordinator(plan, journal, Deadline(plan, search_pace, began).has_room_for)
+    stored = None if plan.options.no_reuse else StoredTrials(sweep, state)
+    coordinator = Coordinator(plan, journal, Deadline(plan, search_pace, began).has_room_for, stored)
 
     def train(stage: str, pace: Pace) -> None:
         if coordinator.queued:
@@ -82,9 +88,11 @@ def _train(plan: Plan, sweep: Folder, journal: Journal, pool: Pool, progress: Pr
         put_exported_scores_back(sweep, state)
 
     train("Searching", search_pace)
-    for drawn in list(missing_confirmations(plan, state)):
-        coordinator.add(drawn)
-    train("Confirming", Pace())
+    for stage, missing in (("Cross-validating", missing_folds), ("Confirming", missing_confirmations)):
+        while drawn := missing(plan, state):  # if a seed of the folds' best fails, the next best gets its turn
+            for one in drawn:
+                coordinator.add(one)
+            train(stage, Pace())
     _choose(journal)
     while lost := trials_to_retrain(plan, sweep, state):
         say(f"The weights of {', '.join(trial.id for trial in lost)} are needed and gone, so they train again.")
@@ -148,7 +156,7 @@ def _recorded(sweep: Folder, journal: Journal, tracker: Tracker, started: Starte
     def drop_checkpoints(facts: Sequence[Fact]) -> None:
         for fact in facts:
             stored.apply(fact)
-        untidy.update(fact.trial for fact in facts if isinstance(fact, Reported))
+        untidy.update(fact.trial for fact in facts if isinstance(fact, Reported | Pruned))
         drop_spent_checkpoints(sweep, (stored.trials[trial] for trial in untidy))
         untidy.clear()
 

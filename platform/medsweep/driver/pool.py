@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from medsweep.driver.pace import Pace
 from medsweep.driver.retries import DEATHS_ALONE, RetryPolicy
 from medsweep.errors import SweepError
-from medsweep.journal.facts import Reported
+from medsweep.journal.state import TrialRecord
 from medsweep.plan.plan import Plan
 from medsweep.workers.backend import WorkerDied
 from medsweep.workers.devices import Placement
@@ -111,7 +111,7 @@ class Pool:
             if len(slot.trials) >= (limit := min(limit, self._retries.limit([trial.id]))):
                 coordinator.put_back(trial.id)
                 break
-            admit.append(TrialSpec.of(trial, self._plan.budget.rungs))
+            admit.append(TrialSpec.of(trial, self._plan.budget.rungs, coordinator.lag(trial)))
             slot.trials.add(trial.id)
         if slot.trials:
             seconds = advance_seconds(len(self.workers.slots))
@@ -153,24 +153,24 @@ class Pool:
         for suspects in result.suspects:
             self._retries.raised_together(suspects)
             self._take_back(slot, suspects, coordinator)
-        for report in result.reports:
-            self._apply_verdict(slot, coordinator.judge(report), coordinator)
+        for judged in coordinator.judge(result.reports, result.steps if len(self.workers.slots) == 1 else None):
+            self._apply_verdict(slot, judged, coordinator)
         return result
 
-    def _apply_verdict(self, slot: WorkerSlot, verdict: Reported, coordinator: Coordinator) -> None:
-        self._retries.checkpointed(verdict.trial)
+    def _apply_verdict(self, slot: WorkerSlot, trial: TrialRecord, coordinator: Coordinator) -> None:
+        self._retries.checkpointed(trial.id)
         # A trial that has just checkpointed can move to an idle worker for nothing.
         should_move = (
-            verdict.state == "running"
+            trial.state == "running"
             and len(slot.trials) > 1 + coordinator.queued // len(self.workers.slots)  # spares the sums below
             and len(slot.trials) > self._fair_share(coordinator)
             and any(other.capacity and not other.trials for other in self.workers.slots)
         )
-        if verdict.state != "running" or should_move:
-            slot.trials.discard(verdict.trial)
-            slot.to_drop.append(verdict.trial)
+        if trial.state != "running" or should_move:
+            slot.trials.discard(trial.id)
+            slot.to_drop.append(trial.id)
         if should_move:
-            coordinator.put_back(verdict.trial)
+            coordinator.put_back(trial.id)
 
     def _take_back(self, slot: WorkerSlot, trials: Collection[str], coordinator: Coordinator) -> None:
         for trial in sorted(trials, reverse=True):

@@ -44,7 +44,11 @@ class ProgressDisplay(LiveView):
         if self._stage == "Searching":
             trials, total = state.search_trials, max(self._plan.budget.trials, len(state.search_trials))
         else:
-            trials = [trial for seeds in state.confirmations.values() for trial in seeds]
+            trials = [
+                trial
+                for seeds in (state.confirmations if self._stage == "Confirming" else state.folds).values()
+                for trial in seeds
+            ]
             total = len(trials)
         line = f"{self._stage} {total} trial{'s' * (total != 1)}: {tally(trials)}"
         workers = sum(bool(slot.capacity) for slot in self._workers.slots)

@@ -4,6 +4,7 @@ from medsweep.console import say
 from medsweep.journal.status import read_state
 from medsweep.plan.identity import identify
 from medsweep.plan.plan import Plan
+from medsweep.plan.recorded import as_recorded
 from medsweep.space.configs import make_config
 from medsweep.workers.devices import local_device, one_thread
 from medsweep.workers.packs import lone_pack
@@ -14,7 +15,7 @@ from medsweep_models.training.compiling import uncompiled
 @uncompiled()
 @one_thread()
 def rerun_trial(plan: Plan, trial_id: str) -> None:
-    created = identify(plan)
+    created = identify(as_recorded(plan))
     try:
         state = read_state(created.name)
     except InputError as error:
@@ -29,7 +30,7 @@ def rerun_trial(plan: Plan, trial_id: str) -> None:
 
     trial, recipe, device = state.trials[trial_id], plan.recipe, local_device(plan.options.device)
     config = make_config(recipe.config, trial.drawn.config)
-    pack = lone_pack(plan, config, device)
+    pack = lone_pack(plan, config, device, tuple(trial.drawn.fold or ()))
     pack.add(trial_id, config, trial.drawn.seed, None)
     say(f"{trial_id} of {created.name}, seed {trial.drawn.seed}: {config}")
 
@@ -39,7 +40,11 @@ def rerun_trial(plan: Plan, trial_id: str) -> None:
             for step, value in points:
                 recorded.setdefault(step, {})[term] = value
     scores = {report.step: report.metrics for report in trial.reports if report.metrics}
-    last = trial.step if trial.state in ("pruned", "completed", "diverged") else state.created.identity["rungs"][-1]
+    last = (
+        trial.step
+        if trial.state in ("paused", "pruned", "completed", "diverged")
+        else state.created.identity["rungs"][-1]
+    )
     for step in range(1, last + 1):
         losses = {term: float(values[0]) for term, values in pack.train(1)[trial_id].items()}
         if step in recorded or step == last:

@@ -20,10 +20,12 @@ from medsweep.journal.lease import holding_lease
 from medsweep.journal.segments import segment_count
 from medsweep.journal.state import SweepState
 from medsweep.journal.writer import Journal
-from medsweep.plan.identity import identify, source_to_accept, why_new
+from medsweep.plan.identity import identify, source_to_accept
 from medsweep.plan.plan import Plan
 from medsweep.plan.provenance import provenance, user
+from medsweep.plan.recorded import as_recorded, why_new
 from medsweep.plan.snapshot import save_snapshot
+from medsweep.plan.warm_start import lessons_to_learn
 from medsweep.storage.folder import Folder
 from medsweep.storage.layout import sweep_folder
 from medsweep.storage.manifests import save_manifest
@@ -56,12 +58,14 @@ def drive(plan: Plan, cell: Created | None = None) -> SweepState:
     began = time.monotonic()
     with plan.data.held():
         check(plan)
+        plan = plan if cell else as_recorded(plan)
         return _drive(plan, cell or identify(plan), began, with_heading=cell is None)
 
 
 def _drive(plan: Plan, created: Created, began: float, with_heading: bool) -> SweepState:
     backend: Backend = InProcessBackend(plan) if plan.options.in_process else RayBackend(plan)
     sweep, request = sweep_folder(created.name).with_retries(), plan.data_request
+    lessons = lessons_to_learn(plan, created)
     data_origin = origin_of_data(request, plan.data.manifest.digest, plan.invocation.folder) if request else {}
     tracker = _open_tracker(plan) if settings.chosen_tracker() else None  # a wrong login must not wait for Ray
     with holding_lease(sweep) as progress, contextlib.closing(WorkerManager(plan, sweep, backend)) as workers:
@@ -74,12 +78,14 @@ def _drive(plan: Plan, created: Created, began: float, with_heading: bool) -> Sw
         tracker = tracker or _open_tracker(plan)
         from medsweep.driver.pipeline import run_stages
 
-        if is_new and with_heading and (reason := why_new(created)):
-            say(reason)
+        for line in why_new(created, plan.invocation.command) if is_new and with_heading else ():
+            say(line)
         save_manifest(plan.data.manifest)
         with contextlib.closing(Journal(sweep, created)) as journal:
             workers.sweep_id = journal.state.created.id
             started = _started(plan, sweep, journal.state, created, data_origin)
+            if not journal.state.lessons:
+                journal.append(*lessons)
             if with_heading:
                 summary.print_heading(plan, journal.state, sweep, is_new)
             run_stages(plan, sweep, journal, workers, tracker, started, progress, began)
@@ -99,7 +105,7 @@ def _started(plan: Plan, sweep: Folder, state: SweepState, created: Created, dat
             "Drop --model-name to resume it, or add --name NEW for a new sweep."
         )
     origin = provenance(created.identity["source"], created.identity["data"], plan.invocation.folder)
-    if state.created.predecessor:  # whose code trained the inherited weights
+    if state.created.predecessor and not state.created.is_continuation:  # whose code trained the inherited weights
         origin["predecessor"] = state.created.predecessor
     accepted_source = source_to_accept(state, created.identity, plan.options.resume_anyway)
     script = plan.invocation.script
@@ -116,4 +122,5 @@ def _started(plan: Plan, sweep: Folder, state: SweepState, created: Created, dat
         script=script.name if script else None,
         snapshot=save_snapshot(sweep, plan.invocation),
         data_origin=data_origin,
+        folds=plan.options.folds or 0,
     )

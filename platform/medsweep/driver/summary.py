@@ -11,6 +11,7 @@ from medsweep.report.commands import leaderboard_link, load_line
 from medsweep.report.finalist_rows import exact_tables, finalists_table
 from medsweep.report.head_rows import heads_table, heads_title
 from medsweep.report.rows import cohort_size, named_settings, other_metrics_table, results_table, tally, title_of
+from medsweep.report.search_notes import search_notes, search_text
 from medsweep.storage.failures import for_log
 from medsweep.storage.folder import Folder
 from medsweep.storage.layout import REPORT
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 def print_heading(plan: "Plan", state: SweepState, sweep: Folder, is_new: bool) -> None:
     budget, manifest = plan.budget, plan.data.manifest
     confirmation = f"the best {budget.finalists} again on {budget.seeds} seeds" if budget.seeds else "no confirmation"
+    if state.fold_count or plan.options.folds:
+        confirmation = f"the best {budget.finalists} again on {plan.options.folds or state.fold_count} folds"
     say(f"Sweep {state.created.name}" + ("" if is_new else f", resumed with {tally(state.trials.values())}"))
     say(f"  code     {Path(__file__).parents[1]}")
     say(f"  data     {manifest.name} ({manifest.digest[:8]}), {cohort_size(manifest)}")
@@ -31,6 +34,7 @@ def print_heading(plan: "Plan", state: SweepState, sweep: Folder, is_new: bool) 
     say(f"  tracker  {settings.tracking_uri()}")
     trials, rungs = f"{budget.trials} trial{'s' * (budget.trials > 1)}", ", ".join(map(str, budget.rungs))
     say(f"  budget   {trials}, scored at steps {rungs}; {confirmation}")
+    print_search(plan, state)
     if budget.exact_rows:
         say(f"  exact    scores of every finalist from {budget.exact_rows:,} rows, which can take hours of a core each")
     if budget.seeds and plan.recipe.paper is not None and plan.paper_values is None:
@@ -40,8 +44,25 @@ def print_heading(plan: "Plan", state: SweepState, sweep: Folder, is_new: bool) 
         say(f"{plan.recipe.name} does not share its batch through `Replicas`, so its devices all do the same work.")
 
 
+def print_search(plan: "Plan", state: SweepState) -> None:
+    from medsweep.driver.search import earlier_winners  # late, since `status` needs no searcher
+
+    say(f"  search   {search_text(state)}")
+    allowed = dict(earlier_winners(plan, state))
+    for lesson in state.lessons:
+        learns = f"{len(lesson.configs):,} trials of {lesson.sweep}"
+        if plan.search not in ("gp", "tpe"):
+            learns = f"{lesson.sweep}, though only gp and tpe learn from its trials"
+        winner = "is tried first" if lesson.sweep in allowed else "is outside this space"
+        say(f"  builds   on {learns}; its winner {winner}")
+    if refusals := plan.sample.refusals:
+        tried = len(refusals) + len(plan.sample.configs)
+        say(f"{len(refusals):,} of {tried:,} sampled configurations cannot train, and are drawn again. One of them:")
+        say(f"  {refusals[0]}")
+
+
 def print_tables(state: SweepState) -> None:
-    finalists = finalists_table(state) if len(state.confirmations) > 1 else []
+    finalists = finalists_table(state) if len(state.folds or state.confirmations) > 1 else []
     titled = [("", finalists), (title_of(state), results_table(state)), ("", other_metrics_table(state))]
     titled.append((heads_title(state), heads_table(state)))
     for title, rows in [*titled, *exact_tables(state).items()]:
@@ -55,6 +76,8 @@ def print_outcome(state: SweepState, sweep: Folder) -> None:
     winner = "the paper's configuration" if state.chosen.candidate == PAPER else state.chosen.candidate
     values = named_settings(state.winning_settings)
     say(f"\nSearch: {tally(state.search_trials)}")
+    for note in search_notes(state):
+        say(note)
     if state.out_of_time:
         say("--time-limit ended the search early. With a longer one, or none, the same command draws the rest.")
     if broken := [trial for trial in state.trials.values() if trial.state in ("diverged", "failed")]:

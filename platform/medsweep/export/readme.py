@@ -25,6 +25,7 @@ print(model.predict(model.input_example))
 ```"""
 
 _WHERE_RAW = "Set `RAW` to the raw file or a folder of them all, and put here any other file that a flag names. "
+_OF_THE_SEARCH = ("trials", "confirm", "time_limit", "warm_start", "folds", "require")
 
 
 def readme(
@@ -85,11 +86,13 @@ def _repeating(state: SweepState, manifest: Manifest | None, kind: str | None, h
         command = shlex.join(portable_command(state, data)) if is_script(state) else last_command(state)
         return [*parts, f"The sweep was started with:\n\n```text\n{command}\n```"]
     if state.confirmations and state.search_trials:
-        command_words = portable_command(state, data, "code/", without=("--trials", "--confirm", "--time-limit"))
+        command_words = portable_command(state, data, "code/", without=_OF_THE_SEARCH)
         alone = [*command_words, "--trials=1", f"--confirm={len(state.chosen.trials)}", *winner_flags(state)]
         parts += ["This trains only the winner again, on the same seeds. On like hardware, it gets the same scores."]
         parts += [_shell(shlex.join(alone))]
     parts += ["This repeats the whole search. On other devices, ASHA may meet trials in another order and stop others."]
+    if earlier := ", ".join(filter(None, [state.created.predecessor, *(lesson.sweep for lesson in state.lessons)])):
+        parts[-1] += f" It built on {markdown_text(earlier)}, which must be run first, under the same names."
     return [*parts, _shell(shlex.join(portable_command(state, data, "code/")))]
 
 

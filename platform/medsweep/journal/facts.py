@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 SCORING_RULES = 2  # raised when scores or intervals stop being comparable with earlier ones
 
-TrialState = Literal["running", "pruned", "completed", "diverged", "failed"]
+TrialState = Literal["running", "paused", "pruned", "completed", "diverged", "failed"]
 
 PAPER = "paper"
 GIVEN = "given"  # the one candidate of a sweep that draws no trial
@@ -36,7 +36,9 @@ class Created(Fact):
     model_name: str
     compared_at: dict[str, Any] = field(default_factory=dict)  # the settings at which its scores compare with others'
     scoring_rules: int = SCORING_RULES
-    predecessor: str | None = None  # a sweep of earlier scoring rules, whose trials this one inherits
+    predecessor: str | None = None  # whose trials this one inherits: one of earlier scoring rules, or a shorter one
+    is_continuation: bool = False  # the latter
+    by_default: list[str] = field(default_factory=list)  # the keys of its identity that nobody chose
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ class Started(Fact):
     script: str | None = None  # its path in the snapshot
     snapshot: str | None = None  # the name of its code's archive in the sweep's folder
     data_origin: dict[str, str] = field(default_factory=dict)  # as `medsweep.data.origin` gives it
+    folds: int = 0
 
 
 @dataclass(frozen=True)
@@ -62,19 +65,36 @@ class Inherited(Fact):
 
 
 @dataclass(frozen=True)
+class Learnt(Fact):
+    """What `--warm-start` took from an earlier sweep: its configurations, best first, and their standings."""
+
+    sweep: str
+    configs: list[dict[str, Any]]
+    standings: list[float]
+    winner: dict[str, Any]
+    data_seen: list[str]  # the digests that it, and the sweeps that it built on, trained on
+    trials: int  # of all of those, as are the hours
+    device_hours: float
+
+
+@dataclass(frozen=True)
 class Drawn(Fact):
-    """A search trial has the searcher's raw `draw`. A confirming one has a `candidate`: a trial, PAPER or GIVEN."""
+    """A trial that is no part of the search has a `candidate`: a trial, PAPER or GIVEN."""
 
     trial: str
     config: dict[str, Any]
     seed: int
-    draw: dict[str, Any] | None = None
+    draw: dict[str, Any] | None = None  # as a Tune searcher gave it
     candidate: str | None = None
+    fold: list[int] | None = None  # its number and the count of folds, if it trains on one
+    winner_of: str | None = None  # the earlier sweep that it comes from
+    rejected: int = 0  # a Tune searcher's draws before it, which were repeats or not valid
+    invalid: int = 0  # draws before it that were not valid
 
 
 @dataclass(frozen=True)
 class Reported(Fact):
-    """A trial's progress since its last report. A running or completed one has a checkpoint at `step`."""
+    """A trial's progress since its last report. A running, paused or completed one has a checkpoint at `step`."""
 
     trial: str
     step: int
@@ -84,6 +104,33 @@ class Reported(Fact):
     error: str | None = None
     hardware: str = ""
     device_seconds: float = 0.0  # its share of a GPU or a CPU core, in training and scoring
+    reused_from: str | None = None  # the sweep that trained these steps
+
+
+@dataclass(frozen=True)
+class Promoted(Fact):
+    """A paused trial goes on."""
+
+    trial: str
+
+
+@dataclass(frozen=True)
+class Pruned(Fact):
+    """A paused trial ends."""
+
+    trial: str
+
+
+@dataclass(frozen=True)
+class Progressed(Fact):
+    """Where the trials on a sweep's only worker stood at its last reports, so that they resume in the same order."""
+
+    steps: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Exhausted(Fact):
+    """There is no other configuration to draw."""
 
 
 @dataclass(frozen=True)

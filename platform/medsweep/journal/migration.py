@@ -39,7 +39,9 @@ def from_format_1(stored: dict[str, Any]) -> Record:
     if op in ("create", "start"):
         record["scoring_rules"] = 1
     if op == "create":
-        record["identity"] = {**record["identity"], "space": _space(record["identity"]["space"])}
+        identity = record["identity"]
+        record["identity"] = {**identity, "space": _space(identity["space"]), "scheduler": "stopping"}
+        record["by_default"] = ["scheduler", *["search"] * (identity["search"] == "random")]
     if op == "evaluate":
         rows = record["rows"].items()
         record["rows"] = {_ROW_OF_LABEL.get(label, BASELINE_PREFIX + label): row for label, row in rows}

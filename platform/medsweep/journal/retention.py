@@ -22,7 +22,7 @@ def has_weights(sweep: Folder, trial: TrialRecord) -> bool:
 def drop_spent_checkpoints(sweep: Folder, trials: Iterable[TrialRecord]) -> None:
     """Keep only what the journal can still ask for. A worker may already have written a later one."""
     for trial in trials:
-        if trial.state != "running" and not trial.checkpoint:
+        if (not trial.is_live and not trial.checkpoint) or (trial.drawn.fold and trial.state == "completed"):
             sweep.delete(f"checkpoints/{trial.id}")
             continue
         earlier = [name for step, name in list_checkpoints(sweep, trial.id) if step < trial.checkpoint]
@@ -36,7 +36,7 @@ def clean(name: str) -> tuple[int, list[str]]:
     sweep = sweep_folder(name)
     with holding_lease(sweep):
         state, freed, kept = read_state(name), 0, []
-        needed = _still_needed(state) | {trial.id for trial in state.trials.values() if trial.state == "running"}
+        needed = _still_needed(state) | {trial.id for trial in state.trials.values() if trial.is_live}
         for trial in sweep.names("checkpoints"):
             if trial in needed:
                 kept.append(trial)

@@ -6,6 +6,7 @@ from medsweep.journal import facts
 from medsweep.journal.conclusion import Conclusion
 from medsweep.journal.facts import SCORING_RULES, Drawn, Fact, Reported, TrialState
 from medsweep.space.conditions import applies
+from medsweep.space.goal import Bound, Goal
 
 WINNER_ROW = "winner"
 MODEL_ROW = "winner's median seed"
@@ -27,6 +28,7 @@ class TrialRecord:
     error: str | None = None
     scored_at: int = 0
     score: float | None = None  # at its latest rung
+    metrics: dict[str, float] = field(default_factory=dict)  # all of them there
     untrained_score: float | None = None  # where the recipe reports one
     measurements: list[facts.Measured] = field(default_factory=list)
     has_figures: bool = False
@@ -42,6 +44,19 @@ class TrialRecord:
     @property
     def id(self) -> str:
         return self.drawn.trial
+
+    @property
+    def is_live(self) -> bool:
+        return self.state in ("running", "paused")
+
+    @property
+    def reused_from(self) -> str | None:
+        return next((report.reused_from for report in self.reports if report.reused_from), None)
+
+    @property
+    def curve(self) -> dict[int, dict[str, float]]:
+        """Its metrics at each rung."""
+        return {report.step: report.metrics for report in self.current_reports if report.metrics}
 
     def measured(self, split: str, rows: int, untrained: bool) -> facts.Measured | None:
         return next((m for m in self.measurements if (m.split, m.rows, m.untrained) == (split, rows, untrained)), None)
@@ -59,6 +74,10 @@ class SweepState:
         assert isinstance(created, facts.Created)
         self.created, self.updated = created, created.time
         self.objective: str = created.identity["objective"]
+        self.goal = Goal(self.objective, created.direction, [*map(Bound.of, created.identity.get("require") or ())])
+        self.lessons: list[facts.Learnt] = []
+        self.is_exhausted = False
+        self.fold_count = 0  # that was last asked for
         self.accepted_sources: list[str] = [created.identity["source"]]
         self.started: facts.Started | None = None
         self.ended: facts.Ended | None = None
@@ -81,7 +100,7 @@ class SweepState:
         self.updated = fact.time
         match fact:
             case facts.Started():
-                self.started, self.ended = fact, None
+                self.started, self.ended, self.fold_count = fact, None, fact.folds or self.fold_count
                 if fact.scoring_rules != self.scoring_rules:
                     self._change_rules(fact.scoring_rules)
                 if any(m.rows == fact.exact_rows for trial in self.trials.values() for m in trial.measurements):
@@ -98,6 +117,14 @@ class SweepState:
                 self.out_of_time = fact
             case Reported():
                 self._apply_report(self.trials[fact.trial], fact)
+            case facts.Promoted():
+                self.trials[fact.trial].state = "running"
+            case facts.Pruned():
+                self.trials[fact.trial].state, self.trials[fact.trial].checkpoint = "pruned", 0
+            case facts.Exhausted():
+                self.is_exhausted = True
+            case facts.Learnt():
+                self.lessons.append(fact)
             case facts.Retried():
                 trial = self.trials[fact.trial]
                 trial.state, trial.step, trial.error = "running", trial.checkpoint, None
@@ -169,11 +196,23 @@ class SweepState:
     @property
     def confirmations(self) -> dict[str, list[TrialRecord]]:
         """Each candidate's seeds."""
-        seeds: dict[str, list[TrialRecord]] = {}
-        for trial in self.trials.values():
-            if trial.drawn.candidate is not None:
-                seeds.setdefault(trial.drawn.candidate, []).append(trial)
-        return seeds
+        return _by_candidate(trial for trial in self.trials.values() if not trial.drawn.fold)
+
+    @property
+    def folds(self) -> dict[str, list[TrialRecord]]:
+        """Each candidate's trial on each fold."""
+        return _by_candidate(t for t in self.trials.values() if t.drawn.fold and t.drawn.fold[1] == self.fold_count)
+
+    @property
+    def data_seen(self) -> list[str]:
+        """The digests of all data that its choice depends on."""
+        return [*dict.fromkeys([self.created.identity["data"], *(d for one in self.lessons for d in one.data_seen)])]
+
+    @property
+    def tuning_cost(self) -> tuple[int, float]:
+        """Its trials and device hours, with those of the sweeps that it built on."""
+        trials, hours = sum(one.trials for one in self.lessons), sum(one.device_hours for one in self.lessons)
+        return len(self.trials) + trials, self.device_hours + hours
 
     @property
     def device_hours(self) -> float:
@@ -236,7 +275,15 @@ class SweepState:
         trial.reports.append(report)
         trial.state, trial.step, trial.error = report.state, report.step, report.error
         if report.state != "failed":
-            trial.checkpoint = report.step if report.state in ("running", "completed") else 0
+            trial.checkpoint = report.step if report.state in ("running", "paused", "completed") else 0
         if self.objective in report.metrics:
             trial.scored_at, trial.score, trial.is_ranked = report.step, report.metrics[self.objective], True
-            trial.untrained_score = report.metrics.get(f"{self.objective}_untrained")
+            trial.metrics, trial.untrained_score = report.metrics, report.metrics.get(f"{self.objective}_untrained")
+
+
+def _by_candidate(trials: Iterable[TrialRecord]) -> dict[str, list[TrialRecord]]:
+    grouped: dict[str, list[TrialRecord]] = {}
+    for trial in trials:
+        if trial.drawn.candidate is not None:
+            grouped.setdefault(trial.drawn.candidate, []).append(trial)
+    return grouped

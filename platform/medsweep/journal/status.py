@@ -1,13 +1,17 @@
 """Reading sweeps from outside their driver, with no recipe and no Ray."""
 
+import re
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from typing import Any
 
 from medsweep.errors import SweepError
 from medsweep.journal.exact import exact_results
+from medsweep.journal.facts import Created
 from medsweep.journal.lease import Progress, lease_of
-from medsweep.journal.segments import has_segment, read_facts, segment_count
+from medsweep.journal.segments import READS_AT_ONCE, has_segment, read_facts, segment_count
 from medsweep.journal.state import SweepState
 from medsweep.storage.layout import storage_root, sweep_folder
 from medsweep_datasets import InputError
@@ -19,6 +23,22 @@ _GUESSED: Progress = {"line": "Its driver's lock is out of reach, so this goes b
 def sweep_names() -> list[str]:
     sweeps = storage_root() / "sweeps"
     return [name for name in sweeps.names() if segment_count(sweeps / name)]
+
+
+def first_facts(pattern: str = r"\w[\w.-]*") -> list[Created]:
+    """Of the sweeps with such a name, newest first. One that is damaged, newer or another user's is passed over."""
+    sweeps = storage_root() / "sweeps"
+
+    def first_fact(name: str) -> Created | None:
+        try:
+            first = read_facts(sweeps / name, segments=1)[0]
+        except (InputError, SweepError):
+            return None
+        return replace(first, name=name) if isinstance(first, Created) else None
+
+    with ThreadPoolExecutor(READS_AT_ONCE) as readers:
+        firsts = readers.map(first_fact, [name for name in sweeps.names() if re.fullmatch(pattern, name)])
+        return sorted(filter(None, firsts), key=lambda first: -first.time)
 
 
 def read_state(name: str) -> SweepState:
@@ -53,6 +73,8 @@ def status(state: SweepState) -> dict[str, Any]:
             "score": trial.score,
             "untrained_score": trial.untrained_score,
             "error": trial.error,
+            **({"fold": trial.drawn.fold} if trial.drawn.fold else {}),
+            **({"reused_from": trial.reused_from} if trial.reused_from else {}),
         }
         for trial in state.trials.values()
     ]
@@ -62,10 +84,13 @@ def status(state: SweepState) -> dict[str, Any]:
         "objective": state.objective,
         "direction": created.direction,
         "data": {"name": created.data_name, "digest": created.identity["data"]},
-        "rungs": created.identity["rungs"],
+        **{key: created.identity.get(key) for key in ("rungs", "search", "scheduler", "warm_start", "require")},
         "parent_run_id": state.parent_run_id,
         "trials": [trial for trial in trials if trial["candidate"] is None],
-        "confirmations": [trial for trial in trials if trial["candidate"] is not None],
+        "confirmations": [trial for trial in trials if trial["candidate"] is not None and "fold" not in trial],
+        "folds": [trial for trial in trials if "fold" in trial],
+        "invalid_draws": sum(trial.drawn.invalid for trial in state.trials.values()),
+        "exhausted": state.is_exhausted,
         "winner": state.chosen
         and {
             "trial": state.chosen.candidate,

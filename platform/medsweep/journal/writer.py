@@ -43,13 +43,15 @@ class Journal:
         self._thread = threading.Thread(target=self._store_batches, name="journal", daemon=True)
         self._thread.start()
 
-    def append(self, fact: Fact) -> None:
+    def append(self, *facts: Fact) -> None:
+        """Facts of one call are stored together or not at all."""
         with self._changed:
             self.raise_if_broken()
-            self.state.apply(fact)
-            self.history.append(fact)
-            self._unstored.append(fact)
-            self._appended += 1
+            for fact in facts:
+                self.state.apply(fact)
+            self.history += facts
+            self._unstored += facts
+            self._appended += len(facts)
             self._changed.notify_all()
 
     def wait_until_stored(self) -> None:

@@ -8,11 +8,16 @@ from medsweep.data.resolve import open_data
 from medsweep.plan.options import Invocation, Options, parse_duration
 from medsweep.plan.plan import Plan
 from medsweep.plan.spec import SweepSpec
+from medsweep.search.schedulers import SCHEDULERS
+from medsweep.search.searchers import SEARCHES
+from medsweep.space.assignments import parse_assignments
 from medsweep.space.budget import Budget
-from medsweep.space.configs import parse_assignments
+from medsweep.space.goal import Bound
 from medsweep.space.space import Space
 from medsweep_datasets import InputError, Shards
 from medsweep_models import Objective
+
+DEFAULT_SEARCH, DEFAULT_SCHEDULER = "gp", "delayed"
 
 
 def make_plan(sweep: SweepSpec, options: Options, invocation: Invocation | None = None) -> Plan:
@@ -27,12 +32,15 @@ def make_plan(sweep: SweepSpec, options: Options, invocation: Invocation | None 
     budget = sweep.budget(options.preset).overridden(
         trials=options.trials, steps=options.steps, seeds=options.confirm, exact_rows=options.exact_rows
     )
+    if options.folds and not budget.seeds:
+        budget = replace(budget, seeds=1)
     entries = {**sweep.space, **budget.settings, **parse_assignments(recipe.config, options.set or ())}
     if recipe.cycle:
         budget = _in_whole_cycles(budget, recipe.cycle, entries.setdefault(recipe.cycle, budget.rungs[0]))
     space, data = Space(recipe.config, entries), sweep.data if options.data is None else options.data
     shards = data if isinstance(data, Shards) else open_data(str(data), sweep.data, invocation.folder)
     workers = None if options.pack else options.workers or sweep.workers
+    search, scheduler = options.search or sweep.search, options.scheduler or sweep.scheduler
     return Plan(
         script=invocation.script.stem if invocation.script else recipe.name,
         recipe=recipe,
@@ -41,13 +49,28 @@ def make_plan(sweep: SweepSpec, options: Options, invocation: Invocation | None 
         space=space,
         objective=_available(recipe.objectives, options.objective, shards),
         budget=budget,
-        search=options.search or sweep.search,
+        preset=sweep.budget(options.preset),
+        bounds=sorted({*map(Bound.of, options.require or ())}, key=str),
+        search=search or DEFAULT_SEARCH,
+        scheduler=_scheduler(scheduler, search),
+        by_default=[key for key, chosen in (("search", search), ("scheduler", scheduler)) if not chosen],
         seed=options.seed,
         workers=1 if workers and options.in_process else workers,
         time_limit=time_limit,
         options=options,
         invocation=invocation,
     )
+
+
+def _scheduler(name: str | None, search: object) -> str:
+    is_tunes = not isinstance(search, str | None)
+    if not is_tunes and search not in (None, *SEARCHES):
+        raise InputError(f"The search is {', '.join(SEARCHES)} or a Ray Tune Searcher, not {search!r}.")
+    if name not in (None, *SCHEDULERS):
+        raise InputError(f"The scheduler is one of {', '.join(SCHEDULERS)}, not {name!r}.")
+    if is_tunes and name not in (None, "stopping"):
+        raise InputError(f"{type(search).__name__} learns from trials as they end, so it needs --scheduler stopping.")
+    return name or ("stopping" if is_tunes else DEFAULT_SCHEDULER)
 
 
 def _available(objectives: Sequence[Objective], name: str | None, data: Shards) -> Objective:

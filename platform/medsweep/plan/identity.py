@@ -8,40 +8,45 @@ import hashlib
 import json
 import re
 import uuid
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
-from medsweep.errors import SweepError
-from medsweep.journal.facts import SCORING_RULES, Created, Fact
-from medsweep.journal.segments import READS_AT_ONCE, has_segment, read_facts
+from medsweep.journal.facts import SCORING_RULES, Created
+from medsweep.journal.segments import has_segment
 from medsweep.journal.state import SweepState
-from medsweep.journal.status import read_state
+from medsweep.journal.status import first_facts, read_state
 from medsweep.plan.plan import Plan
 from medsweep.plan.source import is_same_source
-from medsweep.space.searchers import searcher_name
+from medsweep.search.tune_searcher import searcher_digest, searcher_name
 from medsweep.space.text import as_code
-from medsweep.storage.layout import storage_root, sweep_folder
+from medsweep.storage.layout import sweep_folder
 from medsweep_datasets import InputError
 
 Identity = dict[str, Any]
 
-_RESCORED = "-rescored"
 _LONGEST_NAME = 100
 
 
-def identify(plan: Plan) -> Created:
-    """The first fact of the plan's sweep, should it be a new one."""
-    identity = {
+def identity_of(plan: Plan) -> Identity:
+    return {
         "recipe": plan.recipe.name,
         "source": plan.source.hash,
         "space": plan.space.describe(),
         "data": plan.data.manifest.digest,
         "objective": plan.objective.name,
+        "require": [*map(str, plan.bounds)] or None,
         "search": searcher_name(plan.search),
+        "search_settings": searcher_digest(plan.search),
+        "scheduler": plan.scheduler,
+        "warm_start": plan.warm_start or None,
         "rungs": plan.budget.rungs,
         "seed": plan.seed,
     }
+
+
+def identify(plan: Plan) -> Created:
+    """The first fact of the plan's sweep, should it be a new one."""
+    identity = {key: value for key, value in identity_of(plan).items() if value is not None}
     name = plan.options.name
     created = Created(
         id=uuid.uuid4().hex,
@@ -53,29 +58,44 @@ def identify(plan: Plan) -> Created:
         data_name=plan.data.manifest.name,
         model_name=plan.model_name,
         compared_at=plan.compared_at,
+        predecessor=plan.continues,
+        is_continuation=bool(plan.continues),
+        by_default=list(plan.by_default),
     )
     if plan.options.resume_anyway and has_segment(sweep_folder(created.name), 0):
         state = read_state(created.name)
-        if _needs_successor(state) and _changed_keys(state.identity, identity) == ["source"]:
+        if _needs_successor(state) and changed_keys(state.identity, identity) == ["source"]:
             return replace(created, name=_successor(created.name), predecessor=created.name)
     return created
 
 
 def default_name(script: str, identity: Identity, any_script: bool = False) -> str:
     """The script's name and a digest, or the name that the same sweep already has. A notebook takes any script's."""
-    stem = re.sub(r"\W", "_", script)[:80]
     given = {key: value for key, value in identity.items() if value is not None}
-    name = f"{stem}-{hashlib.sha256(json.dumps(given, sort_keys=True).encode()).hexdigest()[:8]}"
+    name = f"{_stem(script)}-{hashlib.sha256(json.dumps(given, sort_keys=True).encode()).hexdigest()[:8]}"
     if has_segment(sweep_folder(name), 0):
         return name
-    stored = _first_facts((r"\w+" if any_script else stem) + "-[0-9a-f]{8}")
-    return next((found for found, first in stored.items() if not _changed_keys(first.identity, identity)), name)
+    stored = unnamed_sweeps(script, any_script)
+    return next((first.name for first in stored if not changed_keys(first.identity, identity)), name)
+
+
+def unnamed_sweeps(script: str, any_script: bool) -> list[Created]:
+    """The stored sweeps that have a default name."""
+    return first_facts((r"\w+" if any_script else _stem(script)) + "-[0-9a-f]{8}")
+
+
+def suffixed(name: str, suffix: str) -> str:
+    return name[: _LONGEST_NAME - len(suffix)] + suffix
+
+
+def _stem(script: str) -> str:
+    return re.sub(r"\W", "_", script)[:80]
 
 
 def source_to_accept(state: SweepState, identity: Identity, resume_anyway: bool) -> str | None:
     """Refuse to resume a sweep as something else. Returns the source hash, if it is new to the sweep."""
     recorded, name = state.identity, state.created.name
-    changed = _changed_keys(recorded, identity)
+    changed = changed_keys(recorded, identity)
     if not changed or (changed == ["source"] and resume_anyway):
         return None if recorded["source"] == identity["source"] else identity["source"]
     advice = "Use another --name"
@@ -88,55 +108,26 @@ def source_to_accept(state: SweepState, identity: Identity, resume_anyway: bool)
     raise InputError(f"The sweep {name} exists, and this command differs from it:{changes}\n{advice}.")
 
 
-def why_new(created: Created) -> str | None:
-    """How a new sweep differs from the most similar earlier one of its script."""
-    if created.predecessor:
-        return f"{created.predecessor} was scored by an earlier release's rules, so it goes on as {created.name}."
-    earlier = [first for first in _first_facts(r"\w[\w.-]*").values() if first.script == created.script]
-    if not earlier:
-        return None
-    nearest = min(earlier, key=lambda first: (len(differences_between(first.identity, created.identity)), -first.time))
-    differences = differences_between(nearest.identity, created.identity) or ["only the name"]
-    reason = f"This is a new sweep. It differs from {nearest.name} in: {'; '.join(differences)}."
-    if _changed_keys(nearest.identity, created.identity) == ["source"]:
-        reason += f" To go on with that one's trials instead, add --name {nearest.name} --resume-anyway."
-    return reason
-
-
 def _needs_successor(state: SweepState) -> bool:
     """Whether scoring it again would take an exported model's scores away."""
     return state.scoring_rules < SCORING_RULES and any(trial.is_exported for trial in state.trials.values())
 
 
 def _successor(name: str) -> str:
-    return name[: _LONGEST_NAME - len(_RESCORED)] + _RESCORED
+    return suffixed(name, "-rescored")
 
 
-def _first_facts(pattern: str) -> dict[str, Created]:
-    """Of the stored sweeps with such a name. One that is damaged, newer or another user's is passed over."""
-    sweeps = storage_root() / "sweeps"
-
-    def first_fact(name: str) -> Fact | None:
-        try:
-            return read_facts(sweeps / name, segments=1)[0]
-        except (InputError, SweepError):
-            return None
-
-    names = [name for name in sweeps.names() if re.fullmatch(pattern, name)]
-    with ThreadPoolExecutor(READS_AT_ONCE) as readers:
-        firsts = dict(zip(names, readers.map(first_fact, names), strict=True))
-    return {name: first for name, first in firsts.items() if isinstance(first, Created)}
-
-
-def _changed_keys(old: Identity, new: Identity) -> list[str]:
+def changed_keys(old: Identity, new: Identity) -> list[str]:
     changed = [key for key in {**new, **old} if old.get(key) != new.get(key)]
+    if not (old.get("search_settings") and new.get("search_settings")):  # release 0.1.0 did not record them
+        changed = [key for key in changed if key != "search_settings"]
     return [key for key in changed if key != "source" or not is_same_source(old[key], new[key])]
 
 
 def differences_between(old: Identity, new: Identity) -> list[str]:
     """For a person, each as WHAT, OLD -> NEW."""
     differences = []
-    for key in _changed_keys(old, new):
+    for key in changed_keys(old, new):
         if key == "space":
             names = sorted(name for name in {*old[key], *new[key]} if old[key].get(name) != new[key].get(name))
             differences += [f"{name}, {_entry(old[key], name)} -> {_entry(new[key], name)}" for name in names]
@@ -144,7 +135,8 @@ def differences_between(old: Identity, new: Identity) -> list[str]:
             what = "the model's source code" if key == "source" else "the data digest"
             differences.append(f"{what}, {_short(old[key])} -> {_short(new[key])}")
         else:
-            differences.append(f"the {key}, {old.get(key)} -> {new.get(key)}")
+            what = {"require": "--require", "warm_start": "--warm-start"}.get(key, f"the {key.replace('_', ' ')}")
+            differences.append(f"{what}, {old.get(key)} -> {new.get(key)}")
     return differences
 
 

@@ -19,7 +19,8 @@ DeviceChoice = Literal["auto", "cpu", "cuda"]
 RESERVE_SECONDS = 60  # of a time limit: for starting up, testing, exporting and registering
 _KINDS = {bool: "True or False", int: "a whole number", str: "text"}
 _SECONDS_IN = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
-_RANGES = {"seed": (0, 2**31 - 1), "pack": (1, 4096)} | dict.fromkeys(("trials", "workers", "max_devices"), (1, 10**6))
+_RANGES = {"seed": (0, 2**31 - 1), "pack": (1, 4096), "folds": (2, 20)}
+_RANGES |= dict.fromkeys(("trials", "workers", "max_devices"), (1, 10**6))
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,10 @@ class Options:
     data: "str | Path | Shards | None" = None
     set: Mapping[str, Any] | Sequence[str] | None = None  # settings to fix, by name or as KEY=VALUE
     objective: str | None = None
+    require: Sequence[str] | None = None  # bounds, as METRIC>=X
     search: str | None = None
+    scheduler: str | None = None
+    warm_start: Sequence[str] | None = None  # earlier sweeps' names
     seed: int = 0
     name: str | None = None
     model_name: str | None = None
@@ -51,6 +55,7 @@ class Options:
     trials: int | None = None
     steps: int | None = None
     confirm: int | None = None
+    folds: int | None = None
     exact_rows: int | None = None
     time_limit: str | None = None
     no_test: bool = False
@@ -61,6 +66,7 @@ class Options:
     max_devices: int | None = None
     dry_run: bool = False
     retry_failed: bool = False
+    no_reuse: bool = False
     trial: str | None = None
     resume_anyway: bool = False
     log_examples: bool = False
@@ -76,6 +82,9 @@ class Options:
             given[name] = int(value) if isinstance(value, Integral) and not isinstance(value, bool) else value
             if name == "data" and not isinstance(value, str | Path | None):
                 given[name] = copy(value)  # without its cache, which earlier code may have filled
+            if name in ("require", "warm_start") and value is not None:
+                several = value if isinstance(value, list | tuple) else [value]
+                given[name] = [getattr(one, "name", one) for one in several]  # a SweepResult stands for its sweep
             allowed = get_args(types[name]) or (types[name],)
             if (kind := next((one for one in _KINDS if one in allowed), None)) and type(given[name]) not in allowed:
                 raise InputError(f"{name} is {_KINDS[kind]}, not {value!r}.")
@@ -93,6 +102,8 @@ class Options:
             raise InputError(f"--model-name takes up to 100 letters, digits, dots, - and _, not {self.model_name!r}.")
         if self.resume_anyway and self.name is None:
             raise InputError("--resume-anyway needs the sweep's --name, which `medsweep list` shows.")
+        if self.folds and self.confirm == 0:
+            raise InputError("--folds chooses a winner that then trains on fresh seeds, so --confirm cannot be 0.")
         if self.pack and self.workers:
             raise InputError("--pack puts several trials on a device, and --workers a trial on several. Give one.")
         if self.in_process and (self.workers or 1) > 1:

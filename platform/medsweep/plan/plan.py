@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -6,12 +7,15 @@ from medsweep.plan.options import Invocation, Options
 from medsweep.plan.source import Source, source_of
 from medsweep.space.budget import Budget
 from medsweep.space.configs import Values, config_values, make_config
+from medsweep.space.goal import Bound, Goal
+from medsweep.space.seeds import draws_seed
 from medsweep_datasets import InputError, Shards
 from medsweep_models import Objective, Recipe
 
 if TYPE_CHECKING:  # workers import this module, and Ray Tune would cost each of them seconds
     from ray.tune.search import Searcher
 
+    from medsweep.search.drawing import Sample
     from medsweep.space.space import Space
 
 
@@ -26,16 +30,29 @@ class Plan:
     space: "Space"
     objective: Objective
     budget: Budget
+    preset: Budget  # before the options
+    bounds: Sequence[Bound]
     search: "str | Searcher"
+    scheduler: str
+    by_default: Sequence[str]  # which of those two nobody chose
     seed: int
     workers: int | None  # devices for each trial, under Ray Train
     time_limit: float | None  # in seconds
     options: Options
     invocation: Invocation
+    continues: str | None = None  # a finished sweep with fewer steps
 
     @cached_property
     def source(self) -> Source:
         return source_of(self.recipe)
+
+    @property
+    def goal(self) -> Goal:
+        return Goal(self.objective.name, self.objective.direction, self.bounds)
+
+    @property
+    def warm_start(self) -> list[str]:
+        return sorted({*map(str, self.options.warm_start or ())})
 
     @property
     def test(self) -> bool:
@@ -69,11 +86,34 @@ class Plan:
     def confirming_trials(self) -> int:
         """At most."""
         budget = self.budget
-        return (min(budget.finalists, budget.trials or 1) + (self.recipe.paper is not None)) * budget.seeds
+        has_paper = self.recipe.paper is not None
+        candidates = min(budget.finalists + len(self.warm_start), budget.trials or 1) + has_paper
+        if self.options.folds:
+            return candidates * self.options.folds + (1 + has_paper) * budget.seeds
+        return candidates * budget.seeds
 
     @property
     def compared_at(self) -> Values:
         return {name: getattr(self.sample_config(0), name) for name in self.objective.compared_at}
 
+    @property
+    def draws_seed(self) -> int:
+        return draws_seed(self.seed, self.space.describe(), self.warm_start)
+
+    @cached_property
+    def sample(self) -> "Sample":
+        from medsweep.search.drawing import Sample
+
+        return Sample(self.space, self.validated, self.draws_seed)
+
     def sample_config(self, number: int) -> Any:
-        return make_config(self.recipe.config, self.space.values(self.space.random_draw(self.seed, number)))
+        return make_config(self.recipe.config, self.sample.config(number))
+
+    def validated(self, settings: Values) -> Values:
+        """The whole configuration. Raises InputError unless it can train and be scored in this sweep."""
+        recipe, config = self.recipe, make_config(self.recipe.config, settings)
+        for check in filter(None, (recipe.check, self.objective.check)):
+            check(config, self.data)
+        if recipe.check_workers and self.workers:
+            recipe.check_workers(config, self.workers)
+        return config_values(config)

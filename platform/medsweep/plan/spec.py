@@ -17,8 +17,9 @@ class SweepSpec:
     data: str
     space: Mapping[str, Any]
     presets: Mapping[str, Budget]
-    search: str | Searcher = "random"
+    search: str | Searcher | None = None
     workers: int | None = None
+    scheduler: str | None = None
 
     @property
     def default_preset(self) -> str:

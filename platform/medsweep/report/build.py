@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 from medsweep.journal.state import SweepState
 from medsweep.journal.status import liveness
 from medsweep.pages.blocks import Page
-from medsweep.report import finalists, importance, parameter_charts, pruning, ranges, readout, record, winner
+from medsweep.report import finalists, front, importance, parameter_charts, pruning, ranges, readout, record, winner
 from medsweep.report.parameters import parameters_of, standings
 from medsweep.report.rows import tally
 
@@ -22,6 +22,7 @@ def report_page(state: SweepState) -> Page:
         sections={
             "What won, and is its lead shown?": winner.section(state),
             "What does its model give?": readout.section(state),
+            "What does the bound cost?": front.section(state),
             "Which parameters mattered?": [
                 *importance.section(state, parameters, effects),
                 *parameter_charts.charts(state, parameters, ranked),

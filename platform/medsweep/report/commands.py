@@ -1,43 +1,54 @@
 """Lines for a user to run or follow: to repeat a sweep, to load its model, and to see it in MLflow."""
 
 import shlex
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from typing import Any
 from urllib.parse import urlsplit
 
 from medsweep import settings
+from medsweep.command_text import Source, amended, is_command_line
 from medsweep.journal.state import SweepState
 from medsweep.redaction import redacted
 from medsweep.report.rows import whole_setting
 from medsweep.storage.layout import model_folder, sweep_folder
 
-_SWITCHES = ("--resume-anyway", "--retry-failed", "--log-examples")  # that no result depends on
+_SWITCHES = ("resume_anyway", "retry_failed", "log_examples", "no_reuse")  # that no result depends on
+_MOST_ADVISED = 4  # sweeps to build on
 
 
 def last_command(state: SweepState) -> str:
-    """With the trials and seeds that it has in all, since the last command may have asked for fewer."""
+    """With the trials, seeds and folds that it has in all, since the last command may have asked for fewer."""
     assert state.started
-    trials, seeds = len(state.search_trials), max(map(len, state.confirmations.values()), default=0)
-    more = [f"--trials {trials}"] * (trials > state.started.trials)
-    more += [f"--confirm {seeds}"] * (seeds > state.started.seeds)
-    is_call = more and not is_script(state)
-    return " ".join([state.started.command, *([" # with"] if is_call else []), *more])
+    started, seeds = state.started, max(map(len, state.confirmations.values()), default=0)
+    in_all = {"trials": len(state.search_trials), "confirm": seeds, "folds": state.fold_count}
+    asked = {"trials": started.trials, "confirm": started.seeds, "folds": started.folds}
+    more = {name: count for name, count in in_all.items() if count > asked[name]}
+    return amended(started.command, (), **more) if more else started.command
+
+
+def next_command(state: SweepState, domains: Mapping[str, str], steps: int | None) -> str:
+    """One that builds on this sweep, with these domains as code, and perhaps another length."""
+    name, options = state.created.name, dict[str, Any](no_test=True)
+    if steps:
+        options["steps"] = steps
+    if domains:
+        options["set"] = {setting: Source(code) for setting, code in domains.items()}
+    is_continuation = not domains and steps and steps > state.created.identity["rungs"][-1]
+    if is_continuation:
+        return amended(last_command(state), _SWITCHES, **options)
+    options["warm_start"] = [*(lesson.sweep for lesson in state.lessons), name][-_MOST_ADVISED:]
+    return amended(last_command(state), ("name", *_SWITCHES), **options)
 
 
 def is_script(state: SweepState) -> bool:
     """Whether it was started with flags, and not by a call of `Sweep.run`."""
-    return bool(state.started and state.started.command.startswith("python "))
+    return bool(state.started and is_command_line(state.started.command))
 
 
 def portable_command(state: SweepState, data: str, folder: str = "", without: Collection[str] = ()) -> list[str]:
     """The words of a script's last command, for another machine: its script in `folder`, and another `--data`."""
-    _, script, *flags = shlex.split(last_command(state))
-    kept, words = [], iter(flags)
-    for word in words:
-        if word in ("--data", "--name", *without):
-            next(words, None)
-        elif word.partition("=")[0] not in ("--data", "--name", *without, *_SWITCHES):
-            kept.append(word)
-    return ["python", folder + script.rpartition("/")[2], "--data", data, *kept]
+    _, script, *flags = shlex.split(amended(last_command(state), ("data", "name", *without, *_SWITCHES)))
+    return ["python", folder + script.rpartition("/")[2], "--data", data, *flags]
 
 
 def winner_flags(state: SweepState) -> list[str]:

@@ -1,5 +1,6 @@
 """The finalists as rows of text, each beside its untrained self where that was scored."""
 
+import math
 from collections.abc import Sequence
 
 from medsweep.journal.exact import exact_results
@@ -10,11 +11,15 @@ from medsweep.report.rows import mean_and_spread, named_settings, setting, untra
 
 
 def finalists_table(state: SweepState) -> list[list[str]]:
-    swept = state.created.swept
-    rows = [["finalist", f"validation {state.objective}", *swept]]
-    for candidate, seeds in Ranking(state).finalists().items():
+    """By the scores that choose the winner."""
+    swept, ranking, bounded = state.created.swept, Ranking(state), [*dict.fromkeys(b.metric for b in state.goal.bounds)]
+    heading = f"{state.objective} over {state.fold_count} folds" if state.folds else f"validation {state.objective}"
+    rows = [["finalist", heading, *bounded, *swept]]
+    for candidate, seeds in (ranking.on_folds() if state.folds else ranking.finalists()).items():
         score = mean_and_spread([trial.score for trial in seeds if trial.score is not None]) + untrained_note(seeds[0])
-        rows.append([_label(state, candidate), score, *(setting(seeds[0].settings.get(name, "")) for name in swept)])
+        others = (mean_and_spread([trial.metrics.get(name, math.nan) for trial in seeds]) for name in bounded)
+        settings = (setting(seeds[0].settings.get(name, "")) for name in swept)
+        rows.append([_label(state, candidate), score, *others, *settings])
     return rows
 
 

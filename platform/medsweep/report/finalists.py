@@ -16,7 +16,7 @@ _MOST_FINALISTS, _MOST_PANELS = 10, 12
 
 
 def section(state: SweepState) -> list[Block]:
-    finalists = Ranking(state).finalists(_UNCONFIRMED)
+    finalists = Ranking(state).on_folds() or Ranking(state).finalists(_UNCONFIRMED)
     if not finalists:
         return []
     seeds = [(name, trial.reports[-1].metrics) for name, trials in finalists.items() for trial in trials]
@@ -26,13 +26,14 @@ def section(state: SweepState) -> list[Block]:
     others = [name for name in others if not name.endswith("_untrained")][:_MOST_PANELS]
 
     blocks: list[Block] = []
-    if state.confirmations:
+    if state.confirmations or state.folds:
         header, *rows = finalists_table(state)
-        blocks.append(Table("finalists", "Trained again on fresh seeds: mean ± sd (seeds).", header, rows))
+        caption = "on each fold: mean ± sd (folds)." if state.folds else "on fresh seeds: mean ± sd (seeds)."
+        blocks.append(Table("finalists", f"Trained again {caption}", header, rows))
     else:
         blocks.append("None is confirmed, so the search's best completed trials stand in, each with one seed.")
     if others:
-        caption = "On validation. A large point is a finalist's mean, and the small ones are its seeds."
+        caption = "On validation. A large point is a finalist's mean, and the small ones are its trials."
         draw = partial(_draw, state.objective, others, means, metrics)
         blocks.append(Chart("trade_offs", caption, draw, panels_height(len(others))))
     cells = [[name, *(None if pd.isna(mean) else mean for mean in means[name])] for name in means]

@@ -43,6 +43,8 @@ def effects(parameters: list[Parameter], ranked: Standings) -> dict[str, Effect]
 def _test(parameter: Parameter, ranked: Standings) -> Effect:
     column, standing = parameter.column(ranked), pd.Series([standing for _, standing in ranked])
     bins = min(_MOST_BINS, max(2, len(column) // _TRIALS_IN_A_BIN))
+    if column.dtype != float and column.nunique() > _MOST_BINS and pd.api.types.is_numeric_dtype(column.cat.categories):
+        column = column.astype(float)  # a long list of numbers is a range
     if column.dtype == float and column.nunique() > bins:
         column = pd.qcut(column, bins, duplicates="drop")
     groups = [group for _, group in standing.groupby(column, observed=True)]

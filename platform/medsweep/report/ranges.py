@@ -6,9 +6,12 @@ from typing import Any
 from medsweep.journal.ranking import Ranking
 from medsweep.journal.state import SweepState, TrialRecord
 from medsweep.pages.blocks import Block, Code, Finding, Table
+from medsweep.report.commands import next_command
 from medsweep.report.importance import Effect
 from medsweep.report.parameters import Parameter
 from medsweep.report.rows import setting
+from medsweep.report.search_notes import earlier_peak, why_more_steps
+from medsweep.space.budget import REDUCTION_FACTOR
 from medsweep.space.text import as_code
 
 _EDGE = 0.1  # of a range
@@ -21,7 +24,7 @@ def section(state: SweepState, parameters: list[Parameter], effects: dict[str, E
         return []
     winner = state.trials[state.chosen.model_trial] if state.chosen else leaders[0]
     best = [winner, *leaders[: max(_FEWEST_BEST, round(_BEST_SHARE * len(leaders)))]]
-    rows, at_an_edge, next_space = [], [], []
+    rows, at_an_edge, next_space, changed = [], [], [], {}
     for parameter in parameters:
         value = parameter.value(winner) if parameter.applies_to(winner) else "n/a"
         side, effect = _side(parameter, value), effects.get(parameter.name)
@@ -36,6 +39,8 @@ def section(state: SweepState, parameters: list[Parameter], effects: dict[str, E
             advice = "narrow to the best trials"
         rows.append([parameter.label, as_code(parameter.domain or parameter.entry), setting(value), advice])
         next_space.append(f"    {parameter.name!r}: {as_code(parameter.described(domain))},")
+        if domain != parameter.domain:
+            changed[parameter.name] = as_code(parameter.described(domain))
     space = state.created.identity["space"]
     next_space += [f"    {name!r}: {as_code(space[name])}," for name in space if name not in state.created.swept]
     who = "winner" if state.chosen else "leader"
@@ -46,8 +51,22 @@ def section(state: SweepState, parameters: list[Parameter], effects: dict[str, E
     return [
         Finding(answer),
         Table("ranges", caption, ["parameter", "searched", who, "next"], rows),
-        "A space to try next. Check that the model allows any new values, and explore it with --no-test.",
+        *_advice(state, changed),
+        "Its space, for a script:" if state.is_finished else "A space to try next:",
         Code("\n".join(["{", *next_space, "}"])),
+    ]
+
+
+def _advice(state: SweepState, changed: dict[str, str]) -> list[Block]:
+    if not (state.is_finished and state.started):
+        return []
+    reason, last = why_more_steps(state), state.created.identity["rungs"][-1]
+    steps = REDUCTION_FACTOR * last if reason else earlier_peak(state)
+    blocks: list[Block] = [Finding(f"{reason}, so try more steps.")] if reason else []
+    return [
+        *blocks,
+        "The next sweep. It builds on this one, and leaves the test split closed until you drop --no-test.",
+        Code(next_command(state, changed, steps)),
     ]
 
 

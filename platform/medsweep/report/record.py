@@ -7,6 +7,7 @@ from medsweep.journal.state import SweepState
 from medsweep.pages.blocks import Block, Code, Picture, Table
 from medsweep.report.commands import last_command, winner_flags
 from medsweep.report.rows import dvc_text, trial_rows, whole_setting
+from medsweep.report.search_notes import search_notes, search_text
 from medsweep.storage.layout import sweep_folder
 from medsweep.storage.manifests import load_manifest
 from medsweep.storage.openings import count_test_openings
@@ -39,7 +40,8 @@ def section(state: SweepState) -> list[Block]:
         "commit": each("git_commit"),
         "source hash": each("source_hash"),
         "libraries": each("versions"),
-        "search": f"{created.identity['search']}, seed {created.identity['seed']}",
+        "search": f"{search_text(state)}; seed {created.identity['seed']}",
+        "builds on": ", ".join(filter(None, [created.predecessor, *(lesson.sweep for lesson in state.lessons)])),
         "device hours": f"{state.device_hours:.3g}, in training and scoring ({', '.join(sorted(hardware))})",
         "openings of the test split": f"{count_test_openings(digest)}, by everything in this storage",
         "registered model": state.model_uri,
@@ -47,6 +49,7 @@ def section(state: SweepState) -> list[Block]:
     rows = [[name, value] for name, value in facts.items() if value]
     header, *trials = ([*map(_cell, row)] for row in trial_rows(state, state.trials.values()))
     blocks: list[Block] = [Table("record", "A device is a GPU, or a CPU core.", ["fact", "value"], rows)]
+    blocks += search_notes(state)
     blocks.append(Table("trials", "", header, trials, is_csv_only=True))
     if state.started:
         blocks += ["To repeat it, or to resume it:", Code(last_command(state))]

@@ -10,6 +10,7 @@ from medsweep.journal.facts import PAPER
 from medsweep.journal.ranking import Ranking
 from medsweep.journal.state import MODEL_ROW, PAPER_ROW, WINNER_ROW, SweepState, TrialRecord
 from medsweep.report.head_rows import head_sentence
+from medsweep.report.search_notes import winner_notes
 from medsweep_datasets.shards.manifest import Manifest
 from medsweep_datasets.shards.units import unit_of
 
@@ -42,6 +43,7 @@ def result_notes(state: SweepState) -> list[str]:
     for split, evaluated in state.results.items():
         if ended := evaluated.rows[WINNER_ROW]["metrics"].get("stays_ended_early"):
             notes.append(f"Not scored on {split}, being over by the prediction time: {ended:,.0f} of its stays.")
+    notes += winner_notes(state)
     if broken := ", ".join(Ranking(state).settings_broken_by_paper()):
         has_won = state.chosen and state.chosen.candidate == PAPER  # in a journal of release 0.1.0
         outcome = "won" if has_won else "is a baseline and cannot win"
@@ -118,7 +120,7 @@ def leaders_table(state: SweepState, count: int = 5) -> list[list[str]]:
 
 def tally(trials: Iterable[TrialRecord]) -> str:
     counts: Counter[str] = Counter(trial.state for trial in trials)
-    states = ("running", "completed", "pruned", "diverged", "failed")
+    states = ("running", "paused", "completed", "pruned", "diverged", "failed")
     return ", ".join(f"{counts[state]} {state}" for state in states if counts[state]) or "no trials yet"
 
 

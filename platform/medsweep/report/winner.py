@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from medsweep.journal.facts import PAPER
-from medsweep.journal.ranking import Ranking
+from medsweep.journal.ranking import Ranking, mean_metrics
 from medsweep.journal.state import MODEL_ROW, PAPER_ROW, WINNER_ROW, SweepState
 from medsweep.pages.blocks import Block, Cell, Chart, Finding, Table
 from medsweep.pages.intervals import Estimate, interval_chart
@@ -152,8 +152,9 @@ def _against_the_runner_up(state: SweepState) -> list[str]:
     ranking = Ranking(state)
     finalists = {name: [ranking.merit(t.score) for t in seeds] for name, seeds in ranking.finalists().items()}
     ours, may_win = finalists.pop(state.chosen.candidate, []), ranking.contenders()
+    may_win = {name: seeds for name, seeds in may_win.items() if state.goal.is_met(mean_metrics(seeds))}
     rivals = {name: seeds for name, seeds in finalists.items() if len(seeds) > 1 and name in may_win}
-    if not (ours and rivals):
+    if state.folds or not (ours and rivals):  # folds share their patients, so no simple test fits them
         return []
     name = next(iter(rivals))
     lead = welch(ours, rivals[name])

@@ -24,7 +24,7 @@ class Budget:
 
     trials: configurations to draw. With 0, the space must hold one, which is only confirmed.
     steps: the longest trial's steps.
-    first_rung: the step at which ASHA first stops trials. Each later rung is three times as far.
+    first_rung: the step at which ASHA first judges trials. Each later rung is three times as far.
     finalists: the best configurations, which are trained again.
     seeds: the fresh seeds for each finalist; 0 skips confirmation.
     settings: entries that replace the space's, such as a smaller network. `--set` replaces these in turn.
@@ -38,6 +38,7 @@ class Budget:
     seeds: int = 0
     settings: Mapping[str, Any] = field(default_factory=dict)
     exact_rows: int = 0
+    kept_rungs: tuple[int, ...] = field(default=(), repr=False, kw_only=True)  # of a sweep that this one continues
 
     def __post_init__(self) -> None:
         for name, (low, high) in _RANGES.items():
@@ -51,7 +52,7 @@ class Budget:
     @property
     def rungs(self) -> list[int]:
         """The steps at which a trial is scored. The last is its end."""
-        rungs, rung = [], self.first_rung
+        *rungs, rung = self.kept_rungs or (self.first_rung,)
         while rung < self.steps:
             rungs.append(rung)
             rung *= REDUCTION_FACTOR

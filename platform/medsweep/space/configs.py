@@ -3,8 +3,7 @@
 import copyreg
 import dataclasses
 import pkgutil
-import typing
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any
 
@@ -15,16 +14,25 @@ from medsweep_datasets import InputError
 
 Values = dict[str, Any]
 
+_OF_VALUES = ("value_error", "assertion_error")  # pydantic's kinds for what a config raises itself
+
 # Ray sends a script's own dataclass to its workers by value, which would turn this marker into a real default.
 copyreg.pickle(type(dataclasses.MISSING), lambda _: (pkgutil.resolve_name, ("dataclasses:MISSING",)))
+
+
+class WrongType(InputError):
+    """A setting's name or type is wrong, where any other refusal of a config is of its values."""
 
 
 def make_config(config_type: type, values: Mapping[str, Any]) -> Any:
     require_fields(config_type, values)
     try:
-        return _adapter(config_type).validate_python(dict(values))
+        config = _adapter(config_type).validate_python(dict(values))
     except ValidationError as error:
-        raise InputError(f"Not a valid configuration: {_describe(error)}.") from None
+        kind = InputError if all(fault["type"] in _OF_VALUES for fault in error.errors()) else WrongType
+        raise kind(f"Not a valid configuration: {describe_error(error)}.") from None
+    _require_nested_fields(config, values)
+    return config
 
 
 def config_values(config: Any) -> Values:
@@ -37,34 +45,18 @@ def require_fields(config_type: type, names: Iterable[str]) -> None:
     for name in names:
         if name not in known:
             guess = did_you_mean(name.lower(), known)
-            raise InputError(f"Unknown setting {name!r}.{guess} The settings are: {', '.join(known)}.")
+            raise WrongType(f"Unknown setting {name!r}.{guess} The settings are: {', '.join(known)}.")
 
 
-def parse_assignments(config_type: type, assignments: Mapping[str, Any] | Sequence[str]) -> Values:
-    """Settings by name or as KEY=VALUE, each converted to its field's type, so that 1 and 1.0 name one sweep."""
-    values = {}
-    for name, given in assignments.items() if isinstance(assignments, Mapping) else _split(assignments):
-        require_fields(config_type, [name])
-        annotation = typing.get_type_hints(config_type)[name]
-        options, written = (annotation, *typing.get_args(annotation)), given
-        if isinstance(given, str) and type(None) in options and given.lower() == "none":
-            written = None
-        elif isinstance(given, str) and any(typing.get_origin(option) in (tuple, list) for option in options):
-            written = [item.strip() for item in given.strip("[]()").split(",")]
-        try:
-            adapter: TypeAdapter = TypeAdapter(annotation)
-            values[name] = adapter.validate_python(written)
-        except ValidationError as error:
-            raise InputError(f"--set {name}={given}: {_describe(error)}.") from None
-    return values
-
-
-def _split(assignments: Sequence[str]) -> Iterable[tuple[str, str]]:
-    for assignment in [assignments] if isinstance(assignments, str) else assignments:
-        name, equals, text = (part.strip() for part in str(assignment).partition("="))
-        if not equals:
-            raise InputError(f"--set takes KEY=VALUE, not {assignment!r}.")
-        yield name, text
+def _require_nested_fields(made: Any, given: Any) -> None:
+    """pydantic ignores a key that a nested dataclass lacks."""
+    if dataclasses.is_dataclass(made) and isinstance(given, Mapping):
+        require_fields(type(made), given)
+        for name, item in given.items():
+            _require_nested_fields(getattr(made, name), item)
+    elif isinstance(made, list | tuple) and isinstance(given, list | tuple):
+        for one, item in zip(made, given, strict=False):
+            _require_nested_fields(one, item)
 
 
 @cache
@@ -72,7 +64,7 @@ def _adapter(config_type: type) -> TypeAdapter:
     return TypeAdapter(config_type)
 
 
-def _describe(error: ValidationError) -> str:
+def describe_error(error: ValidationError) -> str:
     faults = []
     for fault in error.errors():
         field = f"{fault['loc'][0]}: " if fault["loc"] and isinstance(fault["loc"][0], str) else ""

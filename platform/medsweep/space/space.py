@@ -1,103 +1,99 @@
 """A Ray Tune search space, with two additions: a draw for each latent channel, and conditions."""
 
-import ast
-import inspect
-import math
-from collections.abc import Mapping
-from dataclasses import dataclass
-from itertools import islice
+import random
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from copy import copy
 from typing import Any
 
 import numpy as np
-from ray.tune.search.sample import (
-    Categorical,
-    Domain,
-    Float,
-    Function,
-    Integer,
-    LogUniform,
-    Normal,
-    Quantized,
-    Sampler,
-    Uniform,
-)
-from ray.tune.search.variant_generator import generate_variants, parse_spec_vars
+from ray.tune.search.sample import Categorical, Domain, Integer, Quantized
+from ray.tune.search.variant_generator import generate_variants
 
-from medsweep.space.conditions import When, applies
+from medsweep.space.conditions import When, applies, conditions_of
 from medsweep.space.configs import Values, require_fields
+from medsweep.space.cube import Cube
+from medsweep.space.description import describe
+from medsweep.space.per_channel import PerChannel
 from medsweep_datasets import InputError
-from medsweep_models.source.syntax import syntax_of
-
-
-@dataclass(frozen=True)
-class PerChannel:
-    """A draw from `domain` for each of as many channels as the setting `count` says, sorted longest first.
-
-    Channels are interchangeable, so sorting makes `length_scale.0` mean the same in every trial.
-    """
-
-    domain: Domain
-    count: str
-
-
-# The name and the fields that a sweep's identity stores for each. They are ours, and must not follow Ray's.
-_STORED_FORMS: dict[type, tuple[str, tuple[str, ...]]] = {
-    Float: ("Float", ("lower", "upper", "sampler")),
-    Integer: ("Integer", ("lower", "upper", "sampler")),
-    Categorical: ("Categorical", ("categories", "sampler")),
-    Function: ("Function", ("func",)),
-    Uniform: ("Uniform", ()),
-    LogUniform: ("LogUniform", ()),
-    Normal: ("Normal", ("mean", "sd")),
-    Quantized: ("Quantized", ("sampler", "q")),
-    PerChannel: ("PerChannel", ("domain", "count")),
-    When: ("When", ("entry", "conditions")),
-}
 
 
 class Space:
+    """What a sweep draws or fixes. A draw has every entry, and `values` makes a config's settings of it."""
+
     def __init__(self, config_type: type, entries: Mapping[str, Any]) -> None:
         require_fields(config_type, entries)
         self._config_type = config_type
         entries = _settled(config_type, entries)
         self._description: Values = describe(entries)
         self._entries = {name: _unconditional(entry) for name, entry in entries.items()}
-        require_fields(config_type, [entry.count for entry in self._entries.values() if isinstance(entry, PerChannel)])
+        self._per_channel = {name: entry for name, entry in self._entries.items() if isinstance(entry, PerChannel)}
+        require_fields(config_type, [entry.count for entry in self._per_channel.values()])
+        self._most = {name: self._most_channels(entry.count) for name, entry in self._per_channel.items()}
         self.conditional = [name for name, entry in entries.items() if isinstance(entry, When)]
-        self.swept = [name for name, entry in entries.items() if _is_drawn(entry)]
+        self.swept = [name for name, entry in entries.items() if is_drawn(entry)]
         self.fixed = {name: entry for name, entry in entries.items() if name not in self.swept}
+        self.cube = Cube(
+            {name: self._entries[name] for name in self.swept},
+            {name: entries[name].conditions for name in self.conditional},
+        )
 
     def for_tune(self) -> dict[str, Any]:
-        """Every searcher takes a dict of domains, so a `PerChannel` becomes one, for the most channels."""
-        return {
-            name: {str(channel): entry.domain for channel in range(self._most_channels(entry.count))}
-            if isinstance(entry, PerChannel)
-            else entry
-            for name, entry in self._entries.items()
+        """Tune's searchers take a dict of domains, so a `PerChannel` becomes one, for the most channels."""
+        channels = {
+            name: {str(channel): entry.domain for channel in range(self._most[name])}
+            for name, entry in self._per_channel.items()
         }
+        return _on_multiples({**self._entries, **channels})
 
-    def random_draw(self, seed: int, number: int) -> Values:
-        """The same for the same seed and number, with no state. Grids are walked in order, again and again."""
-        space = self.for_tune()
-        variants = generate_variants(space, random_state=np.random.default_rng([seed, number]))
-        _, _, grids = parse_spec_vars(space)
-        _, draw = next(islice(variants, number % math.prod(len(grid) for _, grid in grids), None))
+    def draw_at(self, point: np.ndarray, rng: np.random.Generator, is_random: bool = False) -> Values:
+        """The draw at a point of the cube. A random one has independent channels. `rng` draws what has no axis."""
+        draw = {**self.fixed, **self.cube.entries_at(point)}
+        for name, entry in self._per_channel.items():
+            channels = self._channels(entry, draw)
+            spread = None if is_random else self.cube.channels_at(point, name, channels)
+            draw[name] = dict(
+                zip(map(str, range(channels)), spread or self.cube.random_channels(name, channels, rng), strict=True)
+            )
+        if not self.cube.is_whole:
+            with _seeded_globals(rng):
+                _, draw = next(generate_variants(draw, random_state=rng))
         return draw
 
+    def random_draw(self, rng: np.random.Generator, cell: int | None = None) -> Values:
+        """`cell` counts along the space's grid, again and again."""
+        return self.draw_at(self.cube.on_grid(rng.random(len(self.cube.axes)), cell), rng, is_random=True)
+
     def values(self, draw: Mapping[str, Any]) -> Values:
-        """Settings for the config, from a draw of `for_tune()`."""
-        values = {**self.fixed, **{name: value for name, value in draw.items() if self.applies(name, draw)}}
-        for name, entry in self._entries.items():
-            if isinstance(entry, PerChannel) and isinstance(values.get(name), Mapping):
-                channels = int(values.get(entry.count) or getattr(self._config_type, entry.count))
-                values[name] = sorted((values[name][str(channel)] for channel in range(channels)), reverse=True)
+        """Settings for the config. Some of Tune's searchers leave out what is fixed, so that is put back."""
+        applying = (name for name in draw if self.applies(name, draw))
+        values = {**self.fixed, **{name: _with_fixed(self._entries.get(name), draw[name]) for name in applying}}
+        for name, entry in self._per_channel.items():
+            if isinstance(drawn := values.get(name), Mapping):
+                values[name] = sorted((drawn[str(n)] for n in range(self._channels(entry, draw))), reverse=True)
         return values
 
+    def values_like(self, config: Mapping[str, Any]) -> Values | None:
+        """This space's fixed settings with a config's swept ones, or None if it could not draw those."""
+        swept = {name: config.get(name) for name in self.swept if self.applies(name, config)}
+        has_counts = all(
+            isinstance(values := swept[name], list) and len(values) == self._channels(entry, swept)
+            for name, entry in self._per_channel.items()
+            if name in swept
+        )
+        return {**self.fixed, **swept} if has_counts and self.cube.holds(swept) else None
+
     def applies(self, name: str, draw: Mapping[str, Any]) -> bool:
-        return name not in self.conditional or applies(name, self._description, describe(draw))
+        if name not in self.conditional:
+            return True
+        return applies(name, self._description, describe({n: draw[n] for n in self.swept if n in draw}))
 
     def describe(self) -> Values:
         return self._description
+
+    def _channels(self, entry: PerChannel, draw: Mapping[str, Any]) -> int:
+        count = draw.get(entry.count, self.fixed.get(entry.count)) if self.applies(entry.count, draw) else None
+        return int(count or getattr(self._config_type, entry.count))
 
     def _most_channels(self, name: str) -> int:
         count = self._entries.get(name, getattr(self._config_type, name, None))
@@ -109,35 +105,38 @@ class Space:
             raise InputError(
                 f"{name} counts channels, so it must be a whole number from 1 to 1024, or a choice of them."
             )
-        return max(count, getattr(self._config_type, name)) if name in self.conditional else count
+        return max(count, getattr(self._config_type, name)) if conditions_of(self._description.get(name)) else count
 
 
-def describe(value: Any) -> Any:
-    """Plain JSON that is equal for equal spaces. A domain's `repr` holds an address and hides its sampler."""
-    if isinstance(value, Domain | Sampler | PerChannel | When):
-        return describe(_stored_form(value))
-    if isinstance(value, Mapping):
-        return {str(key): describe(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | np.ndarray):
-        return [describe(item) for item in value]
-    if isinstance(value, np.generic):
-        return describe(value.item())
-    if isinstance(value, float) and not math.isfinite(value):
-        return str(value)
-    if value is None or isinstance(value, str | int | float):
-        return value
-    if inspect.isfunction(value):
-        return ast.unparse(syntax) if (syntax := syntax_of(value)) else inspect.getsource(value).strip()
-    raise InputError(f"A space holds numbers, text, lists and Ray Tune's domains, not a {type(value).__name__}.")
+@contextmanager
+def _seeded_globals(rng: np.random.Generator) -> Iterator[None]:
+    """`tune.sample_from` functions draw from these two."""
+    states, seed = (random.getstate(), np.random.get_state()), int(rng.integers(2**32))
+    random.seed(seed)
+    np.random.seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])
 
 
-def _stored_form(entry: Domain | Sampler | PerChannel | When) -> Values:
-    """A user's own subclass is known only by its name and its attributes."""
-    attributes = vars(entry)
-    for kind, (name, fields) in _STORED_FORMS.items():
-        if isinstance(entry, kind) and type(entry).__module__ == kind.__module__:
-            return {"type": name, **{field: attributes[field] for field in fields if field in attributes}}
-    return {"type": type(entry).__qualname__, **attributes}
+def _on_multiples(entry: Any) -> Any:
+    """Tune draws a quantised integer's multiples, where its searchers step from the lower bound."""
+    if isinstance(entry, Mapping):
+        return {key: _on_multiples(item) for key, item in entry.items()}
+    if isinstance(entry, Integer) and isinstance(sampler := entry.get_sampler(), Quantized):
+        entry = copy(entry)
+        entry.lower, entry.upper = entry.lower + -entry.lower % sampler.q, entry.upper - entry.upper % sampler.q
+    return entry
+
+
+def _with_fixed(entry: Any, drawn: Any) -> Any:
+    if isinstance(entry, list | tuple) and isinstance(drawn, Mapping):
+        return [_with_fixed(item, drawn[str(n)]) if str(n) in drawn else item for n, item in enumerate(entry)]
+    if isinstance(entry, Mapping) and "grid_search" not in entry and isinstance(drawn, Mapping):
+        return {key: _with_fixed(item, drawn[key]) if key in drawn else item for key, item in entry.items()}
+    return drawn
 
 
 def _settled(config_type: type, entries: Mapping[str, Any]) -> Values:
@@ -150,10 +149,10 @@ def _settled(config_type: type, entries: Mapping[str, Any]) -> Values:
         require_fields(config_type, entry.conditions)
         undecided, can_apply = {}, True
         for other, wanted in entry.conditions.items():
-            if _is_drawn(settled.get(other)):
+            if is_drawn(settled.get(other)):
                 _require_drawable(name, other, wanted, settled[other])
                 undecided[other] = wanted
-            elif not _is_drawn(value := settled.get(other, entries.get(other, getattr(config_type, other, None)))):
+            elif not is_drawn(value := settled.get(other, entries.get(other, getattr(config_type, other, None)))):
                 can_apply &= describe(value) in describe(wanted)
             elif list(entries).index(other) < list(entries).index(name):
                 can_apply = False  # the other was itself left out
@@ -174,7 +173,7 @@ def _require_drawable(name: str, other: str, wanted: list[Any], entry: Any) -> N
 def _unconditional(entry: Any) -> Any:
     if not isinstance(entry, When):
         return entry
-    return entry.entry if _is_drawn(entry.entry) else Categorical([entry.entry]).uniform()
+    return entry.entry if is_drawn(entry.entry) else Categorical([entry.entry]).uniform()
 
 
 def _options(entry: Any) -> list[Any]:
@@ -183,9 +182,9 @@ def _options(entry: Any) -> list[Any]:
     return entry.get("grid_search", []) if isinstance(entry, Mapping) else []
 
 
-def _is_drawn(entry: Any) -> bool:
+def is_drawn(entry: Any) -> bool:
     if isinstance(entry, Mapping):
-        return "grid_search" in entry or any(map(_is_drawn, entry.values()))
+        return "grid_search" in entry or any(map(is_drawn, entry.values()))
     if isinstance(entry, list | tuple):
-        return any(map(_is_drawn, entry))
+        return any(map(is_drawn, entry))
     return isinstance(entry, Domain | PerChannel | When)

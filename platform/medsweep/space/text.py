@@ -18,14 +18,22 @@ def as_code(entry: Any) -> str:
             written = (f"{name}={(wanted if wanted[1:] else wanted[0])!r}" for name, wanted in conditions.items())
             return f"When({as_code(inner)}, {', '.join(written)})"
         case {"type": "Categorical", "categories": options}:
-            return f"tune.choice({options!r})"
+            return f"tune.choice({as_code(options)})"
         case {"grid_search": options}:
-            return f"tune.grid_search({options!r})"
+            return f"tune.grid_search({as_code(options)})"
         case {"type": "Float", "sampler": {"mean": mean, "sd": sd}}:
             return f"tune.randn({mean!r}, {sd!r})"
+        case {"type": "Float", "sampler": {"sampler": {"mean": mean, "sd": sd}, "q": step}}:
+            return f"tune.qrandn({mean!r}, {sd!r}, {step!r})"
+        case {"type": "Function", "func": source}:
+            return f"tune.sample_from({source})"
         case {"type": str()} if name := _range_name(entry):
             step = [entry["sampler"]["q"]] if "q" in entry["sampler"] else []
             return f"tune.{'q' * len(step)}{name}({', '.join(map(repr, [entry['lower'], entry['upper'], *step]))})"
+        case dict():
+            return "{" + ", ".join(f"{key!r}: {as_code(item)}" for key, item in entry.items()) + "}"
+        case list():
+            return f"[{', '.join(map(as_code, entry))}]"
     return repr(entry)
 
 

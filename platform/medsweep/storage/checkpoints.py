@@ -14,6 +14,14 @@ def save_checkpoint(sweep: Folder, trial: str, step: int, state: State, is_last:
         sweep.write(f"checkpoints/{trial}/{name}", content)
 
 
+def copy_checkpoint(source: Folder, trial: str, step: int, target: Folder, copy: str, is_last: bool = False) -> bool:
+    """To the trial `copy` of another sweep. Returns False if there is none at this step."""
+    found, state = latest_checkpoint(source, trial, step)
+    if state is not None and found == step:
+        save_checkpoint(target, copy, step, state, is_last)
+    return state is not None and found == step
+
+
 def latest_checkpoint(sweep: Folder, trial: str, up_to: float) -> tuple[int, State | None]:
     """The step and state of the latest valid checkpoint, or (0, None)."""
     for step, name in reversed(list_checkpoints(sweep, trial) if up_to else []):

@@ -13,9 +13,10 @@ from medsweep.storage.failures import outline
 LONGEST_TEXT = 5000
 STANDING = "leaderboard/standing"
 
-# MLflow has no status for pruned or diverged, so the tag `state` tells apart what shares one.
+# MLflow has no status for paused, pruned or diverged, so the tag `state` tells apart what shares one.
 _STATUS_OF = {
     "running": "RUNNING",
+    "paused": "RUNNING",
     "completed": "FINISHED",
     "finished": "FINISHED",
     "pruned": "FINISHED",

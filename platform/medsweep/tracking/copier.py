@@ -20,7 +20,7 @@ _MOST_EXPERIMENTS = 10_000
 _SWEEP_TAG = "medsweep.sweep_id"
 _TRIAL_TAG = "medsweep.trial"
 _COPIED_TAG = "medsweep.points_copied"  # release 0.1.0 counted under another name, so its runs get today's metrics
-_STATE_TAG = "state"
+_STATE_TAG, _LIVE = "state", ("running", "paused")
 _DESCRIPTION_TAG, _OUR_DESCRIPTION_TAG = "mlflow.note.content", "medsweep.description"
 _OF_AN_EARLIER_STATE = ("error", "winner", "model_uri")  # tags of a sweep's run that go once they no longer hold
 
@@ -53,7 +53,7 @@ class RunCopier:
             tags, deleted = run.data.tags, run.info.lifecycle_stage != "active"
             copied = int(tags.get(_COPIED_TAG, 0))
             found = _Run(run.info.run_id, run.info.status, tags.get(_STATE_TAG), copied, deleted, tags)
-            if found.status == "RUNNING" and found.state != "running":  # see `_create`
+            if found.status == "RUNNING" and found.state not in _LIVE:  # see `_create`
                 found.state, found.metrics_copied = None, 0
             self._keep_one(tags.get(_TRIAL_TAG), found, recorded)
 
@@ -67,7 +67,7 @@ class RunCopier:
             self._copy_sweep(run, content)
         elif not run.holds(content):
             # A metric carries the journal's time, and MLflow ignores one that it already has.
-            metrics = content.metrics[run.metrics_copied if run.state == "running" else 0 :]
+            metrics = content.metrics[run.metrics_copied if run.state in _LIVE else 0 :]
             self._log(run, content, metrics, content.params if run.state is None else {}, content.tags)
         if run.status != content.status:
             if content.status == "RUNNING":

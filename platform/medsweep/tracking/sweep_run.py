@@ -76,7 +76,7 @@ def data_input(state: SweepState) -> DatasetInput:
 def _best_so_far(state: SweepState) -> Iterator[Metric]:
     """Among the completed trials. Its step counts those that have ended. MLflow sorts its section first."""
     ranking, best = Ranking(state), None
-    ended = sorted((t for t in state.search_trials if t.state != "running"), key=lambda trial: trial.reports[-1].time)
+    ended = sorted((t for t in state.search_trials if not t.is_live), key=lambda trial: trial.reports[-1].time)
     for count, trial in enumerate(ended, 1):
         if trial.state == "completed" and trial.is_ranked:
             best = max(trial, best or trial, key=ranking.key)

@@ -15,6 +15,9 @@ from medsweep.journal.facts import (
     Fact,
     FiguresStored,
     Measured,
+    Progressed,
+    Promoted,
+    Pruned,
     Reported,
     Retried,
     Started,
@@ -119,13 +122,11 @@ class MlflowSync:
             self._state.apply(fact)
             if isinstance(fact, Ended) and fact.state != "interrupted":
                 self._copier = None  # a new one looks again, and drops any run that a replaced driver made late
-            if isinstance(fact, Drawn | Reported | Retried | Measured):
+            if isinstance(fact, Drawn | Reported | Promoted | Pruned | Retried | Measured):
                 self._stale[fact.trial] = None
             elif isinstance(fact, Started | Ended):
-                self._stale |= dict.fromkeys(
-                    [None, *(t.id for t in self._state.trials.values() if t.state == "running")]
-                )
-            elif not isinstance(fact, Tracked | FiguresStored):
+                self._stale |= dict.fromkeys([None, *(t.id for t in self._state.trials.values() if t.is_live)])
+            elif not isinstance(fact, Tracked | FiguresStored | Progressed):
                 self._stale[None] = None
             if isinstance(fact, Evaluated | Exported | Ended) and self._state.chosen:  # its run shows its test scores
                 self._stale[self._state.chosen.model_trial] = None

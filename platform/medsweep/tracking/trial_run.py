@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from mlflow.entities import Metric
 
 from medsweep.journal.facts import Reported
-from medsweep.journal.ranking import Ranking
 from medsweep.journal.state import MODEL_ROW, SweepState, TrialRecord
 from medsweep.tracking.content import (
     STANDING,
@@ -30,6 +29,10 @@ def trial_run(state: SweepState, trial: TrialRecord) -> RunContent:
             key = f"{measured.split}_exact_{as_key(name)}" + "_untrained" * measured.untrained
             metrics.append(Metric(key, value, milliseconds(measured.time), measured.rows))
     tags = {**origin_tags(state, trial.provenance), "stage": "confirm" if drawn.candidate else "search"}
+    if drawn.fold:
+        tags["fold"] = f"{drawn.fold[0]} of {drawn.fold[1]}"
+    if trial.reused_from:
+        tags["reused_from"] = trial.reused_from
     if last:
         tags |= {"hardware": last.hardware, "rung": str(trial.scored_at)}
     if any(report.error for report in trial.reports):  # a retry that goes well empties it
@@ -38,7 +41,7 @@ def trial_run(state: SweepState, trial: TrialRecord) -> RunContent:
         metrics += _as_the_winner(state, trial)
     return RunContent(
         name=f"{trial.id} {state.created.name}",
-        state="interrupted" if trial.state == "running" and state.ended else trial.state,
+        state="interrupted" if trial.is_live and state.ended else trial.state,
         started=drawn.time,
         updated=last.time if last else drawn.time,
         params={**dict(parameters(trial.settings)), "seed": str(drawn.seed)},
@@ -65,7 +68,7 @@ def _points(state: SweepState, report: Reported) -> Iterator[tuple[str, int, flo
         yield f"{score_key(state, 'validation', state.objective)}_at_{report.step}", report.step, score
         # MLflow sorts by one column. This is the order of `Ranking`: by the rung reached, then by the score there.
         rungs = sum(rung <= report.step for rung in state.created.identity["rungs"])
-        yield STANDING, report.step, rungs - 0.5 + math.atan(Ranking(state).merit(score)) / math.pi
+        yield STANDING, report.step, rungs - 0.5 + math.atan(state.goal.merit(report.metrics)) / math.pi
     elif report.state == "diverged":
         yield STANDING, report.step, 0
 

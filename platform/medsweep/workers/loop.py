@@ -19,7 +19,7 @@ from medsweep.storage.checkpoints import latest_checkpoint, save_checkpoint
 from medsweep.storage.folder import Folder
 from medsweep.storage.results import save_score
 from medsweep.workers.messages import ADVANCE_SECONDS, StepResult, TrialSpec
-from medsweep.workers.packs import PackOfOne, pack_disagreement
+from medsweep.workers.packs import Fold, PackOfOne, on_fold, pack_disagreement
 from medsweep_datasets import Shards
 from medsweep_models import Pack, Packing, Recipe, Score
 from medsweep_models.protocols.pack import Losses
@@ -57,15 +57,19 @@ class TrainingLoop:
         objective: str,
         sweep: Folder,
         device: torch.device,
-        plain_pack: Callable[[], Pack] | None = None,
+        plain_pack: Callable[[Fold], Pack] | None = None,
         devices: int = 1,
     ) -> None:
         """`plain_pack` gives the pack for a plain trial, in place of a new pack of one. It occupies `devices`."""
         self._devices = devices
         self._recipe, self._data, self._objective, self._sweep = recipe, data, objective, sweep
-        self._device, self._plain_pack = device, plain_pack or (lambda: PackOfOne(recipe, data, device))
+        self._device, self._plain_pack = (
+            device,
+            plain_pack or (lambda fold: PackOfOne(recipe, on_fold(data, fold), device)),
+        )
         self._packing, self._packing_checked = recipe.packing, False
         self._residents: dict[str, _Resident] = {}
+        self._delayed: list[tuple[int, TrialSpec]] = []  # with the steps that each still waits
         self._packs: dict[Hashable, Pack] = {}
         self._reports: list[Reported] = []
         self._suspects: list[list[str]] = []
@@ -77,8 +81,10 @@ class TrainingLoop:
             self._remove(trial)
         if not self._residents:
             self._stride = 0  # the last trial's pace says nothing, least of all if it stopped early
-        for spec in admit:
-            self._admit(spec)
+        # Trials that resume take up their old distances from each other, and so report in the same order.
+        longest_lag = max((spec.lag for spec in admit), default=0)
+        self._delayed += [(longest_lag - spec.lag, spec) for spec in admit]
+        self._admit_due(0)
 
         trial_steps, end = 0, time.monotonic() + seconds
         while True:
@@ -90,10 +96,19 @@ class TrainingLoop:
         suspects, self._suspects = self._suspects, []
         return StepResult(reports, {trial: held.step for trial, held in self._residents.items()}, trial_steps, suspects)
 
+    def _admit_due(self, steps_taken: int) -> None:
+        delayed, self._delayed = sorted(self._delayed, key=lambda pair: pair[0]), []
+        for delay, spec in delayed:
+            if delay <= steps_taken or not self._residents:
+                self._admit(spec)
+            else:
+                self._delayed.append((delay - steps_taken, spec))
+
     def _take_a_stride(self, seconds: float) -> int:
         """Returns the trial-steps made. Strides grow from one step, so that a slow trial soon shows its pace."""
         self._stride = max(1, min(int(seconds / self._step_seconds), 4 * self._stride))
-        steps = min([self._stride, *(resident.steps_to_stop for resident in self._residents.values())])
+        stops = (resident.steps_to_stop for resident in self._residents.values())
+        steps = min([self._stride, *stops, *(delay for delay, _ in self._delayed)])
         trial_steps, start = steps * len(self._residents), time.monotonic()
         for group in list(self._packs):
             if self._members(group):
@@ -101,6 +116,7 @@ class TrainingLoop:
             else:
                 del self._packs[group]  # only now, so that a pack which is refilled at once keeps its graph
         self._step_seconds = max(time.monotonic() - start, 1e-6) / steps
+        self._admit_due(steps)
         return trial_steps
 
     def _admit(self, spec: TrialSpec) -> None:
@@ -108,12 +124,13 @@ class TrainingLoop:
         try:
             config = make_config(self._recipe.config, spec.config)
             if self._recipe.check:
-                self._recipe.check(config, self._data)
+                self._recipe.check(config, on_fold(self._data, spec.fold))
             packing = self._trusted_packing(config)
-            group = packing.group(config, self._device) if packing else trial
+            group = (spec.fold, packing.group(config, self._device)) if packing else trial
             if group not in self._packs:
+                data = on_fold(self._data, spec.fold)
                 self._packs[group] = (
-                    packing.build(config, self._data, self._device, True) if packing else self._plain_pack()
+                    packing.build(config, data, self._device, True) if packing else self._plain_pack(spec.fold)
                 )
             loaded_step, state = latest_checkpoint(self._sweep, trial, step)
             self._packs[group].add(trial, config, spec.seed, state)

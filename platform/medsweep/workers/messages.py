@@ -30,12 +30,15 @@ class TrialSpec:
     checkpoint: int  # the step to resume from, or 0
     stops: list[int]  # the steps at which to score and report
     log_every: int
+    fold: tuple[int, ...] | None = None  # its number, and the count of folds
+    lag: int = 0  # how far past its checkpoint it was when its driver stopped
 
     @classmethod
-    def of(cls, trial: TrialRecord, rungs: list[int]) -> "TrialSpec":
+    def of(cls, trial: TrialRecord, rungs: list[int], lag: int = 0) -> "TrialSpec":
         drawn = trial.drawn
         stops = rungs if drawn.candidate is None else rungs[-1:]  # nothing prunes a confirming trial
-        return cls(drawn.trial, drawn.config, drawn.seed, trial.checkpoint, stops, log_interval(rungs))
+        fold = tuple(drawn.fold) if drawn.fold else None
+        return cls(drawn.trial, drawn.config, drawn.seed, trial.checkpoint, stops, log_interval(rungs), fold, lag)
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,19 @@ import torch
 
 from medsweep.plan.plan import Plan
 from medsweep_datasets import Shards
+from medsweep_datasets.folds import fold_of
 from medsweep_datasets.shards.manifest import Split
 from medsweep_models import Pack, Packing, Recipe, Score, Trial
 from medsweep_models.protocols.pack import Losses
 from medsweep_models.protocols.trial import State
 
 _TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 5e-2}
+
+Fold = tuple[int, ...] | None
+
+
+def on_fold(data: Shards, fold: Fold) -> Shards:
+    return data.cached(fold_of, *fold) if fold else data
 
 
 class PackOfOne:
@@ -49,9 +56,9 @@ class PackOfOne:
         return self._trial.state()
 
 
-def lone_pack(plan: Plan, config: Any, device: torch.device) -> Pack:
+def lone_pack(plan: Plan, config: Any, device: torch.device, fold: Fold = None) -> Pack:
     """An empty pack that trains one trial as a worker would."""
-    recipe, data = plan.recipe, plan.data
+    recipe, data = plan.recipe, on_fold(plan.data, fold)
     if recipe.packing and not plan.workers and not pack_disagreement(recipe, recipe.packing, config, data, device):
         return recipe.packing.build(config, data, device, True)
     return PackOfOne(recipe, data, device)

@@ -15,6 +15,7 @@ from medsweep.storage.folder import Folder
 from medsweep.workers.devices import Placement, local_device
 from medsweep.workers.loop import TrainingLoop
 from medsweep.workers.messages import StepResult, TrialSpec
+from medsweep.workers.packs import Fold
 from medsweep.workers.usage import measuring
 from medsweep_datasets import Shards
 from medsweep_models import Objective, Pack, Recipe, Trial
@@ -64,7 +65,7 @@ class WorkerContext:
 class Worker:
     """Trains trials on one device with `advance`, and runs other jobs that need the data and a device with `run`."""
 
-    def __init__(self, context: WorkerContext, plain_pack: Callable[[], Pack] | None = None) -> None:
+    def __init__(self, context: WorkerContext, plain_pack: Callable[[Fold], Pack] | None = None) -> None:
         torch.set_num_threads(max(1, context.placement.cpus))
         self._context, self._plain_pack = context, plain_pack
         for (module, name), value in context.changed_globals.items():

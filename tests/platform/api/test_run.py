@@ -90,7 +90,7 @@ def test_two_sweeps_in_one_process_leave_it_as_it_was(run):
         ({"confirm": -1}, InputError, "seeds must be"),
         ({"no_test": "false"}, InputError, "True or False"),
         ({"device": "gpu"}, InputError, "auto, cpu or cuda"),
-        ({"search": "grid"}, InputError, "random, tpe or"),
+        ({"search": "grid"}, InputError, "gp, tpe, random or"),
         ({"workers": 2}, InputError, "one device"),
         ({"set": {"rat": 1}}, InputError, "Did you mean rate"),
         ({"time_limit": 90}, InputError, "time_limit is text"),
@@ -156,4 +156,6 @@ def test_what_earlier_cells_left_in_the_shards_cache_or_in_torch_changes_no_resu
     used.cached(tiny.first_rows, "train")[0].zero_()
     with torch.no_grad():
         found = tiny.UNREGISTERED_SWEEP.run(data=used, name="used", **options)
-    assert found.trials.equals(tiny.UNREGISTERED_SWEEP.run(data=hirid_folder, name="fresh", **options).trials)
+    assert found.trials.equals(
+        tiny.UNREGISTERED_SWEEP.run(data=hirid_folder, name="fresh", no_reuse=True, **options).trials
+    )

@@ -9,8 +9,9 @@ from medsweep.journal.facts import Created
 from medsweep.journal.migration import from_format_1
 from medsweep.journal.segments import write_segment
 from medsweep.journal.state import SweepState
-from medsweep.plan.identity import default_name, source_to_accept, why_new
-from medsweep.space.space import describe
+from medsweep.plan.identity import default_name, source_to_accept
+from medsweep.plan.recorded import why_new
+from medsweep.space.description import describe
 from medsweep.storage.layout import sweep_folder
 from medsweep_datasets import InputError
 
@@ -29,7 +30,7 @@ def test_a_new_key_neither_renames_nor_refuses_a_stored_sweep_until_it_is_used(n
     with pytest.raises(InputError, match="the pretrained, None -> encoder"):
         source_to_accept(SweepState([old]), used, resume_anyway=True)
     write_segment(sweep_folder(old.name), 0, [old])
-    assert why_new(created("new", used)).endswith(f"{old.name} in: the pretrained, None -> encoder.")
+    assert why_new(created("new", used), "")[0].endswith(f"{old.name} in: the pretrained, None -> encoder.")
 
 
 def test_a_sweep_is_found_under_the_name_that_it_has_among_damaged_and_newer_ones(new_home):
@@ -38,7 +39,7 @@ def test_a_sweep_is_found_under_the_name_that_it_has_among_damaged_and_newer_one
     for name, identity in {"script-00000002": IDENTITY | {"seed": 1}, "script-00000003": IDENTITY}.items():
         write_segment(sweep_folder(name), 0, [created(name, identity)])
     assert default_name("script", IDENTITY) == "script-00000003"
-    assert "the seed" in why_new(created("new", IDENTITY | {"seed": 2}))
+    assert "the seed" in why_new(created("new", IDENTITY | {"seed": 2}), "")[0]
 
 
 def as_in_format_1(entry):
@@ -75,7 +76,7 @@ def test_every_domain_is_stored_without_rays_private_names_and_as_its_format_1_r
         Halves(1, 8).uniform(),
     ]
     space = {str(number): entry for number, entry in enumerate(entries)}
-    stored = {"fact": "Created", "identity": {"space": as_in_format_1(space)}}
+    stored = {"fact": "Created", "identity": {"space": as_in_format_1(space), "search": "random"}}
     assert "._" in json.dumps(stored) and "._" not in json.dumps(describe(space))
     assert from_format_1(stored)["identity"]["space"] == describe(space)
     assert len({json.dumps(entry) for entry in describe(space).values()}) == len(entries)

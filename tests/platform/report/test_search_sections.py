@@ -10,7 +10,7 @@ from medsweep import PerChannel, When
 from medsweep.journal.status import read_state
 from medsweep.pages.blocks import Chart, Code, Finding, Table
 from medsweep.report.build import report_page
-from medsweep.space.space import describe
+from medsweep.space.description import describe
 from tests.journals import write_sweep
 
 SPACE = {
@@ -32,7 +32,7 @@ def report(score, trials=54, seed=0, space=SPACE):
     blocks = [block for section in report_page(read_state(name)).sections.values() for block in section]
     findings = " ".join(block.text for block in blocks if isinstance(block, Finding))
     tables = {block.name: {row[0]: row[1:] for row in block.rows} for block in blocks if isinstance(block, Table)}
-    code = next(block.text for block in blocks if isinstance(block, Code))
+    code = next(block.text for block in blocks if isinstance(block, Code) and block.text.startswith("{"))
     return findings, tables, describe(eval(code, {"tune": tune, "PerChannel": PerChannel, "When": When}))
 
 

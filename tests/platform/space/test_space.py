@@ -1,9 +1,10 @@
+import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 from ray import tune
 
 from medsweep import Budget
-from medsweep.space.configs import parse_assignments
+from medsweep.space.assignments import parse_assignments
 from medsweep.space.space import Space
 from medsweep.tracking.content import parameters
 from medsweep_models.dgpvae import Config
@@ -13,10 +14,10 @@ from sweeps.dgpvae_hirid import sweep
 @given(st.integers(0, 2**31 - 1), st.integers(0, 10_000))
 def test_each_channel_gets_a_scale_longest_first(seed, number):
     space = Space(Config, sweep.space)
-    values = space.values(space.random_draw(seed, number))
+    values = space.values(space.random_draw(np.random.default_rng([seed, number])))
     assert len(set(values["length_scales"])) == values["latent_dim"]
     assert values["length_scales"] == sorted(values["length_scales"], reverse=True)
-    assert space.values(space.random_draw(seed, number)) == values
+    assert space.values(space.random_draw(np.random.default_rng([seed, number]))) == values
 
 
 def test_set_fixes_the_scales_and_mlflow_gets_each_as_a_number():

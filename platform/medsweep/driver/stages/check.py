@@ -1,15 +1,17 @@
 """Everything that can be known to be wrong before training, in one message."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from medsweep import settings
 from medsweep.errors import StorageError
 from medsweep.plan.plan import Plan
-from medsweep.space.configs import make_config
-from medsweep.space.searchers import new_searcher
+from medsweep.search.history import History
+from medsweep.search.searchers import new_searcher
 from medsweep.storage.layout import storage_probe
 from medsweep_datasets import InputError
+from medsweep_datasets.folds import fold_of
 
 SAMPLED_CONFIGS = 32
 
@@ -24,6 +26,7 @@ def check(plan: Plan) -> None:
             faults.append(str(error))
     if faults:
         raise InputError("\n".join(faults))
+    _check_folds(plan)
 
 
 def _check_space(plan: Plan) -> None:
@@ -40,15 +43,21 @@ def _check_space(plan: Plan) -> None:
             )
     if plan.budget.exact_rows and not recipe.exact:
         raise InputError(f"{recipe.name} has no exact scores. Leave out --exact-rows.")
-    new_searcher(plan.search, plan.space, plan.objective, plan.seed)
-    configs = [plan.sample_config(number) for number in range(SAMPLED_CONFIGS)]
+    if not isinstance(plan.search, str):
+        new_searcher(plan.search, plan.space, plan.goal, History(), plan.draws_seed)
+    plan.sample.config(SAMPLED_CONFIGS - 1)
     if plan.budget.seeds and (paper := plan.paper_values):
-        configs.append(make_config(recipe.config, paper))
-    for config in configs:
-        for check_config in filter(None, (recipe.check, plan.objective.check)):
-            check_config(config, plan.data)
-        if recipe.check_workers and plan.workers:
-            recipe.check_workers(config, plan.workers)
+        plan.validated(paper)
+
+
+def _check_folds(plan: Plan) -> None:
+    count = plan.options.folds or 0
+    for number in range(count):
+        fold = fold_of(plan.data, number, count)
+        try:
+            replace(plan, data=fold).validated(plan.sample.config(0))
+        except InputError as error:
+            raise InputError(f"On one of {count} folds: {error} Fewer --folds may do.") from None
 
 
 def _check_storage() -> None:

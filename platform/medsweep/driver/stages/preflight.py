@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from medsweep.driver.stages.check import SAMPLED_CONFIGS
+from medsweep.errors import did_you_mean
 from medsweep.plan.plan import Plan
 from medsweep.space.configs import config_values
 from medsweep.workers.worker import WorkerContext
@@ -24,6 +25,22 @@ def preflight_configs(plan: Plan) -> dict[str, Any]:
             chosen[" ".join([plan.recipe.name, *(["with"] if choices else []), *choices])] = config
             seen.update(choices)
     return chosen
+
+
+def require_metrics(context: WorkerContext, config: Any, names: list[str]) -> None:
+    """Only a score says which metrics a recipe has."""
+    try:
+        trial = context.recipe.build(config, context.data, 0, context.device)
+        trial.step()
+        known = list(trial.score("validation").metrics)
+    except Exception:  # its trials will fail, each with the traceback
+        return
+    for name in names:
+        if name not in known:
+            raise InputError(
+                f"--require names {name}, which a trial is not scored on.{did_you_mean(name.lower(), known)} "
+                f"The metrics are: {', '.join(known)}."
+            )
 
 
 def preflight_on(context: WorkerContext, configs: dict[str, Any]) -> list[str]:

@@ -21,7 +21,7 @@ def run_rank(context: WorkerContext, mailbox: Any) -> None:
         _serve(RayWorker(context), mailbox)
         return
     pack = ReplicatedPack(context.recipe, context.data, context.device)
-    worker = RayWorker(context, lambda: pack)
+    worker = RayWorker(context, pack.on_fold)
     try:
         if distributed.get_rank() == 0:
             _serve(worker, mailbox)

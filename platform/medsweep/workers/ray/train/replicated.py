@@ -9,7 +9,7 @@ import torch
 from ray import cloudpickle
 from torch import distributed
 
-from medsweep.workers.packs import PackOfOne
+from medsweep.workers.packs import Fold, PackOfOne, on_fold
 from medsweep_datasets import Shards
 from medsweep_models import Recipe, Replicas
 from medsweep_models.protocols.pack import Losses
@@ -23,10 +23,16 @@ class OutOfStep(BaseException):
 class ReplicatedPack(PackOfOne):
     def __init__(self, recipe: Recipe, data: Shards, device: torch.device) -> None:
         super().__init__(recipe, data, device)
+        self._whole = data
         self._replicas = Replicas(distributed.get_rank(), distributed.get_world_size())
         # Apart from the gradients' group, whose timeout would end a rank that merely has no work.
         self._orders = distributed.new_group(backend="gloo", timeout=timedelta(days=365))
         self._failures = distributed.new_group(backend="gloo", timeout=timedelta(seconds=10))
+
+    def on_fold(self, fold: Fold) -> "ReplicatedPack":
+        with self._together("on_fold", fold):
+            self._data = on_fold(self._whole, fold)
+        return self
 
     def add(self, key: str, config: Any, seed: int, state: State | None) -> None:
         with self._together("add", key, config, seed, state), self._replicas.building():

@@ -1,0 +1,1 @@
+"""Searches compared on stored learning curves, where a trial costs nothing."""

@@ -1,0 +1,86 @@
+"""Bayesian optimisation of the trials' standings, by an upper confidence bound.
+
+Its constants were chosen on the tuning tasks of `benchmarks.curves`.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.gaussian_process.kernels import Kernel
+
+from medsweep.search.history import Evidence, History, on_ladder
+from medsweep.search.surrogate import Surrogate, fitted_kernel
+from medsweep.space.configs import Values
+from medsweep.space.space import Space
+
+_FEWEST_RESULTS = 6  # before which it draws at random
+# Most standings come from the first rung. A search that trusted them more would fill up with fast starters.
+_OPTIMISM = 4.0  # in deviations
+_LUCK = 0.5  # also in deviations: what sets apart the draws of one fit
+_CANDIDATES = 500  # near the best trials, and as many again from anywhere
+_PARENTS, _STEP = 5, 0.25
+_MOST_TRIALS, _MOST_FOR_THE_KERNEL = 200, 80
+_KERNEL_GROWTH, _LAST_KERNEL_FIT = 1.6, 400  # in results
+
+
+class _Candidates(NamedTuple):
+    points: np.ndarray
+    means: np.ndarray
+    deviations: np.ndarray
+
+
+class GPSearch:
+    """A fit scores one set of candidates, which serves every draw until more results are known."""
+
+    def __init__(self, space: Space, history: History, seed: int) -> None:
+        self._space, self._cube, self._history, self._seed = space, space.cube, history, seed
+        self._points: dict[int, np.ndarray] = {}  # by the id of a config, which the history keeps alive
+        self._kernel, self._surrogate = lru_cache(1)(self._fit_kernel), lru_cache(1)(self._fit)
+        self._candidates = lru_cache(1)(self._score)
+
+    def proposals(self, number: int) -> Iterator[Values]:
+        known, rng = self._history.known(), np.random.default_rng([self._seed, number, 1])
+        # Only trials from elsewhere can show that an earlier sweep misleads.
+        if known >= _FEWEST_RESULTS or (self._history.earlier and number % 2):
+            points, means, deviations = self._candidates(known, number if self._cube.grid else 0)
+            bounds = means + deviations * (_OPTIMISM + _LUCK * rng.standard_normal(len(points)))
+            yield from (self._space.draw_at(points[best], rng) for best in np.argsort(-bounds))
+
+    @cached_property
+    def _earlier(self) -> list[Surrogate]:
+        return [
+            Surrogate(*self._arrays(sweep, _MOST_TRIALS), fitted_kernel(*self._arrays(sweep, _MOST_FOR_THE_KERNEL)))
+            for sweep in self._history.earlier
+        ]
+
+    def _fit_kernel(self, results: int) -> Kernel:
+        return fitted_kernel(*self._arrays(self._history.evidence(results), _MOST_FOR_THE_KERNEL))
+
+    def _fit(self, results: int) -> tuple[Surrogate, np.ndarray]:
+        """With the points of the best trials, of this sweep and of the earlier ones."""
+        evidence = self._history.evidence(results)
+        kernel = self._kernel(on_ladder(min(results, _LAST_KERNEL_FIT), _KERNEL_GROWTH))
+        best = [config for sweep in (evidence, *self._history.earlier) for config in sweep.configs[:_PARENTS]]
+        return Surrogate(*self._arrays(evidence, _MOST_TRIALS), kernel, self._earlier), self._located(best)
+
+    def _score(self, results: int, cell: int) -> _Candidates:
+        (surrogate, parents), rng = self._surrogate(results), np.random.default_rng([self._seed, results, 2])
+        shape = (_CANDIDATES, len(self._cube.axes))
+        steps = _STEP * rng.uniform(0.3, 1.7, (_CANDIDATES, 1)) * rng.standard_normal(shape)
+        near = parents[rng.integers(len(parents), size=_CANDIDATES)] + steps
+        jumps = np.isnan(near) | (rng.random(shape) < 0.5 / shape[1])  # a choice's options have no neighbours
+        points = np.vstack([np.where(jumps, rng.random(shape), near), rng.random(shape)])
+        points = self._cube.on_grid(points.clip(0, 1), cell)
+        return _Candidates(points, *surrogate.predict(self._cube.features(points)))
+
+    def _arrays(self, evidence: Evidence, most: int) -> tuple[np.ndarray, np.ndarray]:
+        kept = evidence.thinned(most)
+        return self._cube.features(self._located(list(kept.configs))), np.array(kept.standings)
+
+    def _located(self, configs: list[Values]) -> np.ndarray:
+        for config in configs:
+            if id(config) not in self._points:
+                self._points[id(config)] = self._cube.point_of(config)
+        return np.reshape([self._points[id(config)] for config in configs], (-1, len(self._cube.axes)))
