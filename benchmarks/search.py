@@ -11,7 +11,6 @@ from typing import Any
 
 from benchmarks import in_process
 from benchmarks.processes import on_each_core
-from benchmarks.scripts.paper_size import sweep
 from benchmarks.timing import new_parser, write_json
 from medsweep.journal.facts import Drawn
 from medsweep.journal.ranking import Ranking
@@ -19,6 +18,7 @@ from medsweep.journal.state import SweepState
 from medsweep.plan.build import make_plan
 from medsweep.plan.options import Options
 from medsweep.space.seeds import confirmation_seed
+from sweeps.dgpvae_hirid import sweep
 
 
 def leaders_after(search: SweepState, steps: int) -> list[str]:

@@ -20,7 +20,7 @@ _FEWEST_RESULTS = 6  # before which it draws at random
 _OPTIMISM = 4.0  # in deviations
 _LUCK = 0.5  # also in deviations: what sets apart the draws of one fit
 _CANDIDATES = 500  # near the best trials, and as many again from anywhere
-_PARENTS, _STEP = 5, 0.25
+_PARENTS, _STEP, _MARGIN = 5, 0.25, 0.02
 _MOST_TRIALS, _MOST_FOR_THE_KERNEL = 200, 80
 _KERNEL_GROWTH, _LAST_KERNEL_FIT = 1.6, 400  # in results
 
@@ -72,7 +72,8 @@ class GPSearch:
         near = parents[rng.integers(len(parents), size=_CANDIDATES)] + steps
         jumps = np.isnan(near) | (rng.random(shape) < 0.5 / shape[1])  # a choice's options have no neighbours
         points = np.vstack([np.where(jumps, rng.random(shape), near), rng.random(shape)])
-        points = self._cube.on_grid(points.clip(0, 1), cell)
+        margins = _MARGIN * rng.random(points.shape)  # an end itself, such as a dropout of 1, may not train
+        points = self._cube.on_grid(points.clip(margins, 1 - margins), cell)
         return _Candidates(points, *surrogate.predict(self._cube.features(points)))
 
     def _arrays(self, evidence: Evidence, most: int) -> tuple[np.ndarray, np.ndarray]:

@@ -15,7 +15,7 @@ from medsweep.space.configs import Values
 from medsweep.space.description import describe
 from medsweep.space.goal import Goal
 from medsweep.space.seeds import fingerprint
-from medsweep.space.space import Space
+from medsweep.space.space import Space, is_drawn
 from medsweep_datasets import InputError
 
 _REFUSED = {
@@ -36,7 +36,7 @@ class TuneSearch:
         self._unknown: dict[str, Values] = {}
         # Optuna prunes a trial that ends with no result, and ranks it by its rungs. The others would ignore it.
         self._has_pruned_state = type(_layers(searcher)[-1]).__name__ == "OptunaSearch"
-        domains = {name: domain for name, domain in space.for_tune().items() if name in space.swept}
+        domains = {name: _without_lists(domain) for name, domain in space.for_tune().items() if name in space.swept}
         try:
             accepted = self._searcher.set_search_properties(goal.objective, goal.direction, domains)
         except (ValueError, TypeError) as error:
@@ -111,6 +111,15 @@ def _arguments(value: Any, depth: int) -> Any:
     attributes, names = getattr(value, "__dict__", {}), inspect.signature(type(value).__init__).parameters
     kept = {name: item for name, item in attributes.items() if depth and name.removeprefix("_") in names}
     return [type(value).__qualname__, _arguments(kept, depth - 1)]
+
+
+def _without_lists(entry: Any) -> Any:
+    """Tune's searchers look for domains only in dicts. `Space.values` makes the lists again."""
+    if isinstance(entry, list | tuple) and is_drawn(entry):
+        entry = {str(place): item for place, item in enumerate(entry)}
+    if isinstance(entry, Mapping) and "grid_search" not in entry:
+        return {key: _without_lists(item) for key, item in entry.items()}
+    return entry
 
 
 def _layers(searcher: Any) -> list[Any]:

@@ -26,8 +26,7 @@ class Range:
     def values(self, places: Any) -> Any:
         along = self._at(places)
         if self.is_whole:
-            wholes = np.floor(along / self.step + 1e-9) * self.step
-            return np.where(places == 1, self.high - self.step, wholes)
+            return np.floor(along / self.step) * self.step
         return (np.round(along / self.step) * self.step).round(12) if self.step else along
 
     def value(self, place: float) -> float:

@@ -22,15 +22,27 @@ def fixed(**settings):
     return replace(tiny.SWEEP, space=settings)  # in place of the paper's rate
 
 
+def split_as(splits, raw, out):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(prepare, "split_with_copies", lambda *_: splits)
+        prepare.prepare(hirid.SOURCE, raw, out)
+    return out
+
+
 @pytest.fixture(scope="module")
 def other_fold(hirid_raw, icu_data, tmp_path_factory):
     """Its test patients are the first fold's validation patients."""
-    out, splits = tmp_path_factory.mktemp("fold"), icu_data.manifest.splits
-    with pytest.MonkeyPatch.context() as patch:
-        swapped = {**splits, "validation": splits["test"], "test": splits["validation"]}
-        patch.setattr(prepare, "split_with_copies", lambda *_: swapped)
-        prepare.prepare(hirid.SOURCE, hirid_raw, out)
-    return out
+    splits = icu_data.manifest.splits
+    swapped = {**splits, "validation": splits["test"], "test": splits["validation"]}
+    return split_as(swapped, hirid_raw, tmp_path_factory.mktemp("fold"))
+
+
+@pytest.fixture(scope="module")
+def third_fold(hirid_raw, icu_data, tmp_path_factory):
+    """It tests on the first fold's test patients, and leaves out the other fold's."""
+    train, _, test = icu_data.manifest.splits.values()
+    fewer = {"train": train[20:], "validation": train[:20], "test": test}
+    return split_as(fewer, hirid_raw, tmp_path_factory.mktemp("fold"))
 
 
 @pytest.fixture
@@ -112,6 +124,17 @@ def test_tuned_settings_are_taken_only_where_their_sweep_never_saw_the_test(comp
         )
         assert trained.trials["given-seed0"].drawn.seed != confirmation_seed(tuned.created.identity["seed"], 0)
     assert page.table("error")["tuning"].item().startswith("5 trials, ")
+
+
+def test_a_warm_start_is_refused_where_it_or_a_sweep_behind_it_saw_the_test(run_sweep, home, other_fold, third_fold):
+    flags = ["--no-test", "--trials=2", "--confirm=0"]
+    run_sweep(*flags, "--name=first")
+    output = run_sweep(*flags, "--name=leak", "--warm-start=first", data=other_fold, status=2)
+    assert "first trained on or chose by" in output and home.status("leak") is None
+    run_sweep(*flags, "--name=fewer", data=third_fold)
+    run_sweep(*flags, "--name=fair", "--warm-start=fewer", data=other_fold)
+    run_sweep(*flags, "--name=between", "--warm-start=first", data=third_fold)
+    assert "between trained on" in run_sweep(*flags, "--warm-start=between", data=other_fold, status=2)
 
 
 def test_a_diverged_cell_is_named_and_the_rest_are_kept(compare, hirid_folder, tmp_path):

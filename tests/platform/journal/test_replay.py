@@ -1,87 +1,86 @@
-"""A driver may die after any fact."""
+"""A driver may die after any write."""
 
-import contextlib
 import math
-import random
-import tempfile
-from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from ray import tune
 
-from medsweep.driver.coordinator import Coordinator
 from medsweep.driver.stages.confirm import choose_winner
-from medsweep.journal import writer
-from medsweep.journal.facts import Reported
-from medsweep.journal.segments import read_facts, segment_count, write_segment
+from medsweep.journal.facts import Learnt, Progressed
 from medsweep.journal.state import SweepState
 from medsweep.journal.status import status
-from medsweep.plan.build import make_plan
 from medsweep.plan.identity import identify
-from medsweep.plan.options import Options
-from medsweep.storage.layout import open_folder
+from medsweep.search.schedulers import SCHEDULERS
+from medsweep.search.searchers import SEARCHES
 from medsweep.tracking.sweep_run import sweep_run
 from medsweep.tracking.trial_run import trial_run
-from tests import tiny
+from medsweep.workers.loop import TrainingLoop
+from tests.searches import plan_of, search
+
+SPACE = {"x": tune.loguniform(1e-4, 0.1), "kind": tune.choice(["a", "odd"]), "width": tune.randint(1, 9)}
+EARLIER = [{"x": x, "kind": "a", "width": 2} for x in (0.02, 0.003, 0.09, 0.0002)]
+LESSON = Learnt("earlier", EARLIER, [1, 0.3, -0.3, -1], EARLIER[0], [], 4, 0)
 
 
-@pytest.fixture(scope="module")
-def plan(hirid_folder):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(writer, "SECONDS_BETWEEN_SEGMENTS", 0)
-        plan = make_plan(tiny.SWEEP, Options(data=hirid_folder, trials=14))
-        yield plan, identify(plan)
-
-
-def search(plan, facts, at_once):
-    """Goes on from these facts, with a formula in place of training. Gives all facts at the end."""
-    with tempfile.TemporaryDirectory() as scratch:
-        sweep = open_folder(scratch)
-        write_segment(sweep, 0, facts)
-        with contextlib.closing(writer.Journal(sweep, facts[0])) as journal:
-            coordinator, held, order = Coordinator(plan, journal), [], random.Random(0)
-            while held or coordinator.queued:
-                while len(held) < at_once and (trial := coordinator.take()):
-                    held.append(trial)
-                trial = order.choice(held)
-                step = next(rung for rung in plan.budget.rungs if rung > trial.step)
-                state = "completed" if step == plan.budget.steps else "running"
-                error = abs(math.log(trial.drawn.config["rate"] / 0.01)) + 1 / step
-                report = Reported(trial.id, step, state, {"loss": [(step, error)]}, {"error": error})
-                if trial.id in ("t0002", "t0005"):
-                    report = Reported(trial.id, step, "diverged" if trial.id == "t0002" else "failed", error="planted")
-                if coordinator.judge(report).state != "running":
-                    held.remove(trial)
-        return read_facts(sweep, segment_count(sweep))
+def error(trial, step):
+    broken = {"t0002": "diverged", "t0005": "failed"}.get(trial.id)
+    return broken or abs(math.log(trial.drawn.config["x"] / 0.01)) + 1 / step
 
 
 def outcome(facts):
     state = SweepState(facts)
-    return [(t.drawn.config, t.drawn.seed, t.state, t.step) for t in state.trials.values()], choose_winner(
-        state
-    ).candidate
+    trials = [(trial.drawn.config, trial.drawn.seed, trial.state, trial.step) for trial in state.trials.values()]
+    return trials, choose_winner(state).candidate
 
 
-@settings(max_examples=20)
-@given(st.integers(0, 99), st.sampled_from(["random", "tpe"]), st.sampled_from([1, 4]), st.floats(0, 1))
-def test_any_prefix_is_a_valid_state_that_resumes(plan, seed, searcher, at_once, share):
-    plan, created = replace(plan[0], seed=seed, search=searcher), plan[1]
-    unbroken = search(plan, [created], at_once)
-    for length in range(1, len(unbroken) + 1):
+@settings(max_examples=30)
+@given(st.integers(0, 99), *map(st.sampled_from, (SEARCHES, SCHEDULERS, [1, 1, 4])), st.booleans(), st.floats(0, 1))
+def test_any_prefix_is_a_valid_state_that_resumes(icu_data, seed, searcher, scheduler, at_once, is_warm, share):
+    plan = plan_of(icu_data, SPACE, 18, searcher, scheduler=scheduler, seed=seed)
+    start = [identify(plan), *[LESSON] * is_warm]
+    unbroken = search(plan, error, start, at_once)
+    for length in range(1, len(unbroken) + 1, 3):
         state = SweepState(unbroken[:length])
         assert list(state.trials) == [f"t{number:04d}" for number in range(len(state.trials))]
-        assert sum(trial.state == "running" for trial in state.trials.values()) <= at_once
         assert sweep_run(state).status == "RUNNING"
         for trial in state.trials.values():
-            assert trial.state != "running" or trial.checkpoint == trial.step < plan.budget.steps
+            assert not trial.is_live or trial.checkpoint == trial.step < plan.budget.steps
             assert trial_run(state, trial).state == trial.state
 
-    kept = unbroken[: 1 + round(share * (len(unbroken) - 1))]
-    resumed = search(plan, kept, at_once)
-    assert resumed[: len(kept)] == kept
+    length = len(start) + round(share * (len(unbroken) - len(start)))
+    length += any(isinstance(fact, Progressed) for fact in unbroken[length : length + 1])  # stored with its report
+    resumed = search(plan, error, unbroken[:length], at_once)
+    assert resumed[:length] == unbroken[:length]
     trials = status(SweepState(resumed))["trials"]
-    assert len(trials) == 14
-    assert "running" not in {trial["state"] for trial in trials}
+    assert len(trials) == 18
+    assert not {"running", "paused"} & {trial["state"] for trial in trials}
     if at_once == 1:
         assert outcome(resumed) == outcome(unbroken)
+
+
+@pytest.mark.parametrize("pack", [1, 3])
+def test_a_warm_sweep_that_is_stopped_with_paused_trials_ends_as_an_unbroken_one(run_sweep, home, monkeypatch, pack):
+    flags = ["--no-test", "--confirm=0", "--no-reuse", f"--pack={pack}"]
+    run_sweep(*flags, "--name=first", "--trials=6")
+    flags += ["--trials=24", "--warm-start", "first"]
+    run_sweep(*flags, "--name=unbroken")
+    advance, calls, states = TrainingLoop.advance, [], set()
+
+    def stop_three_times(*arguments):
+        calls.append(None)
+        if len(calls) in (7, 14, 21):
+            raise KeyboardInterrupt
+        return advance(*arguments)
+
+    monkeypatch.setattr(TrainingLoop, "advance", stop_three_times)
+    for _ in range(3):
+        run_sweep(*flags, "--name=broken", status=1)
+        states |= {trial["state"] for trial in home.status("broken")["trials"]}
+    run_sweep(*flags, "--name=broken")
+
+    assert "paused" in states
+    unbroken, broken = ([{**t, "run_id": ""} for t in home.status(name)["trials"]] for name in ("unbroken", "broken"))
+    assert broken == unbroken
+    home.assert_tracked_once("broken")

@@ -7,9 +7,12 @@ from ray import tune
 from scipy import stats
 
 from medsweep import PerChannel, When
+from medsweep.journal.facts import Chosen
 from medsweep.journal.status import read_state
 from medsweep.pages.blocks import Chart, Code, Finding, Table
 from medsweep.report.build import report_page
+from medsweep.report.rows import result_notes
+from medsweep.report.search_notes import why_more_steps
 from medsweep.space.description import describe
 from tests.journals import write_sweep
 
@@ -112,3 +115,24 @@ def test_a_conditional_parameter_is_judged_where_it_applies(home, best_kind):
     for section in report_page(read_state("s0")).sections.values():
         for chart in (block for block in section if isinstance(block, Chart)):
             chart.draw(Figure(layout="constrained"))
+
+
+def test_a_long_list_of_numbers_is_tested_as_a_range(home):
+    space = {"x": tune.choice(np.linspace(0, 1, 5000).tolist())}
+    assert "Mattered by more than chance: x." in report(lambda config, step, random: config["x"], space=space)[0]
+
+
+@pytest.mark.parametrize(("gain", "is_advised"), [(0.1, True), (0, False), (-0.1, False)])
+def test_more_steps_are_advised_only_while_the_best_curves_rise(home, gain, is_advised):
+    findings = report(lambda config, step, random: config["dropout"] + gain * np.log(step))[0]
+    assert ("still improving, by 0.11 from step 30 to 90, so try more steps" in findings) == is_advised
+
+
+@pytest.mark.parametrize(("untrained", "peak"), [(0.99, 0.4), (0.1, 0.9), (0.1, 0.4)])
+def test_a_winner_that_fell_or_never_beat_the_untrained_model_is_named(home, untrained, peak):
+    write_sweep("s", {"x": SPACE["dropout"]}, lambda config, step, random: peak if step == 30 else 0.4, trials=1)
+    state = read_state("s")
+    state.trials["t0000"].untrained_score = untrained
+    state.apply(Chosen("t0000", ["t0000"], "t0000"))
+    assert why_more_steps(state) == ("Nothing beats the untrained model" if untrained > 0.4 else None)
+    assert any("0.900 at step 30 and 0.400 at step 90" in note for note in result_notes(state)) == (peak > 0.4)

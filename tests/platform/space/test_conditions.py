@@ -1,14 +1,18 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pytest
 from ray import tune
 
-from medsweep import PerChannel, When
-from medsweep.space.searchers import new_searcher
-from medsweep.space.space import Space, describe
+from medsweep import Budget, PerChannel, Sweep, When
+from medsweep.plan.build import make_plan
+from medsweep.plan.options import Options
+from medsweep.search.searchers import SEARCHES
+from medsweep.space.configs import config_values
+from medsweep.space.description import describe
+from medsweep.space.space import Space
 from medsweep.space.text import as_code
 from medsweep_datasets import InputError
-from medsweep_models import Objective
+from tests.searches import RECIPE, searched
 
 
 @dataclass(frozen=True)
@@ -29,27 +33,20 @@ SPACE = {
 }
 
 
-def draws(search, count=40):
-    space = Space(Config, SPACE)
-    searcher = new_searcher(search, space, Objective("score", "max"), seed=0)
-    for trial in map(str, range(count)):
-        draw = searcher.suggest(trial)
-        yield draw, space.values(draw)
-        searcher.on_trial_complete(trial, {"score": draw.get("skip", 0) + (draw["kind"] == "conv")})
-
-
-@pytest.mark.parametrize("search", ["random", "tpe"])
-def test_a_setting_is_drawn_exactly_where_it_applies(search):
-    drawn = list(draws(search))
-    assert drawn == list(draws(search))
-    assert {name for _, values in drawn for name in values} == SPACE.keys()
-    for draw, values in drawn:
-        kind, depth = values["kind"], values.get("depth")
+@pytest.mark.parametrize("search", SEARCHES)
+def test_a_setting_is_drawn_exactly_where_it_applies(icu_data, search):
+    sweep = Sweep(replace(RECIPE, config=Config), "hirid", SPACE, {"full": Budget(60, 3, 1)}, search)
+    state = searched(
+        make_plan(sweep, Options(data=icu_data)), lambda config: -config["skip"] - (config["kind"] == "conv")
+    )
+    assert {name for trial in state.search_trials for name in trial.settings} == SPACE.keys()
+    for trial in state.search_trials:
+        kind, depth = trial.settings["kind"], trial.settings.get("depth")
         expected = {"kind": True, "depth": kind != "linear", "skip": depth in (1, 3), "scales": kind == "mlp"}
         expected["gated"] = (kind, depth) == ("conv", 2)
-        assert values.keys() == {name for name, applies in expected.items() if applies}
-        assert len(values.get("scales", ())) == (depth if kind == "mlp" else 0)
-        assert search == "random" or draw.keys() == values.keys()
+        assert trial.settings.keys() == {name for name, applies in expected.items() if applies}
+        assert trial.drawn.config == config_values(Config()) | trial.settings
+        assert len(trial.drawn.config["scales"]) == (depth if kind == "mlp" else 0)
 
 
 @pytest.mark.parametrize(
