@@ -122,6 +122,7 @@ class Spy(Searcher):
         if self.asked < 3 or self.ended >= 3:
             self.asked += 1
             return {"x": self.asked / 100, "y": 1}
+        return None
 
     def on_trial_result(self, trial_id, result):
         self.calls.append(("result", result["error"], result["training_iteration"]))
