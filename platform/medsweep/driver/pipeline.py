@@ -19,7 +19,7 @@ from medsweep.driver.stages.export import exporting
 from medsweep.driver.stages.figures import store_figures
 from medsweep.driver.stages.inherit import inherit_trials
 from medsweep.driver.stages.measure import measure_finalists
-from medsweep.driver.stages.preflight import preflight_configs, preflight_on, require_metrics
+from medsweep.driver.stages.preflight import preflight_configs, preflight_on
 from medsweep.driver.stages.readout import fit_readout
 from medsweep.driver.stages.rescore import rescore_trials
 from medsweep.driver.stages.retrain import put_exported_scores_back, set_scores_aside, trials_to_retrain
@@ -55,10 +55,7 @@ def run_stages(
     journal.state.shows_latest = True
     with _recorded(sweep, journal, tracker, started) as mlflow_sync:
         pool = Pool(plan, workers, journal.check_still_driving)
-        has_trained = any(trial.reports for trial in journal.state.trials.values())
-        if plan.bounds and not has_trained:
-            pool.run(require_metrics, plan.sample_config(0), [bound.metric for bound in plan.bounds])
-        if plan.recipe.rehearse and not has_trained:
+        if plan.recipe.rehearse and not any(trial.reports for trial in journal.state.trials.values()):
             say("Trying untrained networks: a step, a score and an export")
             for note in pool.run(preflight_on, preflight_configs(plan)):
                 say(note)

@@ -13,8 +13,10 @@ from medsweep.data.origin import Origin, save_origin
 from medsweep.data.resolve import origin_of_data
 from medsweep.driver import summary
 from medsweep.driver.dry_run import dry_run
+from medsweep.driver.pool import Pool
 from medsweep.driver.rerun import rerun_trial
 from medsweep.driver.stages.check import check
+from medsweep.driver.stages.preflight import require_metrics
 from medsweep.journal.facts import Created, Started
 from medsweep.journal.lease import holding_lease
 from medsweep.journal.segments import segment_count
@@ -78,6 +80,9 @@ def _drive(plan: Plan, created: Created, began: float, with_heading: bool) -> Sw
         tracker = tracker or _open_tracker(plan)
         from medsweep.driver.pipeline import run_stages
 
+        if is_new and plan.bounds:
+            sweep.write(".checked", b"")  # so that the workers find the folder
+            Pool(plan, workers, lambda: None).run(require_metrics, plan.sample_config(0), plan.bounds)
         for line in why_new(created, plan.invocation.command) if is_new and with_heading else ():
             say(line)
         save_manifest(plan.data.manifest)

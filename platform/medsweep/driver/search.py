@@ -8,8 +8,9 @@ from medsweep.journal.facts import Drawn, Fact, Promoted, Pruned, Reported, Retr
 from medsweep.journal.state import SweepState, TrialRecord
 from medsweep.plan.plan import Plan
 from medsweep.search.drawing import Drawer
+from medsweep.search.forecast import Forecast
 from medsweep.search.history import Evidence, History, Result, Suggestion
-from medsweep.search.schedulers import new_scheduler
+from medsweep.search.schedulers import Scheduler, new_scheduler
 from medsweep.search.searchers import new_searcher
 from medsweep.space.configs import Values
 from medsweep.space.description import describe
@@ -23,9 +24,10 @@ class Search:
     def __init__(self, plan: Plan, state: SweepState) -> None:
         self._plan, self._state, self._rungs = plan, state, plan.budget.rungs
         self._history = History([Evidence(lesson.configs, lesson.standings) for lesson in state.lessons])
-        searcher = new_searcher(plan.search, plan.space, plan.goal, self._history, plan.draws_seed)
+        searcher = new_searcher(plan.search, plan.space, plan.goal, self._history, plan.draws_seed, plan.validated)
         self._drawer = Drawer(plan.space, searcher, plan.validated, plan.draws_seed)
-        self._scheduler = new_scheduler(plan.scheduler, self._rungs, plan.budget.finalists)
+        self._scheduler, self._forecast = self._new_scheduler(), Forecast(plan.goal)
+        self._scheduled: list[Reported | Promoted | Pruned] = []  # all that the scheduler has been told
         self._winners = [*earlier_winners(plan, state)]
         self._completed: set[str] = set()  # one that trains again for its weights is not judged again
         self._running: dict[str, int] = {}  # with the step of its last report
@@ -50,7 +52,7 @@ class Search:
             return report
         if self._state.trials[report.trial].drawn.winner_of:
             return report
-        merit = self._plan.goal.merit(report.metrics)
+        merit = self._plan.goal.merit(self._forecast.at_the_end(report.step, report.metrics))
         return replace(report, state=self._scheduler.judge(report.trial, report.step, merit))
 
     def next_release(self, has_drawn_all: bool) -> Promoted | Pruned | None:
@@ -80,7 +82,7 @@ class Search:
             case Reported():
                 self._learn_report(_by_current_rules(fact, self._state.trials[fact.trial]))
             case Promoted() | Pruned():
-                self._scheduler.on_release(fact.trial, isinstance(fact, Promoted))
+                self._schedule(fact)
                 step = self._paused.pop(fact.trial)
                 self._running |= {fact.trial: step} if isinstance(fact, Promoted) else {}
             case Retried():
@@ -93,14 +95,32 @@ class Search:
             (self._running if state == "running" else self._paused)[trial] = step
         elif state == "completed":
             self._completed.add(trial)
-        if state == "diverged" or state == "failed":
-            self._scheduler.on_failure(trial)
+        if state in ("diverged", "failed"):
             self._history.add_result(Result(trial, step))
         elif report.metrics:
-            merit, is_last = self._plan.goal.merit(report.metrics), state in ("pruned", "completed")
-            self._history.add_result(Result(trial, step, merit, report.metrics, is_last, state == "pruned"))
-            if state != "completed":
-                self._scheduler.on_verdict(trial, step, merit, state)
+            goal, expected = self._plan.goal, self._forecast.at_the_end(step, report.metrics)
+            result = Result(trial, step, goal.merit(expected), report.metrics, is_within=goal.is_met(expected))
+            self._history.add_result(
+                replace(result, is_last=state in ("pruned", "completed"), is_pruned=state == "pruned")
+            )
+        self._schedule(report)
+        if self._forecast.add(trial, step, report.metrics, state == "completed"):
+            facts, self._scheduled, self._scheduler = self._scheduled, [], self._new_scheduler()
+            for fact in facts:
+                self._schedule(fact)
+
+    def _new_scheduler(self) -> Scheduler:
+        return new_scheduler(self._plan.scheduler, self._rungs, self._plan.budget.finalists)
+
+    def _schedule(self, fact: Reported | Promoted | Pruned) -> None:
+        self._scheduled.append(fact)
+        if not isinstance(fact, Reported):
+            self._scheduler.on_release(fact.trial, isinstance(fact, Promoted))
+        elif fact.state == "diverged" or fact.state == "failed":
+            self._scheduler.on_failure(fact.trial)
+        elif fact.metrics and fact.state != "completed":
+            merit = self._plan.goal.merit(self._forecast.at_the_end(fact.step, fact.metrics))
+            self._scheduler.on_verdict(fact.trial, fact.step, merit, fact.state)
 
 
 def earlier_winners(plan: Plan, state: SweepState) -> Iterator[tuple[str, Values]]:

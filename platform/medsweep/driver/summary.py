@@ -48,12 +48,14 @@ def print_search(plan: "Plan", state: SweepState) -> None:
     from medsweep.driver.search import earlier_winners  # late, since `status` needs no searcher
 
     say(f"  search   {search_text(state)}")
-    allowed = dict(earlier_winners(plan, state))
+    allowed = [sweep for sweep, _ in earlier_winners(plan, state)]
     for lesson in state.lessons:
         learns = f"{len(lesson.configs):,} trials of {lesson.sweep}"
         if plan.search not in ("gp", "tpe"):
             learns = f"{lesson.sweep}, though only gp and tpe learn from its trials"
-        winner = "is tried first" if lesson.sweep in allowed else "is outside this space"
+        winner = "is outside this space"
+        if lesson.sweep in allowed:
+            winner = "is tried first" if allowed.index(lesson.sweep) < plan.budget.trials else "needs more --trials"
         say(f"  builds   on {learns}; its winner {winner}")
     if refusals := plan.sample.refusals:
         tried = len(refusals) + len(plan.sample.configs)

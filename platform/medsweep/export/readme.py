@@ -2,13 +2,15 @@
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from medsweep.journal.segments import segment_count
 from medsweep.journal.state import SweepState
+from medsweep.journal.status import read_state
 from medsweep.pages.tables import as_markdown, markdown_text
 from medsweep.report.commands import is_script, last_command, portable_command, winner_flags
 from medsweep.report.rows import cohort_size, dvc_text, registered_row, results_table, settings_table, title_of
-from medsweep.storage.layout import CARD_FILE, CHANGES_FILE, REQUIREMENTS_FILE
+from medsweep.storage.layout import CARD_FILE, CHANGES_FILE, REQUIREMENTS_FILE, sweep_folder
 from medsweep_datasets.readers import READERS
 from medsweep_datasets.shards.manifest import Manifest
 
@@ -91,9 +93,29 @@ def _repeating(state: SweepState, manifest: Manifest | None, kind: str | None, h
         parts += ["This trains only the winner again, on the same seeds. On like hardware, it gets the same scores."]
         parts += [_shell(shlex.join(alone))]
     parts += ["This repeats the whole search. On other devices, ASHA may meet trials in another order and stop others."]
-    if earlier := ", ".join(filter(None, [state.created.predecessor, *(lesson.sweep for lesson in state.lessons)])):
-        parts[-1] += f" It built on {markdown_text(earlier)}, which must be run first, under the same names."
-    return [*parts, _shell(shlex.join(portable_command(state, data, "code/")))]
+    commands = [*_built_on(state, data), _repeating_command(state, data)]
+    parts[-1] += " It builds on the sweeps before it." * (len(commands) > 1)
+    return [*parts, _shell("\n".join(dict.fromkeys(commands)))]
+
+
+def _built_on(state: SweepState, data: str) -> Iterator[str]:
+    """The commands of the sweeps that it learnt from or continued, in their order."""
+    continued = [state.created.predecessor] * state.created.is_continuation
+    for name in filter(None, [*(lesson.sweep for lesson in state.lessons), *continued]):
+        earlier = read_state(name) if segment_count(sweep_folder(name)) else None
+        if not (earlier and earlier.created.time < state.created.time and is_script(earlier)):
+            yield f"# {name} is not stored with a command."
+            continue
+        digest = earlier.created.identity["data"]
+        own_data = data if digest == state.created.identity["data"] else digest[:8]
+        yield from _built_on(earlier, own_data)
+        yield _repeating_command(earlier, own_data, name)
+
+
+def _repeating_command(state: SweepState, data: str, name: str | None = None) -> str:
+    """A continuation is asked for by the name of the sweep that it continues."""
+    name = state.created.predecessor if state.created.is_continuation else name
+    return shlex.join([*portable_command(state, data, "code/"), *(["--name", name] if name else [])])
 
 
 def _preparing(state: SweepState, manifest: Manifest | None) -> list[str]:

@@ -75,6 +75,7 @@ class Learnt(Fact):
     data_seen: list[str]  # the digests that it, and the sweeps that it built on, trained on
     trials: int  # of all of those, as are the hours
     device_hours: float
+    sweep_id: str = ""
 
 
 @dataclass(frozen=True)

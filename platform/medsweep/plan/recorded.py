@@ -34,9 +34,9 @@ def as_recorded(plan: Plan) -> Plan:
     same = [first for first in stored if not differences(first) and name in (None, first.name)]
     same += [first for first in lengths if _steps(first) == plan.budget.steps and first.is_continuation]
     if same:
-        return _taking_up(plan, same[0], same[0].name)
+        return _taking_up(plan, same[0], name and same[0].name)
     shorter = [first for first in lengths if _steps(first) < plan.budget.steps and _can_continue(first, plan)]
-    if shorter and plan.options.steps:
+    if shorter and plan.options.steps and not plan.options.no_reuse:
         successor = name and suffixed(name, f"-{plan.budget.steps}")
         return replace(_taking_up(plan, shorter[-1], successor), continues=shorter[-1].name)
     return plan
@@ -96,7 +96,9 @@ def _taking_up(plan: Plan, first: Created, name: str | None) -> Plan:
 def _can_continue(first: Created, plan: Plan) -> bool:
     state = read_state(first.name)
     is_current = not state.has_outdated_scores and is_same_source(state.identity["source"], plan.source.hash)
-    return state.is_finished and is_current
+    has_searched = state.ended and state.ended.state != "interrupted"  # even if no finalist met its bounds
+    states = {trial.state for trial in state.trials.values()}
+    return bool(is_current and has_searched and "completed" in states and states.isdisjoint(("running", "paused")))
 
 
 def _has_searched(first: Created) -> bool:

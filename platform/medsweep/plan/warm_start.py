@@ -1,10 +1,12 @@
 """`--warm-start`: what earlier sweeps can teach this one. Only their validation scores are read."""
 
+import re
+
 from medsweep.journal.facts import Created, Learnt
 from medsweep.journal.ranking import Ranking
 from medsweep.journal.segments import has_segment
 from medsweep.journal.state import SweepState
-from medsweep.journal.status import read_state
+from medsweep.journal.status import first_facts, read_state
 from medsweep.plan.plan import Plan
 from medsweep.search.history import Result, evidence_of
 from medsweep.space.goal import Goal
@@ -22,6 +24,8 @@ def lessons_to_learn(plan: Plan, created: Created) -> list[Learnt]:
     """A sweep keeps what it first learnt, whatever has since become of those sweeps."""
     for name in filter(None, (created.name, created.predecessor)) if plan.warm_start else ():
         if has_segment(sweep_folder(name), 0) and (lessons := read_state(name).lessons):
+            if plan.options.name is None:
+                _require_same_sweeps(name, lessons)
             return lessons
     if len(plan.warm_start) > _MOST_SWEEPS:
         raise InputError(f"--warm-start takes up to {_MOST_SWEEPS} sweeps, not {len(plan.warm_start)}.")
@@ -49,7 +53,17 @@ def lesson_of(name: str, state: SweepState, goal: Goal) -> Learnt:
     has_same_goal = (state.objective, [*state.goal.bounds]) == (goal.objective, [*goal.bounds])
     winner = state.trials[state.chosen.model_trial].drawn.config if state.chosen and has_same_goal else kept.configs[0]
     standings = [round(standing, 4) for standing in kept.standings]
-    return Learnt(name, list(kept.configs), standings, winner, state.data_seen, *state.tuning_cost)
+    return Learnt(name, list(kept.configs), standings, winner, state.data_seen, *state.tuning_cost, state.created.id)
+
+
+def _require_same_sweeps(name: str, lessons: list[Learnt]) -> None:
+    """An identity holds only their names, and a name can be given again."""
+    for lesson in lessons:
+        if any(first.id != lesson.sweep_id for first in first_facts(re.escape(lesson.sweep))):
+            raise InputError(
+                f"This command ran as {name}, on an earlier sweep that was also called {lesson.sweep}. "
+                f"Add --name {name} to resume that, or another --name to build on today's {lesson.sweep}."
+            )
 
 
 def _fair_state(name: str, plan: Plan) -> SweepState:

@@ -12,7 +12,8 @@ from medsweep.report.rows import mean_and_spread, named_settings, setting, untra
 
 def finalists_table(state: SweepState) -> list[list[str]]:
     """By the scores that choose the winner."""
-    swept, ranking, bounded = state.created.swept, Ranking(state), [*dict.fromkeys(b.metric for b in state.goal.bounds)]
+    swept, ranking = state.created.swept, Ranking(state)
+    bounded = sorted({bound.metric for bound in state.goal.bounds} - {state.objective})
     heading = f"{state.objective} over {state.fold_count} folds" if state.folds else f"validation {state.objective}"
     rows = [["finalist", heading, *bounded, *swept]]
     for candidate, seeds in (ranking.on_folds() if state.folds else ranking.finalists()).items():

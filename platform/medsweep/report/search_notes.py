@@ -48,7 +48,7 @@ def winner_notes(state: SweepState) -> list[str]:
         notes.append(
             f"The winner got worse with training: in the search, its {goal.objective} was "
             f"{trial.curve[peak][goal.objective]:.3f} at step {peak:,} and {trial.score:.3f} at step "
-            f"{trial.scored_at:,}. Its model is of the last step, so try --steps {peak}."
+            f"{trial.scored_at:,}. Its model is of the last step, so try a new sweep with --steps {peak}."
         )
     return notes
 

@@ -1,12 +1,12 @@
 """From a searcher's proposals to a configuration that is valid and new."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 
 import numpy as np
 
-from medsweep.search.searchers import Finished, RandomSearch, Searcher
+from medsweep.search.searchers import Finished, RandomSearch, Searcher, Validate
 from medsweep.space.configs import Values, WrongType
 from medsweep.space.description import describe
 from medsweep.space.seeds import fingerprint
@@ -16,8 +16,6 @@ from medsweep_datasets import InputError
 _MOST_PROPOSALS = 30
 _TRIES_IN_A_CELL, _TRIES = 100, 2000
 _MOST_LISTED = 1_000_000
-
-Validate = Callable[[Values], Values]  # settings to a whole configuration; raises InputError
 
 
 @dataclass(frozen=True)

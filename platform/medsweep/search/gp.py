@@ -9,11 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 from sklearn.gaussian_process.kernels import Kernel
+from sklearn.tree import DecisionTreeClassifier
 
 from medsweep.search.history import Evidence, History, on_ladder
+from medsweep.search.searchers import Validate
 from medsweep.search.surrogate import Surrogate, fitted_kernel
 from medsweep.space.configs import Values
+from medsweep.space.description import describe
 from medsweep.space.space import Space
+from medsweep_datasets import InputError
 
 _FEWEST_RESULTS = 6  # before which it draws at random
 # Most standings come from the first rung. A search that trusted them more would fill up with fast starters.
@@ -23,6 +27,7 @@ _CANDIDATES = 500  # near the best trials, and as many again from anywhere
 _PARENTS, _STEP, _MARGIN = 5, 0.25, 0.02
 _MOST_TRIALS, _MOST_FOR_THE_KERNEL = 200, 80
 _KERNEL_GROWTH, _LAST_KERNEL_FIT = 1.6, 400  # in results
+_TRIED_FOR_VALIDITY = 200
 
 
 class _Candidates(NamedTuple):
@@ -34,9 +39,10 @@ class _Candidates(NamedTuple):
 class GPSearch:
     """A fit scores one set of candidates, which serves every draw until more results are known."""
 
-    def __init__(self, space: Space, history: History, seed: int) -> None:
+    def __init__(self, space: Space, history: History, seed: int, validate: Validate) -> None:
         self._space, self._cube, self._history, self._seed = space, space.cube, history, seed
         self._points: dict[int, np.ndarray] = {}  # by the id of a config, which the history keeps alive
+        self._validity = _validity_of(space, validate, np.random.default_rng([seed, 0, 3]))
         self._kernel, self._surrogate = lru_cache(1)(self._fit_kernel), lru_cache(1)(self._fit)
         self._candidates = lru_cache(1)(self._score)
 
@@ -74,7 +80,10 @@ class GPSearch:
         points = np.vstack([np.where(jumps, rng.random(shape), near), rng.random(shape)])
         margins = _MARGIN * rng.random(points.shape)  # an end itself, such as a dropout of 1, may not train
         points = self._cube.on_grid(points.clip(margins, 1 - margins), cell)
-        return _Candidates(points, *surrogate.predict(self._cube.features(points)))
+        features = self._cube.features(points)
+        if self._validity and (is_likely := self._validity.predict(features)).any():
+            points, features = points[is_likely], features[is_likely]
+        return _Candidates(points, *surrogate.predict(features))
 
     def _arrays(self, evidence: Evidence, most: int) -> tuple[np.ndarray, np.ndarray]:
         kept = evidence.thinned(most)
@@ -85,3 +94,19 @@ class GPSearch:
             if id(config) not in self._points:
                 self._points[id(config)] = self._cube.point_of(config)
         return np.reshape([self._points[id(config)] for config in configs], (-1, len(self._cube.axes)))
+
+
+def _validity_of(space: Space, validate: Validate, rng: np.random.Generator) -> DecisionTreeClassifier | None:
+    """None if all seems valid. Where nothing is, no trial lowers the deviation, so the search would stay there."""
+
+    def is_valid(point: np.ndarray) -> bool:
+        try:
+            validate(describe(space.values(space.draw_at(point, rng))))
+        except InputError:
+            return False
+        return True
+
+    points = rng.random((_TRIED_FOR_VALIDITY, len(space.cube.axes)))
+    if all(are_valid := [*map(is_valid, points)]):
+        return None
+    return DecisionTreeClassifier(random_state=0).fit(space.cube.features(points), are_valid)

@@ -21,6 +21,7 @@ class Result:
     metrics: Mapping[str, float] = field(default_factory=dict)
     is_last: bool = True  # its trial has ended
     is_pruned: bool = False
+    is_within: bool = True  # the bounds. If not, the rung that it reached counts for nothing.
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ def evidence_of(configs: Mapping[str, Values], results: Sequence[Result]) -> Evi
     """Trials stand in order of the rung that they reached and then of their merit at it, so pruned ones count too."""
     from scipy.special import ndtri
 
-    keys = {r.trial: (r.step if math.isfinite(r.merit) else 0, r.merit) for r in results}
+    keys = {r.trial: (r.step if math.isfinite(r.merit) and r.is_within else 0, r.merit) for r in results}
     order = sorted(keys, key=keys.__getitem__, reverse=True)
     places: dict[tuple[int, float], list[int]] = {}
     for place, trial in enumerate(order):

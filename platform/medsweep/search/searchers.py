@@ -1,6 +1,6 @@
 """Where configurations come from."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
 from medsweep.search.history import History
@@ -9,6 +9,8 @@ from medsweep.space.goal import Goal
 from medsweep.space.space import Space
 
 SEARCHES = ("gp", "tpe", "random")
+
+Validate = Callable[[Values], Values]  # from settings to a whole configuration; raises InputError
 
 
 class Searcher(Protocol):
@@ -32,7 +34,7 @@ class RandomSearch:
         return iter(())
 
 
-def new_searcher(search: Any, space: Space, goal: Goal, history: History, seed: int) -> Searcher:
+def new_searcher(search: Any, space: Space, goal: Goal, history: History, seed: int, validate: Validate) -> Searcher:
     """`search` is a name, or a Ray Tune searcher. Each is imported late, with its library."""
     if not isinstance(search, str) and space.swept:
         from medsweep.search.tune_searcher import TuneSearch
@@ -46,4 +48,4 @@ def new_searcher(search: Any, space: Space, goal: Goal, history: History, seed: 
         return TPESearch(space, history, seed)
     from medsweep.search.gp import GPSearch
 
-    return GPSearch(space, history, seed)
+    return GPSearch(space, history, seed, validate)

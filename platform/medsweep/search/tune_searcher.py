@@ -1,11 +1,12 @@
 """A Ray Tune `Searcher` as one of ours."""
 
 import copy
-import inspect
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
+import numpy as np
 from ray.tune.search import Searcher
 from ray.tune.utils import flatten_dict
 
@@ -50,8 +51,10 @@ class TuneSearch:
         self._told = len(self._history.events)
         while True:
             draw = self._suggest()
+            if draw is None and not self._ids:
+                return  # it waits for nothing, so a random draw stands in
             if not isinstance(draw, dict):
-                raise Finished if draw == Searcher.FINISHED else NotYet
+                raise NotYet if draw is None else Finished
             yield draw
 
     def _suggest(self) -> Any:
@@ -97,20 +100,26 @@ def searcher_name(search: Any) -> str:
 
 def searcher_digest(search: Any) -> str | None:
     """Of what a Tune searcher was made with, so that two with other points or seeds are two sweeps."""
-    return None if isinstance(search, str) else f"{fingerprint(_arguments(search, depth=4)):032x}"[:12]
+    return None if isinstance(search, str) else f"{fingerprint(_settings(search, depth=4)):032x}"[:12]
 
 
-def _arguments(value: Any, depth: int) -> Any:
-    """An object counts by the attributes that its constructor names. Any others may differ from run to run."""
+def _settings(value: Any, depth: int) -> Any:
+    """The plain values in an object. A random generator counts by its seed, if it was given one."""
     if isinstance(value, Mapping):
-        return {str(key): _arguments(item, depth) for key, item in value.items()}
+        return {str(key): _settings(item, depth) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_arguments(item, depth) for item in value]
+        return [_settings(item, depth) for item in value]
+    if isinstance(value, np.random.Generator):
+        entropy = getattr(value.bit_generator.seed_seq, "entropy", None)
+        return entropy if isinstance(entropy, int) and entropy < 2**64 else None
+    if isinstance(value, np.random.RandomState):  # whose first word is its seed, until it is used
+        words = value.get_state(legacy=False)["state"]["key"]
+        is_seeded = (np.random.RandomState(words[0]).get_state(legacy=False)["state"]["key"] == words).all()
+        return int(words[0]) if is_seeded else None
     with suppress(InputError, OSError):
         return describe(value)
-    attributes, names = getattr(value, "__dict__", {}), inspect.signature(type(value).__init__).parameters
-    kept = {name: item for name, item in attributes.items() if depth and name.removeprefix("_") in names}
-    return [type(value).__qualname__, _arguments(kept, depth - 1)]
+    attributes = value.keywords if isinstance(value, partial) else getattr(value, "__dict__", {})
+    return [type(value).__qualname__, _settings(attributes, depth - 1) if depth else None]
 
 
 def _without_lists(entry: Any) -> Any:

@@ -13,6 +13,7 @@ from medsweep.pages.blocks import Chart, Table
 from medsweep.report import front
 from medsweep.space.goal import Bound, Goal
 from medsweep_datasets.folds import fold_of
+from medsweep_models import Score
 from tests import tiny
 
 
@@ -49,7 +50,35 @@ def test_a_bound_that_nothing_meets_or_that_names_no_metric_gives_no_winner(run_
     output = run_sweep("--name=s", "--require=size<0", "--trials=3", sweep=WEIGHED, status=1)
     assert "no finalist meets size<0.0. The nearest" in output and not home.status("s")["winner"]
     assert "Did you mean size?" in run_sweep("--name=t", "--require=Size<1", sweep=WEIGHED, status=2)
-    assert not home.status("t")["trials"]
+    assert home.status("t") is None
+
+
+def test_a_sweep_that_just_missed_its_bound_continues_with_more_steps(run_sweep, home):
+    flags = ["--name=s", "--set=rate=0.001", "--trials=1", "--confirm=0", "--no-test"]
+    run_sweep(*flags, "--name=free", sweep=WEIGHED)
+    flags.append(f"--require=size>{home.status('free')['results']['validation']['winner']['metrics']['size']}")
+    run_sweep(*flags, sweep=WEIGHED, status=1)
+    assert "On validation, the winner meets size>" in run_sweep(*flags, "--steps=40", sweep=WEIGHED)
+
+
+class Shrinking(tiny.TinyTrial):
+    """The error falls with the rate and the steps, and so does the size."""
+
+    def step(self):
+        self.steps += 1
+        return {"loss": 0.0}
+
+    def score(self, split):
+        left = 1 - self.config.rate * self.steps / (self.steps + 3)
+        return Score({"error": left, "size": left})
+
+
+@pytest.mark.parametrize("scheduler", ["delayed", "stopping"])
+def test_a_bound_that_only_late_steps_break_is_foreseen(run_sweep, home, scheduler):
+    sweep = replace(WEIGHED, recipe=replace(WEIGHED.recipe, build=Shrinking, paper=None, baselines=()))
+    flags = ["--set=rate=tune.uniform(0.1, 0.9)", "--trials=40", "--confirm=0", f"--scheduler={scheduler}"]
+    run_sweep("--name=s", *flags, "--require=size>=0.5", "--no-test", sweep=replace(sweep, space={}))
+    assert 0.5 <= home.status("s")["winner"]["validation"] < 0.6
 
 
 scores = st.fixed_dictionaries({"error": st.integers(-9, 9).map(lambda n: n * 1e6), "size": st.integers(-3, 3)})

@@ -9,9 +9,11 @@ import pytest
 from ray import tune
 
 from medsweep.command_text import Source, amended
+from medsweep.export.readme import readme
 from medsweep.journal.status import read_state, sweep_names
 from medsweep.pages.blocks import Code
 from medsweep.report.build import report_page
+from medsweep.report.rows import trial_rows
 from medsweep.workers.packs import PackOfOne
 from tests import tiny
 
@@ -70,6 +72,25 @@ def test_a_warm_sweep_resumes_once_the_earlier_ones_are_deleted(run_sweep, medsw
     medsweep("delete", "a", "--yes")
     run_sweep(*flags, "--name=c", "--trials=4", "--warm-start=b", "--warm-start=a")
     assert len(home.status("c")["trials"]) == 4
+    run_sweep(*flags, "--trials=1", "--warm-start=b")
+    medsweep("delete", "b", "--yes")
+    run_sweep(*flags, "--name=b", "--trials=1")
+    assert "an earlier sweep that was also called b" in run_sweep(*flags, "--trials=1", "--warm-start=b", status=2)
+
+
+def test_an_export_gives_the_commands_that_it_built_on(run_sweep, medsweep):
+    flags = ["--no-test", "--trials=4", "--confirm=0"]
+    run_sweep(*flags, "--name=a")
+    run_sweep(*flags, "--warm-start=a", "--name=b")
+    run_sweep(*flags, "--warm-start=a", "--name=b", "--steps=50")
+    state = read_state("b-50")
+    commands = readme(state, None, None, True, False, []).split("```")[-2].splitlines()[1:]
+    for name in sweep_names():
+        medsweep("delete", name, "--yes")
+    for command in commands:
+        run_sweep(*shlex.split(command)[4:])
+    again = read_state("b-50")
+    assert trial_rows(again, again.search_trials) == trial_rows(state, state.search_trials)
 
 
 def test_stored_scores_serve_without_their_weights_and_no_reuse_trains_all(run_sweep, home, steps, icu_data):

@@ -1,4 +1,4 @@
-import json
+from functools import partial
 from statistics import median
 
 import numpy as np
@@ -17,6 +17,7 @@ from medsweep.plan.identity import identify
 from medsweep.plan.warm_start import lesson_of
 from medsweep.search.searchers import SEARCHES
 from medsweep.search.surrogate import Surrogate, fitted_kernel
+from medsweep.search.tune_searcher import searcher_digest
 from medsweep_datasets import InputError
 from tests.searches import configs, plan_of, search, searched
 
@@ -154,7 +155,31 @@ def test_tune_searchers_with_other_points_are_other_sweeps(icu_data):
     plans = [plan_of(icu_data, PLANE, 1, OptunaSearch(points_to_evaluate=one)) for one in points]
     first, other, same = (identify(plan) for plan in plans)
     assert first.name == same.name != other.name
-    assert json.dumps(first.identity) and configs(searched(plans[1]))[0]["x"] == 0.2
+    assert configs(searched(plans[1]))[0]["x"] == 0.2
+
+
+def test_a_tune_searchers_seed_counts_wherever_it_keeps_it():
+    def holding(generator):
+        searcher = Spy()
+        searcher.inner = partial(print, generator=generator)
+        return searcher_digest(searcher)
+
+    for kind in (np.random.default_rng, np.random.RandomState):
+        assert holding(kind(1)) == holding(kind(1)) != holding(kind(2)) != holding(kind()) == holding(kind())
+
+
+def test_a_tune_searcher_that_gives_nothing_while_no_trial_runs_does_not_end_the_sweep(icu_data):
+    class Stuck(Spy):
+        def suggest(self, trial_id):
+            return None
+
+    assert len(searched(plan_of(icu_data, PLANE, 5, Stuck())).trials) == 5
+
+
+def test_the_model_keeps_away_from_what_is_not_valid(icu_data):
+    space = {"kind": tune.choice(["a", "odd"]), "width": tune.choice([1, 2]), **PLANE}
+    state = searched(plan_of(icu_data, space, 30), bowl)
+    assert sum(trial.drawn.invalid for trial in state.search_trials[8:]) == 0
 
 
 class TuneBOHB(Searcher):

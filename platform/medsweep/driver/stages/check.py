@@ -44,7 +44,7 @@ def _check_space(plan: Plan) -> None:
     if plan.budget.exact_rows and not recipe.exact:
         raise InputError(f"{recipe.name} has no exact scores. Leave out --exact-rows.")
     if not isinstance(plan.search, str):
-        new_searcher(plan.search, plan.space, plan.goal, History(), plan.draws_seed)
+        new_searcher(plan.search, plan.space, plan.goal, History(), plan.draws_seed, plan.validated)
     plan.sample.config(SAMPLED_CONFIGS - 1)
     if plan.budget.seeds and (paper := plan.paper_values):
         plan.validated(paper)

@@ -73,7 +73,8 @@ def _best_within_bounds(state: SweepState) -> str:
         )
         raise NoWinner(
             f"There is no winner: no finalist meets {' and '.join(map(str, missed))}. The nearest, {best}, has {has}. "
-            f"`medsweep report {state.created.name}` draws what was reached. Ease the bound, or give more --trials."
+            f"`medsweep report {state.created.name}` draws what was reached. "
+            "Ease the bound, or give more --trials or --steps."
         )
     return best
 

@@ -26,7 +26,9 @@ def inherit_trials(sweep: Folder, journal: Journal, finalists: int) -> None:
     for trial in predecessor.search_trials if is_longer else predecessor.trials.values():
         if trial.id not in state.trials:
             reports = _continued(trial, trial.id in best, name, sweep) if is_longer else _unscored(trial, source, sweep)
-            journal.append(*(replace(fact, time=time.time()) for fact in (trial.drawn, *reports)))
+            has_won = is_longer and predecessor.chosen and predecessor.chosen.candidate == trial.id
+            drawn = replace(trial.drawn, winner_of=name) if has_won else trial.drawn
+            journal.append(*(replace(fact, time=time.time()) for fact in (drawn, *reports)))
     if predecessor.out_of_time and not is_longer:
         journal.append(replace(predecessor.out_of_time, time=time.time()))
     journal.append(Inherited())
@@ -36,12 +38,12 @@ def _best_completed(state: SweepState, finalists: int) -> set[str]:
     """Those that would pass one more rung, and the winner."""
     completed = [trial for trial in Ranking(state).leaders() if trial.state == "completed"]
     best = completed[: max(finalists, math.ceil(len(completed) / REDUCTION_FACTOR))]
-    winner = state.chosen.candidate if state.chosen else None
-    return {trial.id for trial in completed if trial in best or trial.drawn.winner_of or trial.id == winner}
+    winners = [state.chosen.candidate] if state.chosen else []  # which may have been pruned, and confirmed all the same
+    return {*winners, *(trial.id for trial in best), *(trial.id for trial in completed if trial.drawn.winner_of)}
 
 
 def _continued(trial: TrialRecord, goes_on: bool, name: str, target: Folder) -> list[Reported]:
-    """Its end becomes a rung. If its weights were cleaned away, it trains to there again."""
+    """Its end becomes a rung. If it has no weights, it trains to there again."""
     if goes_on:
         copy_checkpoint(sweep_folder(name), trial.id, trial.checkpoint, target, trial.id)
     at_each_step = {report.step: report for report in reversed(trial.reports) if report.state != "failed"}

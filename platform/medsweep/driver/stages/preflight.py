@@ -1,5 +1,6 @@
 """A try before training, which finds what of a user's recipe cannot be packed or exported."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -10,6 +11,7 @@ from medsweep.driver.stages.check import SAMPLED_CONFIGS
 from medsweep.errors import did_you_mean
 from medsweep.plan.plan import Plan
 from medsweep.space.configs import config_values
+from medsweep.space.goal import Bound
 from medsweep.workers.worker import WorkerContext
 from medsweep_datasets import InputError, Shards
 from medsweep_models import Recipe
@@ -27,7 +29,7 @@ def preflight_configs(plan: Plan) -> dict[str, Any]:
     return chosen
 
 
-def require_metrics(context: WorkerContext, config: Any, names: list[str]) -> None:
+def require_metrics(context: WorkerContext, config: Any, bounds: Sequence[Bound]) -> None:
     """Only a score says which metrics a recipe has."""
     try:
         trial = context.recipe.build(config, context.data, 0, context.device)
@@ -35,7 +37,7 @@ def require_metrics(context: WorkerContext, config: Any, names: list[str]) -> No
         known = list(trial.score("validation").metrics)
     except Exception:  # its trials will fail, each with the traceback
         return
-    for name in names:
+    for name in (bound.metric for bound in bounds):
         if name not in known:
             raise InputError(
                 f"--require names {name}, which a trial is not scored on.{did_you_mean(name.lower(), known)} "
