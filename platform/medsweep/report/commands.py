@@ -32,12 +32,17 @@ def next_command(state: SweepState, domains: Mapping[str, str], steps: int | Non
     if steps:
         options["steps"] = steps
     if domains:
-        options["set"] = {setting: Source(code) for setting, code in domains.items()}
+        options["set"] = {setting: Source(_double_quoted(code)) for setting, code in domains.items()}
     is_continuation = not domains and steps and steps > state.created.identity["rungs"][-1]
     if is_continuation:
         return amended(last_command(state), _SWITCHES, **options)
     options["warm_start"] = [*(lesson.sweep for lesson in state.lessons), name][-_MOST_ADVISED:]
     return amended(last_command(state), ("name", *_SWITCHES), **options)
+
+
+def _double_quoted(code: str) -> str:
+    """So that a shell's single quotes can hold it plainly."""
+    return code if '"' in code else code.replace("'", '"')
 
 
 def is_script(state: SweepState) -> bool:

@@ -37,6 +37,8 @@ def section(state: SweepState, parameters: list[Parameter], effects: dict[str, E
             advice = "keep: it can go no further" if domain == parameter.domain else advice
         elif mattered and (domain := _narrowed(parameter, [*filter(parameter.applies_to, best)])) != parameter.domain:
             advice = "narrow to the best trials"
+        if any(parameter.name in other.conditions for other in parameters) and domain != parameter.domain:
+            domain, advice = parameter.domain, "keep: another setting depends on it"
         rows.append([parameter.label, as_code(parameter.domain or parameter.entry), setting(value), advice])
         next_space.append(f"    {parameter.name!r}: {as_code(parameter.described(domain))},")
         if domain != parameter.domain:
@@ -108,7 +110,11 @@ def _extended(parameter: Parameter, side: int) -> dict[str, Any]:
             shift = max(shift, _along(parameter, 1) - bounds[0])
         elif not parameter.is_log and bounds[0] >= 0:
             shift = max(shift, -bounds[0])
-        return _with_bounds(parameter, bounds[0] + shift, bounds[1] + shift) if shift else parameter.domain
+        ends = [end + shift for end in bounds]
+        if parameter.is_per_channel:  # the winner's other channels may lie at the far end
+            far = int(side < 0)
+            ends[far] = bounds[far]
+        return _with_bounds(parameter, *ends) if shift else parameter.domain
     numbers = _numbers(parameter)
     edge, inner = numbers[::-side][:2]
     if min(edge, inner) <= 0:

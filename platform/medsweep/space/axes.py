@@ -109,7 +109,7 @@ def range_of(domain: Any) -> Range | None:
     """None for anything but Tune's own numbers with Tune's own samplers."""
     if type(domain) not in (Float, Integer):
         return None
-    sampler, step, low, high = domain.get_sampler(), 0, domain.lower, domain.upper
+    sampler, step, low, high = domain.get_sampler(), 0.0, domain.lower, domain.upper
     if isinstance(sampler, Quantized):
         step, sampler = sampler.q, sampler.sampler
     if type(sampler).__module__ != Float.__module__ or not isinstance(sampler, Uniform | LogUniform | Normal):

@@ -93,6 +93,13 @@ def test_a_winner_at_an_edge_moves_the_range_that_way(home, domain, sign, expect
     assert space == describe({"x": expected})
 
 
+def test_the_next_space_still_holds_every_channel_of_the_winner(home):
+    space = {"scales": PerChannel(tune.uniform(1, 5), count="width")}
+    findings, _, after = report(lambda config, step, random: np.median(config["scales"]), 400, space=space)
+    assert "an edge of: scales (upper)" in findings
+    assert after["scales"]["domain"] == describe(tune.uniform(1, 7))
+
+
 def test_a_range_narrows_around_a_peak_inside_it(home):
     space = {"rate": SPACE["rate"], "kind": SPACE["kind"], "two": tune.randint(1, 3), "normal": tune.randn(0, 1)}
     findings, _, after = report(lambda config, step, random: -abs(np.log10(config["rate"]) + 2), space=space)
@@ -110,7 +117,7 @@ def test_a_conditional_parameter_is_judged_where_it_applies(home, best_kind):
     findings, tables, after = report(score, space=space)
     assert tables["importances"]["x"][0] > 0.8
     assert ("an edge of: x (upper)" in findings) == (best_kind == "b")
-    assert after["x"]["conditions"] == {"kind": ["b"]}
+    assert after["x"]["conditions"] == {"kind": ["b"]} and after["kind"]["categories"] == ["a", "b"]
     assert all((row[-2] == "") == (row[-3] == "a") for row in tables["trials"].values())
     for section in report_page(read_state("s0")).sections.values():
         for chart in (block for block in section if isinstance(block, Chart)):
