@@ -37,4 +37,5 @@ class NoOp:
 
 
 if __name__ == "__main__":
-    Sweep(Recipe("no-op", Config, (Objective("score", "max"),), NoOp), "demo", SPACE, {"full": BUDGET}).main()
+    recipe = Recipe("no-op", Config, (Objective("score", "max"),), NoOp)
+    Sweep(recipe, "demo", SPACE, {"full": BUDGET}, search="random", scheduler="stopping").main()  # as Tuner does
