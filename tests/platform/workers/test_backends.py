@@ -31,14 +31,14 @@ def outcome(name):
 )
 def test_both_give_the_same_trials_verdicts_and_winner(shared_ray, home, hirid_folder, sweep, options):
     here = sweep.run(data=hirid_folder, name="here", in_process=True, **options)
-    sweep.run(data=hirid_folder, name="ray", max_devices=1, **options)
+    sweep.run(data=hirid_folder, name="ray", max_devices=1, no_reuse=True, **options)
     assert set(here.trials["state"]) == {"pruned", "completed"}
     assert outcome("here") == outcome("ray")
 
 
 @pytest.mark.parametrize(("first", "second"), [("in process", "Ray"), ("Ray", "in process")])
 def test_a_sweep_killed_on_one_finishes_on_the_other(shared_ray, command, home, hirid_folder, first, second):
-    flags = ["--data", hirid_folder, "--set", "step_seconds=0.04", "--confirm", "1"]
+    flags = ["--data", hirid_folder, "--set", "step_seconds=0.04", "--confirm", "1", "--no-reuse"]
     environment = os.environ | {"TEST_UNREGISTERED": "1"}
     script = [sys.executable, ROOT / "tests/tiny.py", *flags, "--name", "s", *ONE_WORKER[first]]
     with subprocess.Popen(script, env=environment, start_new_session=True) as driver:
@@ -59,6 +59,7 @@ def test_a_modules_constant_that_is_changed_between_sweeps_counts_on_both(shared
     options = {"data": hirid_folder, "trials": 1, "confirm": 0, "no_test": True}
     before = tiny.UNREGISTERED_SWEEP.run(in_process=True, **options)
     monkeypatch.setattr(tiny, "BATCH_SIZE", 4)
-    here, on_ray = (tiny.UNREGISTERED_SWEEP.run(**options, **own) for own in ({"in_process": True}, {"name": "ray"}))
+    here = tiny.UNREGISTERED_SWEEP.run(in_process=True, **options)
+    on_ray = tiny.UNREGISTERED_SWEEP.run(name="ray", no_reuse=True, **options)
     assert here.name != before.name
     assert on_ray.trials["error"][0] == here.trials["error"][0] != before.trials["error"][0]

@@ -51,7 +51,8 @@ def with_one_pack_for_all(recipe):
 def test_a_trial_that_raises_runs_out_of_memory_or_kills_its_worker_fails_alone(run_sweep, home):
     faults = ["none", "raise", "memory", "none", "none", "die"]
     sweep = tiny.UNREGISTERED_SWEEP
-    sweep = replace(sweep, recipe=with_one_pack_for_all(sweep.recipe), space={"fault": tune.grid_search(faults)})
+    space = {"fault": tune.grid_search(faults), "rate": tune.loguniform(1e-4, 0.1)}  # so that no two are equal
+    sweep = replace(sweep, recipe=with_one_pack_for_all(sweep.recipe), space=space)
     run_sweep(*QUICK, "--trials", 6, "--max-devices", 1, sweep=sweep)
     trials, runs = home.status("s")["trials"], home.runs("s")
     assert [trial["state"] == "failed" for trial in trials] == [fault != "none" for fault in faults]
@@ -72,7 +73,11 @@ def test_when_every_trial_fails_the_sweep_stops_early(run_sweep, home):
 
 @pytest.mark.ray
 def test_quick_failures_do_not_stop_valid_trials_that_have_yet_to_report_nor_does_retrying_them(run_sweep, home):
-    space = {"fault": tune.grid_search(["none"] + ["raise"] * 10), "step_seconds": 0.1}
+    space = {
+        "fault": tune.grid_search(["none"] + ["raise"] * 10),
+        "step_seconds": 0.1,
+        "rate": tune.loguniform(1e-4, 0.1),
+    }
     flags = [*QUICK, "--trials", 12, "--pack", 9, "--max-devices", 1]
     for again in ([], ["--retry-failed"]):
         run_sweep(*flags, *again, sweep=replace(tiny.UNREGISTERED_SWEEP, space=space))
