@@ -99,7 +99,7 @@ patient's observations that were hidden from the encoder. Less is better."""
     table = channel_table(trial.encoder(), trial.config.latent_dim, data, trial.device)
     rows = [table.header, ["---"] * len(table.header), *table.rows]
     channels = "\n".join(f"| {' | '.join(_as_text(str(cell)) for cell in row)} |" for row in rows)
-    return f"{means} {context} {table.caption}\n\n{channels}\n\n{scores}"
+    return f"{scores}\n\n{means} {context} {table.caption}\n\n{channels}"
 
 
 def _range(variable: Variable, usual_low: float | None, usual_high: float | None) -> str:

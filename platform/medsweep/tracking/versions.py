@@ -52,7 +52,7 @@ def register_version(
             "seed": trial.drawn.seed,
             "test": state.model_score("test"),
         }
-        description = model.read(CARD_FILE).decode()[:_LONGEST_DESCRIPTION]
+        description = _description(model.read(CARD_FILE).decode())
         version = _numbered(client, name, partial(create, tags=tags, description=description), kept_number(earlier))
     link_model(client, state, logged, version)
     champion = contest_champion(client, version, state.created.direction)
@@ -79,3 +79,11 @@ def _numbered(client: MlflowClient, name: str, create: Callable[[], ModelVersion
 
 def _this_tracker() -> str:
     return redacted(settings.tracking_uri())
+
+
+def _description(card: str) -> str:
+    """MLflow limits its length, so a long card is cut between paragraphs."""
+    if len(card) <= _LONGEST_DESCRIPTION:
+        return card
+    rest = f"\n\nThe rest is in the model's `{CARD_FILE}`."
+    return card[: _LONGEST_DESCRIPTION - len(rest)].rsplit("\n\n", 1)[0] + rest

@@ -39,7 +39,8 @@ def test_a_module_that_neither_packs_nor_exports_is_reported_first_and_still_reg
     assert "ONNX cannot express this network" in before_training
 
     status, runs = home.status("s"), home.runs("s")
-    assert ["noise" in runs[trial["run_id"]].data.params for trial in status["trials"]] == [False, True] * 2
+    has_noise = ["noise" in runs[trial["run_id"]].data.params for trial in status["trials"]]
+    assert has_noise == [False, True, True, True]  # without noise, there is only one configuration
     version = home.client.get_model_version_by_alias("own-hirid-simulated", "champion")
     assert "That needs `mlflow`, `numpy`, `pandas`, `safetensors`, `torch`." in version.description
     folder = Path(mlflow.artifacts.download_artifacts(version.source))

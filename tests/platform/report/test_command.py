@@ -77,7 +77,7 @@ def test_added_seeds_reach_the_verdict_and_the_command_that_repeats_the_sweep(ru
     page, _ = report("s")
     assert page.table("results").loc["winner", "seeds"].tolist() == [3, 3]
     assert set(page.table("leads")["verdict"]) == {"shown"}
-    assert "--confirm 1 --confirm 3" in page.text
+    assert "--trials 1 --confirm 3\n" in page.text
     assert (home.status("s")["winner"], home.status("s")["test_openings"]) == (before["winner"], 1)
 
 

@@ -56,9 +56,8 @@ def test_a_deleted_run_is_skipped_and_no_secret_is_recorded(run_sweep, home, ser
 
     monkeypatch.setenv("MLFLOW_TRACKING_URI", server_uri)
     sweep = tiny.UNREGISTERED_SWEEP
-    sweep = replace(
-        sweep, recipe=replace(sweep.recipe, build=Leaky), space={"fault": tune.grid_search(["raise", "none"])}
-    )
+    space = {"fault": tune.grid_search(["raise", "none"]), "rate": tune.loguniform(1e-4, 0.1)}
+    sweep = replace(sweep, recipe=replace(sweep.recipe, build=Leaky), space=space)
     flags = ["--name", "leaky", "--confirm", 0]
     output = run_sweep(*flags, "--trials", 3, sweep=sweep)
     deleted = home.status("leaky")["trials"][0]["run_id"]
