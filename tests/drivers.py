@@ -10,8 +10,8 @@ from tests.test_layout import ROOT
 
 
 class Driver:
-    def __init__(self, home, environment, data, name, flags, as_job):
-        self.home, self.name, self.step_log = home, name, home.path / f"{name}.steps"
+    def __init__(self, home, environment, data, name, flags, as_job, log_as):
+        self.home, self.name, self.step_log = home, name, home.path / f"{log_as or name}.steps"
         home.path.mkdir(exist_ok=True)
         self._log = home.path / f"{name}-{id(self)}.log"
         command = [sys.executable, ROOT / "tests/tiny.py", "--data", data, "--name", name, *map(str, flags)]
@@ -73,8 +73,8 @@ def drivers(data):
     """Gives a function that starts one. Any that is left is killed."""
     started = []
 
-    def start(home, environment, name, *flags, as_job=False):
-        started.append(Driver(home, environment, data, name, flags, as_job))
+    def start(home, environment, name, *flags, as_job=False, log_as=None):
+        started.append(Driver(home, environment, data, name, flags, as_job, log_as))
         return started[-1]
 
     try:

@@ -48,7 +48,7 @@ def test_a_worker_killed_a_node_added_and_a_node_removed(site, start):
     driver = start("--trials", 40)
     driver.train_on(15)
     family = psutil.Process(site.cluster.head._process.pid).children(recursive=True)
-    (worker,) = (process for process in family if process.name().startswith("ray::Worker"))
+    (worker,) = (process for process in family if process.name().startswith("ray::RayWorker"))
     worker.kill()
     driver.train_on(15)
     node = site.cluster.add_node("late")
@@ -175,12 +175,13 @@ def test_two_sweeps_started_at_once_on_a_new_sqlite_file(start_driver, tmp_path)
 
 def test_kills_at_random_points_change_no_trial_verdict_or_winner(site, start_driver, tmp_path):
     home = Home(tmp_path, site.mlflow.environment | {"MEDSWEEP_REDIS_URL": "", "MEDSWEEP_STORAGE": str(tmp_path)})
-    flags = [*FLAGS, "--search", "tpe", "--pack", 1, "--max-devices", 1]
+    flags = [*FLAGS, "--pack", 1, "--max-devices", 1, "--no-reuse"]
 
-    def start(name):
-        return start_driver(home, site.cluster.driver | home.environment, name, *flags)
+    def start(name):  # the log's path is a setting, and another space would draw other points
+        return start_driver(home, site.cluster.driver | home.environment, name, *flags, log_as="both")
 
-    start("unbroken").finish()
+    (driver := start("unbroken")).finish()
+    driver.step_log.unlink()
     for steps in random.Random(0).choices(range(10, 60), k=4):
         (driver := start("killed")).train_on(steps)
         driver.process.kill()
