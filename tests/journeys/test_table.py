@@ -3,9 +3,11 @@
 import re
 from functools import partial
 
+import mlflow
 import pandas as pd
 import pytest
 
+from medsweep.tracking.content import within_limit
 from medsweep_datasets import Shards
 from tests.own_table import widened
 from tests.test_layout import ROOT
@@ -49,7 +51,8 @@ def test_long_and_wide_give_the_same_shards_and_a_sweep_without_labels_gives_a_u
     assert "last value held" in next((tmp_path / "report").glob("*.html")).read_text()
     version = home.client.get_model_version("dgpvae-table", 1)
     assert "`imputation_error` is" in version.description
-    assert version.description.endswith("\n\nThe rest is in the model's `MODEL_CARD.md`.")
+    card = mlflow.artifacts.load_text(f"{version.source}/MODEL_CARD.md")
+    assert version.description == within_limit(card, "the model's `MODEL_CARD.md`")
 
     output = run("medsweep", "evaluate", MODEL, "--data", "unlabelled")
     assert float(re.search(r"\nmodel +\d+ +([\d.]+)", output)[1]) == pytest.approx(

@@ -69,6 +69,14 @@ def parameters(values: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
             yield name, str(value)[:LONGEST_TEXT]
 
 
+def within_limit(markdown: str, whole_is_in: str) -> str:
+    """MLflow limits a description's length, so a long one is cut between paragraphs."""
+    if len(markdown) <= LONGEST_TEXT:
+        return markdown
+    rest = f"\n\nThe rest is in {whole_is_in}."
+    return markdown[: LONGEST_TEXT - len(rest)].rsplit("\n\n", 1)[0] + rest
+
+
 def milliseconds(seconds: float) -> int:
     return int(seconds * 1000)
 

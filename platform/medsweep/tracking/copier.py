@@ -10,7 +10,7 @@ from mlflow.exceptions import MlflowException
 
 from medsweep.journal.state import SweepState
 from medsweep.report.description import description
-from medsweep.tracking.content import LONGEST_TEXT, RunContent, milliseconds
+from medsweep.tracking.content import RunContent, milliseconds, within_limit
 from medsweep.tracking.leaderboard import saved_view, view_tag
 from medsweep.tracking.sweep_run import data_input, sweep_run
 from medsweep.tracking.tracker import Tracker
@@ -80,8 +80,9 @@ class RunCopier:
     def _copy_sweep(self, run: _Run, content: RunContent) -> None:
         client, stored = self._client, self._client.get_run(run.id)
         run.tags, tags = stored.data.tags, dict(content.tags)
+        # A user's own edit stays.
         if _checksum(run.tags.get(_DESCRIPTION_TAG, "")) == run.tags.get(_OUR_DESCRIPTION_TAG, _checksum("")):
-            text = description(self._state, self.experiment_id)[:LONGEST_TEXT]  # a user's own edit stays
+            text = within_limit(description(self._state, self.experiment_id), "the report")
             tags |= {_DESCRIPTION_TAG: text, _OUR_DESCRIPTION_TAG: _checksum(text)}
         for name in run.tags.keys() - tags.keys():
             if name.partition(".")[0] in _OF_AN_EARLIER_STATE:

@@ -14,9 +14,8 @@ from medsweep.redaction import redacted
 from medsweep.storage.folder import Folder
 from medsweep.storage.layout import CARD_FILE
 from medsweep.tracking.champion import ORIGIN_TAG, contest_champion, contestant_tags, is_original
+from medsweep.tracking.content import within_limit
 from medsweep.tracking.logged_model import link_model, log_model
-
-_LONGEST_DESCRIPTION = 5000
 
 
 def register_version(
@@ -52,7 +51,7 @@ def register_version(
             "seed": trial.drawn.seed,
             "test": state.model_score("test"),
         }
-        description = _description(model.read(CARD_FILE).decode())
+        description = within_limit(model.read(CARD_FILE).decode(), f"the model's `{CARD_FILE}`")
         version = _numbered(client, name, partial(create, tags=tags, description=description), kept_number(earlier))
     link_model(client, state, logged, version)
     champion = contest_champion(client, version, state.created.direction)
@@ -79,11 +78,3 @@ def _numbered(client: MlflowClient, name: str, create: Callable[[], ModelVersion
 
 def _this_tracker() -> str:
     return redacted(settings.tracking_uri())
-
-
-def _description(card: str) -> str:
-    """MLflow limits its length, so a long card is cut between paragraphs."""
-    if len(card) <= _LONGEST_DESCRIPTION:
-        return card
-    rest = f"\n\nThe rest is in the model's `{CARD_FILE}`."
-    return card[: _LONGEST_DESCRIPTION - len(rest)].rsplit("\n\n", 1)[0] + rest
