@@ -173,9 +173,10 @@ def test_two_sweeps_started_at_once_on_a_new_sqlite_file(start_driver, tmp_path)
         driver.assert_nothing_lost(12)
 
 
-def test_kills_at_random_points_change_no_trial_verdict_or_winner(site, start_driver, tmp_path):
+@pytest.mark.parametrize("search", ["gp", "tpe"])
+def test_kills_at_random_points_change_no_trial_verdict_or_winner(site, start_driver, tmp_path, search):
     home = Home(tmp_path, site.mlflow.environment | {"MEDSWEEP_REDIS_URL": "", "MEDSWEEP_STORAGE": str(tmp_path)})
-    flags = [*FLAGS, "--pack", 1, "--max-devices", 1, "--no-reuse"]
+    flags = [*FLAGS, "--pack", 1, "--max-devices", 1, "--no-reuse", "--search", search]
 
     def start(name):  # the log's path is a setting, and another space would draw other points
         return start_driver(home, site.cluster.driver | home.environment, name, *flags, log_as="both")

@@ -10,7 +10,6 @@ from pyarrow.fs import FSSpecHandler, PyFileSystem
 from ray import cloudpickle
 from ray.exceptions import RayActorError
 from ray.train.v2.api.config import LoggingConfig, RunConfig, ScalingConfig
-from ray.train.v2.torch.torch_trainer import TorchTrainer
 
 from medsweep import settings
 from medsweep.errors import StorageError
@@ -21,6 +20,7 @@ from medsweep.workers.ray.actor import NAMESPACE, WORKER_ENVIRONMENT
 from medsweep.workers.ray.train.mailbox import Mailbox
 from medsweep.workers.ray.train.ranks import run_rank
 from medsweep.workers.ray.train.rendezvous import Rendezvous
+from medsweep.workers.ray.train.trainer import GroupTrainer
 from medsweep.workers.worker import WorkerContext
 
 _TRAIN_SETTINGS = {
@@ -92,9 +92,9 @@ class GroupHandle:
         ray.util.remove_placement_group(request)
         return not self._stopped.is_set()
 
-    def _trainer(self, runs: Folder, meeting: Path | None) -> TorchTrainer:
+    def _trainer(self, runs: Folder, meeting: Path | None) -> GroupTrainer:
         context, mailbox = self._context, self._mailbox
-        return TorchTrainer(
+        return GroupTrainer(
             lambda: run_rank(context, mailbox),
             torch_config=Rendezvous(file=meeting),
             scaling_config=ScalingConfig(
