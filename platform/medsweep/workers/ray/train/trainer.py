@@ -18,4 +18,5 @@ class _NoLeastSize(FixedScalingPolicy):
 
 class GroupTrainer(TorchTrainer):
     def _initialize_and_run_controller(self, **parts: Any) -> Result:
-        return super()._initialize_and_run_controller(**parts | {"scaling_policy": _NoLeastSize(self.scaling_config)})
+        parts["scaling_policy"] = _NoLeastSize(parts["scaling_policy"].scaling_config)
+        return super()._initialize_and_run_controller(**parts)
