@@ -26,6 +26,7 @@ class LoadedModel:
     kind: Kind
     source: str  # the reader of its data
     data_digest: str
+    earlier_data: Sequence[str]  # the digests of the other data sets that its sweep's warm start learnt from
     data_name: str | None  # format 1 has neither this nor the sweep
     sweep: str | None
     config: dict[str, Any]
@@ -74,6 +75,7 @@ def load_model(folder: Path, sources: Collection[str]) -> LoadedModel:
         kind=metadata.get("kind", "arrays"),
         source=metadata["source"],
         data_digest=metadata.get("data", ""),
+        earlier_data=metadata.get("earlier_data", ()),
         data_name=metadata.get("data_name"),
         sweep=metadata.get("sweep"),
         config=config,

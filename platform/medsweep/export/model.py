@@ -3,6 +3,7 @@
 import json
 import tempfile
 import warnings
+from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,7 @@ def export_model(
     trial: str,
     objective: str,
     advertised: float,
+    earlier_data: Sequence[str],
 ) -> tuple[float, str]:
     """Returns the validation score of the model as loaded back, and what loading it needs."""
     quiet_mlflow()
@@ -43,6 +45,7 @@ def export_model(
             "source": manifest.settings.get("source"),
             "data": manifest.digest,
             "data_name": manifest.name,
+            "earlier_data": list(earlier_data),
         }
         networks = write_networks(inference, Path(scratch))
         _save(inference, networks, config, metadata, folder)

@@ -6,7 +6,7 @@ from medsweep.export.loading import LoadedModel
 from medsweep.storage.layout import storage_root
 from medsweep.storage.manifests import SEEN_SPLITS, load_manifest
 from medsweep_datasets.raw.export import to_spreadsheet_csv
-from medsweep_datasets.shards.manifest import Manifest, Scored, splits_in
+from medsweep_datasets.shards.manifest import Manifest, Scored, Split, splits_in
 from medsweep_datasets.shards.overlap import have_two_sources, share_numbering, shared_patients
 from medsweep_datasets.shards.units import unit_of
 
@@ -14,26 +14,30 @@ from medsweep_datasets.shards.units import unit_of
 def find_overlap(model: LoadedModel, manifest: Manifest, split: Scored) -> tuple[set[str], str]:
     """Their ids, and a sentence for the user. The ids are listed in the storage, since output may end up in a log."""
     swept = manifest if manifest.digest == model.data_digest else load_manifest(model.data_digest)
-    if swept is None:
+    earlier = [found for digest in model.earlier_data if (found := load_manifest(digest))]
+    if swept is None or len(earlier) < len(model.earlier_data):
         return set(), (
             f"Overlap was NOT checked: {storage_root()} is not the storage of this model's sweep. "
             "If the two data sets may share patients, set MEDSWEEP_STORAGE to that one."
         )
     unit = unit_of(manifest)
-    shared = {
-        seen: [id for own in splits_in(split) for id in shared_patients(swept, [seen], manifest, own)]
-        for seen in SEEN_SPLITS
-    }
-    if not any(shared.values()):
+    sources: list[tuple[str, Manifest, list[Split]]] = [(seen, swept, [seen]) for seen in SEEN_SPLITS]
+    sources += [("earlier sweep", one, [*SEEN_SPLITS]) for one in earlier]
+    shared = [
+        (id, seen_in)
+        for seen_in, source, splits in sources
+        for own in splits_in(split)
+        for id in shared_patients(source, splits, manifest, own)
+    ]
+    if not shared:
         return set(), _none_found(swept, manifest, split, unit)
-    trained = set(shared["train"])
-    shared["validation"] = [patient for patient in shared["validation"] if patient not in trained]
-    table = pd.DataFrame([(id, seen) for seen, ids in shared.items() for id in ids], columns=["patient", "seen_in"])
+    table = pd.DataFrame(shared, columns=["patient", "seen_in"]).drop_duplicates("patient")
+    trained = int((table["seen_in"] == "train").sum())
     name = f"overlaps/{swept.digest[:8]}-{manifest.digest[:8]}-{split}.csv"
     storage_root().write(name, to_spreadsheet_csv(table).encode())
     return set(table["patient"]), (
-        f"OVERLAP: of these {len(_ids(manifest, split)):,} {unit}, {len(trained):,} trained the model and "
-        f"{len(shared['validation']):,} helped to choose it. Their ids are in {storage_root()}/{name}."
+        f"OVERLAP: of these {len(_ids(manifest, split)):,} {unit}, {trained:,} trained the model and "
+        f"{len(table) - trained:,} helped to choose it. Their ids are in {storage_root()}/{name}."
     )
 
 

@@ -113,8 +113,10 @@ def _built_on(state: SweepState, data: str) -> Iterator[str]:
 
 
 def _repeating_command(state: SweepState, data: str, name: str | None = None) -> str:
-    """A continuation is asked for by the name of the sweep that it continues."""
-    name = state.created.predecessor if state.created.is_continuation else name
+    """A continuation is asked for by the name of the sweep that it began as."""
+    created = state.created
+    while created.is_continuation and (name := created.predecessor) and segment_count(sweep_folder(name)):
+        created = read_state(name).created
     return shlex.join([*portable_command(state, data, "code/"), *(["--name", name] if name else [])])
 
 

@@ -83,13 +83,14 @@ def test_an_export_gives_the_commands_that_it_built_on(run_sweep, medsweep):
     run_sweep(*flags, "--name=a")
     run_sweep(*flags, "--warm-start=a", "--name=b")
     run_sweep(*flags, "--warm-start=a", "--name=b", "--steps=50")
-    state = read_state("b-50")
+    run_sweep(*flags, "--warm-start=a", "--name=b", "--steps=60")
+    state = read_state("b-60")
     commands = readme(state, None, None, True, False, []).split("```")[-2].splitlines()[1:]
     for name in sweep_names():
         medsweep("delete", name, "--yes")
     for command in commands:
         run_sweep(*shlex.split(command)[4:])
-    again = read_state("b-50")
+    again = read_state("b-60")
     assert trial_rows(again, again.search_trials) == trial_rows(state, state.search_trials)
 
 

@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from medsweep import Budget, Sweep
 from medsweep.cli.app import main
+from medsweep.space.configs import config_values
 from medsweep.storage.manifests import save_manifest
 from medsweep_datasets import Shards
 from medsweep_datasets.icu.table.prepare import prepare
@@ -143,3 +145,14 @@ def test_another_hospital_that_numbers_its_stays_alike_has_no_overlap(evaluate, 
     alike = set(Shards(data).manifest.splits["test"]) - set(swept.manifest.splits["test"])
     assert alike and "OVERLAP" not in output
     assert f"{len(alike)} have the id of one who did" in output
+
+
+@pytest.mark.slow
+def test_patients_that_a_warm_start_learnt_from_helped_to_choose_the_model(command, home, swept, tmp_path):
+    sweep = Sweep(dgpvae.RECIPE, "table", config_values(SMALL), {"full": Budget(1, 2, 2)})
+    other = prepared(tmp_path / "other", cohort(1, first_id=1000), "mg/dL")
+    sweep.run(data=other, name="earlier", confirm=0, no_test=True)
+    sweep.run(data=swept, name="warm", confirm=0, warm_start=["earlier"])
+    output = command(main, "medsweep", "evaluate", "warm", "--data", other, "--split", "all").output
+    assert "of these 400 stays, 0 trained the model and 340 helped to choose it" in output
+    assert first_row(output.partition("OVERLAP")[2])[1] == 60

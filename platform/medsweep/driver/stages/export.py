@@ -1,4 +1,4 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from medsweep.driver.pool import Pool
@@ -25,7 +25,8 @@ def exporting(plan: Plan, sweep: Folder, journal: Journal, pool: Pool) -> Iterat
         yield
         return
     trial = state.trials[state.chosen.model_trial]
-    finish = pool.run_aside(export_on, TrialSpec.of(trial, state.created.identity["rungs"]), trial.score)
+    spec = TrialSpec.of(trial, state.created.identity["rungs"])
+    finish = pool.run_aside(export_on, spec, trial.score, state.data_seen[1:])
     yield
     (reproduced, needs), model = finish(), model_folder(sweep, trial.id)
     heading = card_heading(state, plan.data.manifest, needs)
@@ -33,7 +34,9 @@ def exporting(plan: Plan, sweep: Folder, journal: Journal, pool: Pool) -> Iterat
     journal.append(Exported(trial.id, reproduced))
 
 
-def export_on(context: WorkerContext, trial: TrialSpec, advertised: float) -> tuple[float, str]:
+def export_on(
+    context: WorkerContext, trial: TrialSpec, advertised: float, earlier_data: Sequence[str] = ()
+) -> tuple[float, str]:
     from medsweep.export.model import export_model  # late, so that the driver does without MLflow's pyfunc
 
     assert context.recipe.inference
@@ -41,5 +44,5 @@ def export_on(context: WorkerContext, trial: TrialSpec, advertised: float) -> tu
     fitted = load_readout(context.sweep, trial.trial)
     inference = readout.inference(trained, fitted) if readout and fitted else context.recipe.inference(trained)
     return export_model(
-        inference, trial.config, manifest, context.sweep, trial.trial, context.objective.name, advertised
+        inference, trial.config, manifest, context.sweep, trial.trial, context.objective.name, advertised, earlier_data
     )
