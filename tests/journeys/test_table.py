@@ -51,6 +51,7 @@ def test_long_and_wide_give_the_same_shards_and_a_sweep_without_labels_gives_a_u
     assert "last value held" in next((tmp_path / "report").glob("*.html")).read_text()
     version = home.client.get_model_version("dgpvae-table", 1)
     assert "`imputation_error` is" in version.description
+    assert version.description.endswith("\n\nThe rest is in the model's `MODEL_CARD.md`.")
     card = mlflow.artifacts.load_text(f"{version.source}/MODEL_CARD.md")
     assert version.description == within_limit(card, "the model's `MODEL_CARD.md`")
 
