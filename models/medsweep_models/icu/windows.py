@@ -36,15 +36,15 @@ class TrainingWindows:
         self.window, self.device = window, device
         self.variables, self.static_width, self.outcome = stays.values.shape[1], stays.static.shape[1], stays.outcome
         first_rows = whole_windows(stays, window)
-        self._first_rows = torch.from_numpy(first_rows).to(device)
-        self._owners = torch.from_numpy(stays.starts.searchsorted(first_rows, side="right") - 1).to(device)
-        self._static = torch.from_numpy(stays.static).to(device)
+        self.starts = torch.from_numpy(first_rows).to(device)
+        self.owners = torch.from_numpy(stays.starts.searchsorted(first_rows, side="right") - 1).to(device)
+        self.static_table = torch.from_numpy(stays.static).to(device)
         self._offsets = torch.arange(window, device=device)
         self.tables = torch.from_numpy(stays.values).to(device), torch.from_numpy(stays.observed).to(device)
 
     def first_rows(self, keys: Tensor) -> Tensor:
         """Where in the tables of values and of their mask each key's window starts."""
-        return self._first_rows[keys % len(self._first_rows)]
+        return self.starts[keys % len(self.starts)]
 
     def draw(self, keys: Tensor) -> tuple[Tensor, Tensor]:
         """The values and mask of the window that each key picks: (...) -> (..., T, D) twice."""
@@ -54,16 +54,16 @@ class TrainingWindows:
 
     def static(self, keys: Tensor) -> Tensor:
         """(...) -> (..., columns)"""
-        return self._static[self._owners[keys % len(self._owners)]]
+        return self.static_table[self.owners[keys % len(self.owners)]]
 
     def labels(self, keys: Tensor) -> Tensor:
         """(...) -> (..., T), with NaN where unknown. A stay's label stands at each of its steps."""
         if self.outcome and self.outcome.per_step:
-            return self._labels[self.first_rows(keys)[..., None] + self._offsets]
-        return self._labels[self._owners[keys % len(self._owners)]][..., None].expand(*keys.shape, self.window)
+            return self.label_table[self.first_rows(keys)[..., None] + self._offsets]
+        return self.label_table[self.owners[keys % len(self.owners)]][..., None].expand(*keys.shape, self.window)
 
     @cached_property
-    def _labels(self) -> Tensor:
+    def label_table(self) -> Tensor:
         """A number is taken from its median, in units of its mean absolute deviation."""
         labels = torch.from_numpy(self._stays.labels).to(self.device)
         if not self.outcome or self.outcome.kind == "binary":

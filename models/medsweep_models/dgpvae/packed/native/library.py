@@ -1,0 +1,58 @@
+"""Compiles the C++ for this CPU's instructions, once for each account, and loads it."""
+
+import ctypes
+import hashlib
+import os
+import shutil
+import subprocess
+import tempfile
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import torch
+
+_SOURCES = Path(__file__).parent
+_COMMON_FLAGS = ("-std=c++17", "-O2", "-ftree-vectorize", "-ffp-contract=fast", "-shared", "-fPIC", "-mfma")
+_FLAGS = {"AVX2": ("-mavx2",), "AVX512": ("-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl")}
+_BFLOAT16_FLAG = "-mavx512bf16"
+
+
+def instruction_flags() -> tuple[str, ...]:
+    """None on a CPU that the C++ is not written for."""
+    level = torch.backends.cpu.get_cpu_capability()
+    has_bfloat16 = level == "AVX512" and torch.cpu.get_capabilities().get("avx512_bf16")
+    return (*_FLAGS.get(level, ()), *[_BFLOAT16_FLAG] * bool(has_bfloat16))
+
+
+def is_available(dtype: torch.dtype = torch.float32) -> bool:
+    """Whether this machine has a compiler, and the instructions for products in this precision."""
+    flags = instruction_flags()
+    return bool(flags and _compiler()) and (dtype == torch.float32 or _BFLOAT16_FLAG in flags)
+
+
+def library() -> ctypes.CDLL:
+    return _library(instruction_flags())
+
+
+@cache
+def _library(flags: tuple[str, ...]) -> ctypes.CDLL:
+    command = [str(_compiler()), *_COMMON_FLAGS, *flags]
+    sources = sorted(file for file in _SOURCES.iterdir() if file.suffix in (".h", ".cpp"))
+    digest = hashlib.sha256(b"\0".join([*map(str.encode, command), *map(Path.read_bytes, sources)])).hexdigest()
+    kept = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "medsweep" / f"dgpvae-{digest[:16]}.so"
+    with suppress(OSError):  # not there yet, or from another system that shares this home
+        return ctypes.CDLL(str(kept))
+    with tempfile.TemporaryDirectory() as folder:
+        built = Path(folder, kept.name)
+        compiled = subprocess.run([*command, _SOURCES / "library.cpp", "-o", built], capture_output=True, text=True)
+        if compiled.returncode:
+            raise RuntimeError(f"{command[0]} failed: {compiled.stderr.strip()[:500]}")
+        with suppress(OSError):  # a home that cannot be written to costs only time
+            kept.parent.mkdir(0o700, parents=True, exist_ok=True)
+            Path(shutil.copy(built, kept.with_suffix(f".{Path(folder).name}"))).replace(kept)
+        return ctypes.CDLL(str(built))
+
+
+def _compiler() -> str | None:
+    return shutil.which(os.environ.get("CXX", "c++"))
