@@ -10,6 +10,20 @@ class StorageError(SweepError):
     """Never a trial's fault: it resumes once the storage is fixed."""
 
 
+class DeviceLost(SweepError):
+    """A GPU error after which nothing in its process can use the GPU. Only a new process can go on."""
+
+    def __init__(self, fault: str) -> None:
+        super().__init__(fault)
+        self.fault = fault
+
+    def __str__(self) -> str:
+        return (
+            f"This process can no longer use its GPU ({self.fault}). No trial is blamed: run the sweep again in a new "
+            "process, and it resumes. If this recurs, leave out --in-process, so that a trial at fault fails alone."
+        )
+
+
 class Replaced(SweepError):
     def __init__(self) -> None:
         super().__init__("Another driver has taken over this sweep, so this one stops.")

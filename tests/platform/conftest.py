@@ -15,7 +15,7 @@ def shared_ray():
     """One private cluster for every sweep that runs inside this process."""
     with ExitStack() as on_exit:
         with pytest.MonkeyPatch.context() as patch:
-            patch.setenv("PYTHONPATH", str(ROOT))
+            patch.setenv("PYTHONPATH", str(ROOT), prepend=":")
             on_exit.enter_context(cluster.connection())
         yield
 

@@ -11,9 +11,16 @@ from medsweep_models.protocols.trial import Score, State
 
 Losses = dict[str, Tensor]  # for each term, its value at each step, on the CPU
 
+PLAIN_TRIAL, STACKED_PACK = "plain trial", "stacked pack"  # the paths that a step takes unless it names another
+
 
 class Pack(Protocol):
-    """Trials that train together, each exactly as it would alone. States are those of the plain trial."""
+    """Trials that train together, each exactly as it would alone. States are those of the plain trial.
+
+    It may have two more methods. `step_path(key)` names the code that last trained a member, for the journal.
+    `peak_bytes()` bounds the device memory that training and scoring its present members will take. A worker then
+    admits only as many trials as fit.
+    """
 
     @property
     def dtype(self) -> torch.dtype:
@@ -36,7 +43,7 @@ class Packing:
 
     build: an empty pack for configurations like this one; the flag allows compilation.
     group: configurations with equal groups share a pack on a device.
-    size: how many trials a device should hold.
+    size: the most trials that a device should hold, if they fit in its memory.
     obstacle: why the pack would train this plain trial no faster than alone, if so. The preflight check says it.
     """
 

@@ -34,6 +34,7 @@ class Trial(Protocol):
     """One model in training. What it does must depend only on its configuration, seed and data.
 
     One that computes in another precision than float32 says so in an attribute `dtype`.
+    One that may compile its step names the path in use, such as "CUDA graph", in an attribute `step_path`.
     """
 
     def step(self) -> Mapping[str, Tensor | float]:

@@ -1,7 +1,7 @@
 """A step as one CUDA graph. It is trusted only once it has given the plain step's losses."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -23,6 +23,30 @@ def uncompiled() -> Iterator[None]:
             yield
     finally:
         _IS_WANTED.reset(token)
+
+
+def is_compiling_wanted() -> bool:
+    return _IS_WANTED.get()
+
+
+@contextmanager
+def undone(tensors: Sequence[Tensor]) -> Iterator[None]:
+    """Puts their values back afterwards, in place."""
+    saved = [tensor.clone() for tensor in tensors]
+    try:
+        yield
+    finally:
+        for tensor, before in zip(tensors, saved, strict=True):
+            tensor.copy_(before)
+
+
+@contextmanager
+def or_fall_back() -> Iterator[None]:
+    """Turns an error into a warning, and goes on after the block."""
+    try:
+        yield
+    except Exception as error:  # compilers fail in many ways, and none should cost the sweep
+        warnings.warn(f"Training without compilation and CUDA graphs, which is slower: {error}", stacklevel=1)
 
 
 def captured(step: Callable[[], Tensor]) -> Callable[[], Tensor]:
@@ -48,11 +72,8 @@ def captured(step: Callable[[], Tensor]) -> Callable[[], Tensor]:
 
 def matches_plain(compiled_losses: Callable[[], Tensor], plain_losses: Callable[[], Tensor], tolerance: float) -> bool:
     """Warns if it does not. Each side must leave the trial as it found it."""
-    if not _IS_WANTED.get():
-        return False
-    try:
-        torch.testing.assert_close(compiled_losses(), plain_losses(), rtol=tolerance, atol=1e-2, equal_nan=True)
-    except Exception as error:  # compilers fail in many ways, and none should cost the sweep
-        warnings.warn(f"Training without compilation and CUDA graphs, which is slower: {error}", stacklevel=1)
-        return False
-    return True
+    if is_compiling_wanted():
+        with or_fall_back():
+            torch.testing.assert_close(compiled_losses(), plain_losses(), rtol=tolerance, atol=1e-2, equal_nan=True)
+            return True
+    return False

@@ -89,6 +89,8 @@ def status(
     say(f"{name} is {liveness}: {tally(state.search_trials)}")
     if "line" in progress:
         say(progress["line"])
+    if state.hardware:
+        say(f"Trained on {'; '.join(state.hardware)}")
     if Ranking(state).leaders():
         say_table(leaders_table(state))
     if "validation" in state.results:

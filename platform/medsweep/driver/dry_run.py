@@ -28,7 +28,7 @@ from medsweep.space.budget import REDUCTION_FACTOR
 from medsweep.space.configs import config_values
 from medsweep.space.text import as_code
 from medsweep.storage.layout import open_folder, sweep_folder
-from medsweep.workers.devices import local_device, one_thread
+from medsweep.workers.devices import local_device, memory_for_packs, one_thread
 from medsweep.workers.loop import TrainingLoop
 from medsweep.workers.messages import StepResult, TrialSpec
 from medsweep.workers.usage import peak_process_bytes
@@ -103,9 +103,10 @@ def _measure(plan: Plan, device: torch.device) -> _Cost:
     stops = [_WARM_UP_STEPS, _WARM_UP_STEPS + 1, sys.maxsize]
     trials = [TrialSpec(f"t{n}", config_values(plan.sample_config(n)), n, 0, stops, sys.maxsize) for n in range(count)]
     first = replace(trials[0], stops=stops[:1])
+    memory, declined = math.inf if plan.options.pack else memory_for_packs(device), list[str]()
     with TemporaryDirectory() as scratch:
         folder = open_folder(scratch)
-        loop = TrainingLoop(recipe, plan.data, plan.objective.name, folder, device)
+        loop = TrainingLoop(recipe, plan.data, plan.objective.name, folder, device, memory=memory)
 
         def train(until_step: int, at_least_seconds: float = 0) -> float:
             """Returns the seconds for each trial-step."""
@@ -113,6 +114,7 @@ def _measure(plan: Plan, device: torch.device) -> _Cost:
             while True:
                 result, seconds = loop.advance(trials, []), time.monotonic() - start
                 trials.clear()
+                declined.extend(result.declined)
                 trial_steps += result.trial_steps
                 if not result.steps:
                     raise SweepError(f"The sampled trials cannot train. {_cause(loop, result, first)}")
@@ -120,6 +122,7 @@ def _measure(plan: Plan, device: torch.device) -> _Cost:
                     return seconds / trial_steps
 
         train(stops[0])
+        count -= len(declined)
         checkpoint_bytes = sum(folder.sizes().values()) / count
         step_and_rung_seconds = train(stops[1])
         step_seconds = train(stops[1] + 1, TIMED_SECONDS)

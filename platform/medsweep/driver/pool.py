@@ -150,6 +150,9 @@ class Pool:
             for trial in given_up:
                 coordinator.fail(trial, f"Its worker died {DEATHS_ALONE} times, last with: {error}")
             return None
+        slot.capacity = self._plan.options.pack or result.capacity or slot.capacity
+        for trial in reversed(result.declined):
+            self._take_back(slot, [trial], coordinator)
         for suspects in result.suspects:
             self._retries.raised_together(suspects)
             self._take_back(slot, suspects, coordinator)

@@ -103,7 +103,7 @@ class Reported(Fact):
     losses: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
     metrics: dict[str, float] = field(default_factory=dict)  # on validation; empty between rungs
     error: str | None = None
-    hardware: str = ""
+    hardware: str = ""  # the device and precision, then the path that its steps took: "cpu float32, stacked pack"
     device_seconds: float = 0.0  # its share of a GPU or a CPU core, in training and scoring
     reused_from: str | None = None  # the sweep that trained these steps
 

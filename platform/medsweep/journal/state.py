@@ -50,6 +50,11 @@ class TrialRecord:
         return self.state in ("running", "paused")
 
     @property
+    def hardware(self) -> list[str]:
+        """Each device, precision and path that has trained it."""
+        return list(dict.fromkeys(report.hardware for report in self.reports if report.hardware))
+
+    @property
     def reused_from(self) -> str | None:
         return next((report.reused_from for report in self.reports if report.reused_from), None)
 
@@ -213,6 +218,10 @@ class SweepState:
         """Its trials and device hours, with those of the sweeps that it built on."""
         trials, hours = sum(one.trials for one in self.lessons), sum(one.device_hours for one in self.lessons)
         return len(self.trials) + trials, self.device_hours + hours
+
+    @property
+    def hardware(self) -> list[str]:
+        return sorted({one for trial in self.trials.values() for one in trial.hardware})
 
     @property
     def device_hours(self) -> float:

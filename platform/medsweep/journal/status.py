@@ -89,6 +89,7 @@ def status(state: SweepState) -> dict[str, Any]:
         "trials": [trial for trial in trials if trial["candidate"] is None],
         "confirmations": [trial for trial in trials if trial["candidate"] is not None and "fold" not in trial],
         "folds": [trial for trial in trials if "fold" in trial],
+        "hardware": state.hardware,
         "invalid_draws": sum(trial.drawn.invalid for trial in state.trials.values()),
         "exhausted": state.is_exhausted,
         "winner": state.chosen

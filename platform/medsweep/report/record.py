@@ -25,7 +25,6 @@ def section(state: SweepState) -> list[Block]:
     created, digest = state.created, state.created.identity["data"]
     manifest = load_manifest(digest)
     origins = [trial.provenance for trial in state.trials.values()]
-    hardware = {report.hardware for trial in state.trials.values() for report in trial.reports if report.hardware}
 
     def each(key: str) -> str:
         return "; ".join(dict.fromkeys(origin[key] for origin in origins if key in origin))
@@ -42,7 +41,8 @@ def section(state: SweepState) -> list[Block]:
         "libraries": each("versions"),
         "search": f"{search_text(state)}; seed {created.identity['seed']}",
         "builds on": ", ".join(filter(None, [created.predecessor, *(lesson.sweep for lesson in state.lessons)])),
-        "device hours": f"{state.device_hours:.3g}, in training and scoring ({', '.join(sorted(hardware))})",
+        "device hours": f"{state.device_hours:.3g}, in training and scoring",
+        "trained on": "; ".join(state.hardware),
         "openings of the test split": f"{count_test_openings(digest)}, by everything in this storage",
         "registered model": state.model_uri,
     }

@@ -34,7 +34,7 @@ def trial_run(state: SweepState, trial: TrialRecord) -> RunContent:
     if trial.reused_from:
         tags["reused_from"] = trial.reused_from
     if last:
-        tags |= {"hardware": last.hardware, "rung": str(trial.scored_at)}
+        tags |= {"hardware": "; ".join(trial.hardware), "rung": str(trial.scored_at)}
     if any(report.error for report in trial.reports):  # a retry that goes well empties it
         tags["error"] = error_tag(trial.error, state)
     if state.chosen and state.chosen.model_trial == trial.id:

@@ -10,7 +10,7 @@ Call = Any  # a backend's token for a call that has started
 
 
 class WorkerDied(Exception):
-    """A worker's process or node was lost. Its trials go on elsewhere, from their checkpoints."""
+    """A worker's process, GPU or node was lost. Its trials go on elsewhere, from their checkpoints."""
 
 
 class WorkerHandle(Protocol):

@@ -1,3 +1,4 @@
+import math
 import time
 import traceback
 import warnings
@@ -22,7 +23,7 @@ from medsweep.workers.messages import ADVANCE_SECONDS, StepResult, TrialSpec
 from medsweep.workers.packs import Fold, PackOfOne, on_fold, pack_disagreement
 from medsweep_datasets import Shards
 from medsweep_models import Pack, Packing, Recipe, Score
-from medsweep_models.protocols.pack import Losses
+from medsweep_models.protocols.pack import STACKED_PACK, Losses
 
 CHECKPOINT_SECONDS = 300.0
 _NOT_A_TRIALS_FAULT = (StorageError, BdbQuit)  # the latter when a user quits the debugger
@@ -35,6 +36,7 @@ class _Resident:
     step: int
     checkpointed_at: float = field(default_factory=time.monotonic)
     device_seconds: float = 0.0  # since its last report
+    paths: set[str] = field(default_factory=set)  # that its steps have taken since then
     unreported: dict[str, list[tuple[int, float]]] = field(default_factory=lambda: defaultdict(list))
 
     @property
@@ -59,9 +61,13 @@ class TrainingLoop:
         device: torch.device,
         plain_pack: Callable[[Fold], Pack] | None = None,
         devices: int = 1,
+        memory: float = math.inf,
     ) -> None:
-        """`plain_pack` gives the pack for a plain trial, in place of a new pack of one. It occupies `devices`."""
-        self._devices = devices
+        """`plain_pack` gives the pack for a plain trial, in place of a new pack of one. It occupies `devices`.
+
+        Trials are declined once their packs would take more than `memory` bytes, though never the only one.
+        """
+        self._devices, self._memory = devices, memory
         self._recipe, self._data, self._objective, self._sweep = recipe, data, objective, sweep
         self._device, self._plain_pack = (
             device,
@@ -73,6 +79,7 @@ class TrainingLoop:
         self._packs: dict[Hashable, Pack] = {}
         self._reports: list[Reported] = []
         self._suspects: list[list[str]] = []
+        self._declined: list[str] = []
         self._stride, self._step_seconds = 0, ADVANCE_SECONDS
 
     def advance(self, admit: Sequence[TrialSpec], drop: Sequence[str], seconds: float = ADVANCE_SECONDS) -> StepResult:
@@ -85,6 +92,7 @@ class TrainingLoop:
         longest_lag = max((spec.lag for spec in admit), default=0)
         self._delayed += [(longest_lag - spec.lag, spec) for spec in admit]
         self._admit_due(0)
+        capacity = self._capacity()  # now, while the trials that are about to end still show their size
 
         trial_steps, end = 0, time.monotonic() + seconds
         while True:
@@ -94,7 +102,20 @@ class TrainingLoop:
 
         reports, self._reports = sorted(self._reports, key=lambda report: report.trial), []
         suspects, self._suspects = self._suspects, []
-        return StepResult(reports, {trial: held.step for trial, held in self._residents.items()}, trial_steps, suspects)
+        declined, self._declined = self._declined, []
+        steps = {trial: held.step for trial, held in self._residents.items()}
+        return StepResult(reports, steps, trial_steps, suspects, declined=declined, capacity=capacity)
+
+    def _peak_bytes(self) -> int:
+        packs = (self._packs[group] for group in {resident.group for resident in self._residents.values()})
+        return sum(pack.peak_bytes() for pack in packs if hasattr(pack, "peak_bytes"))
+
+    def _capacity(self) -> int | None:
+        if not self._packing or self._memory == math.inf or not (taken := self._peak_bytes()):
+            return None
+        held = len(self._residents)
+        fitting = held if self._declined else max(held, int(held * self._memory / taken))
+        return min(fitting, self._packing.size(self._device))
 
     def _admit_due(self, steps_taken: int) -> None:
         delayed, self._delayed = sorted(self._delayed, key=lambda pair: pair[0]), []
@@ -110,17 +131,19 @@ class TrainingLoop:
         stops = (resident.steps_to_stop for resident in self._residents.values())
         steps = min([self._stride, *stops, *(delay for delay, _ in self._delayed)])
         trial_steps, start = steps * len(self._residents), time.monotonic()
+        # Only now, so that a pack which is refilled at once keeps its graph.
+        self._packs = {group: pack for group, pack in self._packs.items() if self._members(group)}
         for group in list(self._packs):
-            if self._members(group):
-                self._advance_pack(group, steps)
-            else:
-                del self._packs[group]  # only now, so that a pack which is refilled at once keeps its graph
+            self._advance_pack(group, steps)
         self._step_seconds = max(time.monotonic() - start, 1e-6) / steps
         self._admit_due(steps)
         return trial_steps
 
     def _admit(self, spec: TrialSpec) -> None:
         trial, step = spec.trial, spec.checkpoint
+        if self._declined:  # smaller trials must not keep a large one waiting for ever
+            self._declined.append(trial)
+            return
         try:
             config = make_config(self._recipe.config, spec.config)
             if self._recipe.check:
@@ -135,6 +158,9 @@ class TrainingLoop:
             loaded_step, state = latest_checkpoint(self._sweep, trial, step)
             self._packs[group].add(trial, config, spec.seed, state)
             self._residents[trial] = _Resident(spec, group, loaded_step)
+            if len(self._residents) > 1 and self._peak_bytes() > self._memory:
+                self._remove(trial)
+                self._declined.append(trial)
         except _NOT_A_TRIALS_FAULT:
             raise
         except Exception:  # a recipe is the user's code
@@ -155,6 +181,7 @@ class TrainingLoop:
             with self._charged_to(self._members(group)):
                 trained = pack.train(steps)
             for trial, losses in trained.items():
+                self._residents[trial].paths.add(pack.step_path(trial) if hasattr(pack, "step_path") else STACKED_PACK)
                 self._record(trial, losses, steps)
             members = {trial: self._residents[trial] for trial in self._members(group)}
             members = {trial: resident for trial, resident in members.items() if not resident.is_repeating}
@@ -228,9 +255,11 @@ class TrainingLoop:
             save_checkpoint(self._sweep, trial, resident.step, pack.state(trial), is_last=state == "completed")
             resident.checkpointed_at = time.monotonic()
         hardware = f"{self._device.type} {str(pack.dtype).removeprefix('torch.')}"
+        hardware += f", {' and '.join(sorted(resident.paths))}" * bool(resident.paths)
         losses, seconds = dict(resident.unreported), round(resident.device_seconds, 4)
         self._reports.append(Reported(trial, resident.step, state, losses, metrics or {}, error, hardware, seconds))
         resident.unreported.clear()
+        resident.paths.clear()
         resident.device_seconds = 0.0
         if state != "running":
             self._remove(trial)

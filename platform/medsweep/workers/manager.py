@@ -66,9 +66,9 @@ class WorkerManager:
             self.stop(slot)
 
     def context(self, placement: Placement) -> WorkerContext:
-        plan, changed = self._plan, self._plan.source.changed_globals
+        plan, options, changed = self._plan, self._plan.options, self._plan.source.changed_globals
         return WorkerContext(
-            plan.recipe, plan.data, plan.objective, self._sweep, plan.options.device, placement, changed
+            plan.recipe, plan.data, plan.objective, self._sweep, options.device, placement, changed, options.pack
         )
 
     def close(self) -> None:

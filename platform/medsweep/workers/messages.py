@@ -50,3 +50,5 @@ class StepResult:
     trial_steps: int  # trained in this stretch
     suspects: list[list[str]]  # the members of each pack that raised, which have left the worker
     usage: dict[str, float] = field(default_factory=dict)  # of its device during this stretch
+    declined: list[str] = field(default_factory=list)  # those that did not fit in its memory, in the order given
+    capacity: int | None = None  # how many trials it can hold, going by those that it has; None if it cannot tell

@@ -11,7 +11,7 @@ from medsweep_datasets import Shards
 from medsweep_datasets.folds import fold_of
 from medsweep_datasets.shards.manifest import Split
 from medsweep_models import Pack, Packing, Recipe, Score, Trial
-from medsweep_models.protocols.pack import Losses
+from medsweep_models.protocols.pack import PLAIN_TRIAL, Losses
 from medsweep_models.protocols.trial import State
 
 _TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 5e-2}
@@ -54,6 +54,9 @@ class PackOfOne:
 
     def state(self, key: str) -> State:
         return self._trial.state()
+
+    def step_path(self, key: str) -> str:
+        return getattr(self._trial, "step_path", PLAIN_TRIAL)
 
 
 def lone_pack(plan: Plan, config: Any, device: torch.device, fold: Fold = None) -> Pack:

@@ -1,3 +1,4 @@
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from importlib import import_module
@@ -12,7 +13,7 @@ from medsweep.space.configs import make_config
 from medsweep.storage.checkpoints import latest_checkpoint
 from medsweep.storage.failures import text_withheld
 from medsweep.storage.folder import Folder
-from medsweep.workers.devices import Placement, local_device
+from medsweep.workers.devices import Placement, local_device, memory_for_packs, watching
 from medsweep.workers.loop import TrainingLoop
 from medsweep.workers.messages import StepResult, TrialSpec
 from medsweep.workers.packs import Fold
@@ -34,6 +35,7 @@ class WorkerContext:
     device_choice: DeviceChoice
     placement: Placement
     changed_globals: ChangedGlobals = field(default_factory=dict)
+    pack: int | None = None  # the user's own size, which no estimate of memory limits
 
     @property
     def device(self) -> torch.device:
@@ -72,20 +74,23 @@ class Worker:
             setattr(import_module(module), name, value)
 
     def start(self) -> int:
-        """Returns how many trials suit this device."""
+        """Returns the most trials that suit this device. Each step's result then says how many fit."""
         context, device = self._context, self._context.device
         ranks = torch.distributed.get_world_size() if self._plain_pack else 1
         devices = ranks * (1 if device.type == "cuda" else torch.get_num_threads())
+        memory, objective = math.inf if context.pack else memory_for_packs(device), context.objective.name
         self._loop = TrainingLoop(
-            context.recipe, context.data, context.objective.name, context.sweep, device, self._plain_pack, devices
+            context.recipe, context.data, objective, context.sweep, device, self._plain_pack, devices, memory
         )
         return context.recipe.packing.size(device) if context.recipe.packing else 1
 
     def advance(self, admit: Sequence[TrialSpec], drop: Sequence[str], seconds: float) -> StepResult:
-        with text_withheld(self._context.sweep), measuring(self._context.device) as usage:
+        """If the device is lost, so is the whole result, whose failures would be no fault of their trials."""
+        device = self._context.device
+        with watching(device), text_withheld(self._context.sweep), measuring(device) as usage:
             result = self._loop.advance(admit, drop, seconds)
         return replace(result, usage=usage)
 
     def run(self, job: Callable[..., Result], *arguments: Any) -> Result:
-        with text_withheld(self._context.sweep):
+        with watching(self._context.device), text_withheld(self._context.sweep):
             return job(self._context, *arguments)

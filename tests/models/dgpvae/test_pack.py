@@ -1,17 +1,14 @@
 """The pack against the readable module."""
 
 from dataclasses import replace
-from unittest.mock import patch
 
 import pytest
 import torch
 
 from medsweep_datasets import Shards
 from medsweep_models.dgpvae import RECIPE, Config
-from medsweep_models.dgpvae.packed.cuda_graph import fastest_sound_stepper
 from medsweep_models.dgpvae.packed.pack import StackedPack
-from medsweep_models.dgpvae.packed.stack import Stack
-from medsweep_models.training.compiling import uncompiled
+from medsweep_models.training.memory import PeakMemory
 from tests import ward
 from tests.own_table import prepared
 
@@ -154,20 +151,20 @@ def test_bfloat16_follows_float32(icu_data):
     assert_losses_agree(found, readable_losses(SMALL, icu_data, 30), tolerance=2e-2)
 
 
-def test_where_no_graph_can_be_captured_the_plain_step_trains_from_the_same_weights(icu_data):
-    plain = RECIPE.build(SMALL, icu_data, 7, CPU)
-    stack = Stack(SMALL, plain.windows, slots=1, latents=SMALL.latent_dim, dtype=torch.float32)
-    stack.put(0, SMALL, 7, plain.state())
-    with patch("torch.cuda.Stream", side_effect=RuntimeError("no graphs")), pytest.warns(match="which is slower"):
-        step = fastest_sound_stepper(stack, torch.float32)
-    torch.testing.assert_close(step()[:, 0], torch.stack(list(plain.step().values())), rtol=1e-4, atol=0)
-
-
-@pytest.mark.filterwarnings("error")
-def test_a_debugger_gets_the_plain_step_and_no_warning(icu_data):
-    stack = Stack(SMALL, RECIPE.build(SMALL, icu_data, 7, CPU).windows, slots=1, latents=8, dtype=torch.float32)
-    with uncompiled():
-        assert fastest_sound_stepper(stack, torch.float32) == stack.step
+@pytest.mark.parametrize(
+    "changes",
+    [{}, {"window": 100, "latent_dim": 16}, {"batch_size": 512, "sees_mask": True}, {"decoder_widths": (1024, 1024)}],
+    ids=str,
+)
+def test_the_estimate_of_memory_bounds_what_training_and_scoring_take(icu_data, changes):
+    config = replace(PAPER, **changes)
+    RECIPE.build(config, icu_data, 0, CPU).score("validation")  # loads the data, which is not the pack's
+    pack = pack_of({"ours": config, "other": config}, icu_data)
+    estimate = pack.peak_bytes()
+    with PeakMemory() as peak:
+        pack.train(1)
+        pack.score(["ours", "other"], "validation")
+    assert peak.bytes < estimate < 4 * peak.bytes
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")

@@ -1,29 +1,27 @@
 """Which trial sits in which slot, and how large the stack should be."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
-from torch import Tensor
 
 from medsweep_datasets import Shards
 from medsweep_datasets.shards.manifest import Split
 from medsweep_models.dgpvae.config import Config
 from medsweep_models.dgpvae.model import new_icu_model, trained_reach
-from medsweep_models.dgpvae.packed.cuda_graph import fastest_sound_stepper
+from medsweep_models.dgpvae.packed.cuda_graph import FUSED_GRAPH
 from medsweep_models.dgpvae.packed.stack import Stack
+from medsweep_models.dgpvae.packed.steppers import Step, Stepper, fastest_sound_stepper
 from medsweep_models.icu.channels import rotated
 from medsweep_models.icu.scores import rung_scores
 from medsweep_models.icu.trial import IcuTrial
 from medsweep_models.icu.windows import TrainingWindows, window_of
-from medsweep_models.protocols.pack import Losses, Packing
+from medsweep_models.protocols.pack import STACKED_PACK, Losses, Packing
 from medsweep_models.protocols.trial import Score, State
 from medsweep_models.training.precision import matmul_dtype
 
-_CPU_SLOTS = 4
-_MAX_GPU_SLOTS = 128
-_GPU_BYTES_PER_SLOT = 2**27
+_MOST_SLOTS = {"cpu": 4, "cuda": 128}
 _LEAST_GRAPH_LATENTS = 8  # the tensor cores want rows of 16 bytes
 
 _PER_SLOT_FIELDS = (
@@ -52,9 +50,10 @@ class StackedPack:
         self.dtype = matmul_dtype(config.precision, device)
         self._shared, self._data, self._device = shared_settings(config), data, device
         self._graphed = may_compile and device.type == "cuda"
+        self._fast_path = FUSED_GRAPH if self._graphed else None
         self._members: dict[str, _Member] = {}
         self._stack = self._new_stack(slots=0, latents=1)
-        self._step: Callable[[], Tensor] | None = None
+        self._stepper: Stepper | None = None
 
     def add(self, key: str, config: Config, seed: int, state: State | None) -> None:
         if state is None:
@@ -82,17 +81,24 @@ class StackedPack:
         member = self._members[key]
         return self._stack.state(member.place, member.config) if isinstance(member.place, int) else member.place
 
-    def _ready_to_train(self) -> tuple[dict[str, int], Callable[[], Tensor]]:
+    def step_path(self, key: str) -> str:
+        return self._stepper.path if self._stepper else STACKED_PACK
+
+    def peak_bytes(self) -> int:
+        """Of the next stack, or of the present one if that is larger, since another pack may grow first."""
+        sizes = [self._best_size(), (self._stack.slots, self._stack.latents)]
+        return max(slots * self._stack.slot_bytes(latents) for slots, latents in sizes)
+
+    def _ready_to_train(self) -> tuple[dict[str, int], Step]:
         slots = self._seat_members()
-        if self._step is None:
-            self._step = fastest_sound_stepper(self._stack, self.dtype) if self._graphed else self._stack.step
-        return slots, self._step
+        self._stepper = self._stepper or fastest_sound_stepper(self._stack, self._fast_path)
+        return slots, self._stepper.step
 
     def _seat_members(self) -> dict[str, int]:
         if (size := self._best_size()) != (self._stack.slots, self._stack.latents):
             for key, member in self._members.items():
                 member.place = self.state(key)
-            self._stack, self._step = self._new_stack(*size), None
+            self._stack, self._stepper = self._new_stack(*size), None
 
         slots = {key: member.place for key, member in self._members.items() if isinstance(member.place, int)}
         free = iter(sorted(set(range(self._stack.slots)) - set(slots.values())))
@@ -129,16 +135,8 @@ def group(config: Config, device: torch.device) -> Hashable:
     return shared_settings(config), None if device.type == "cuda" else config.latent_dim
 
 
-def pack_size(device: torch.device) -> int:
-    if device.type != "cuda":
-        return _CPU_SLOTS
-    # Half of the memory is left for the data and for scoring.
-    affordable = torch.cuda.get_device_properties(device).total_memory // 2 // _GPU_BYTES_PER_SLOT
-    return min(_MAX_GPU_SLOTS, _power_of_two_from(affordable + 1) // 2 or 1)
-
-
 def _power_of_two_from(number: int) -> int:
     return 1 << (number - 1).bit_length()
 
 
-PACKING = Packing(build=StackedPack, group=group, size=pack_size)
+PACKING = Packing(build=StackedPack, group=group, size=lambda device: _MOST_SLOTS[device.type])

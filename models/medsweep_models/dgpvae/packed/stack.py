@@ -11,7 +11,7 @@ from medsweep_datasets.icu.outcome import Outcome
 from medsweep_models.dgpvae.config import Config
 from medsweep_models.dgpvae.model import DGPVAE, causal_filters
 from medsweep_models.dgpvae.outcome import outcome_nll
-from medsweep_models.dgpvae.packed import networks, recurrence
+from medsweep_models.dgpvae.packed import memory, networks, recurrence
 from medsweep_models.dgpvae.packed.operations import PLAIN, Operations
 from medsweep_models.dgpvae.prior import prior_covariance
 from medsweep_models.icu.windows import TrainingWindows
@@ -28,7 +28,7 @@ class Stack:
 
     def __init__(self, shared: Config, windows: TrainingWindows, slots: int, latents: int, dtype: torch.dtype) -> None:
         self.slots, self.latents = slots, latents
-        self._shared, self._windows, self._dtype = shared, windows, dtype
+        self.shared, self.windows, self.dtype = shared, windows, dtype
         self._shapes = self._shapes_at(latents)
         self._has_head = "outcome_head.weight" in self._shapes
         self.terms = ("nll", "kl", *["outcome_nll"] * self._has_head, "loss", "gradient_norm")
@@ -48,6 +48,24 @@ class Stack:
     def changed_by_training(self) -> list[Tensor]:
         return [*self._rows.values(), self._steps]
 
+    def slot_bytes(self, latents: int) -> int:
+        """The device memory that each slot would take at this latent size."""
+        weights = sum(shape.numel() for shape in self._shapes_at(latents).values())
+        return memory.slot_bytes(self.shared, self.windows, latents, weights)
+
+    def untrained_pair(self) -> "Stack":
+        """Two slots of this shape, with new models: one that fills its slot, and one with the other posterior."""
+        pair, windows = Stack(self.shared, self.windows, 2, self.latents, self.dtype), self.windows
+        whole = replace(self.shared, latent_dim=self.latents, length_scales=(2.5,))
+        narrow = replace(self.shared, latent_dim=(self.latents + 1) // 2, length_scales=(5.0,), posterior="signed")
+        for slot, config in enumerate([whole, narrow]):
+            model = DGPVAE(config, windows.variables, 2, slot, None, windows.static_width, windows.outcome)
+            state = {"steps": torch.tensor(0)}
+            for name, weight in model.state_dict().items():
+                state |= {f"weights.{name}": weight, **{f"{kind}.{name}": 0 * weight for kind in ADAM_MOMENTS}}
+            pair.put(slot, config, slot, state)
+        return pair
+
     def put(self, slot: int, config: Config, seed: int, state: State) -> None:
         """In place, so that a captured CUDA graph trains the newcomer."""
         own_rows = {kind: torch.zeros(1, rows.shape[1]) for kind, rows in self._rows.items()}
@@ -63,7 +81,7 @@ class Stack:
         self._outcome_weights[slot] = config.outcome_weight
 
         self._channel_mask[slot, : config.latent_dim] = 1
-        prior = recurrence.Prior.of(prior_covariance(config, self._windows.window))
+        prior = recurrence.Prior.of(prior_covariance(config, self.windows.window))
         for stacked, own in zip(self._prior, prior, strict=True):
             stacked[slot, : config.latent_dim].copy_(own)
 
@@ -90,7 +108,7 @@ class Stack:
         (first, offsets), *body, (weight, bias) = networks.encoder_layers(weights, ("mean",))
         _, series, width = self._shapes["encoder.conv.weight"]
         filters, of_static = first.tensor_split([series * width], dim=2)
-        taps = causal_filters(filters.unflatten(2, (-1, width)), self._shared, self._windows.window)
+        taps = causal_filters(filters.unflatten(2, (-1, width)), self.shared, self.windows.window)
         first = torch.cat([taps.mT.flatten(2), of_static], dim=2)
         layers = [(first, offsets), *body, (weight[:, :latents], bias[:, :latents])]
 
@@ -110,11 +128,11 @@ class Stack:
         return decoded.mT.unflatten(1, z.shape[1:3])
 
     def _losses(self, rows: Tensor, operations: Operations) -> Tensor:
-        config, weights = self._shared, self._named(rows)
+        config, weights = self.shared, self._named(rows)
         keys = operations.example_keys(self._seeds, self._steps, config.batch_size)
-        patches, x, observed = operations.inputs(self._windows, keys, config, self._dtype)
+        patches, x, observed = operations.inputs(self.windows, keys, config, self.dtype)
         outputs = operations.network(networks.encoder_layers(weights, ("mean", "bands")), patches)
-        noise = operations.standard_normal(keys, self.latents, self._windows.window)
+        noise = operations.standard_normal(keys, self.latents, self.windows.window)
         z, kl = operations.posterior(outputs, noise, self._signed, self._channel_mask, self._prior)
         decoded = operations.network(networks.decoder_layers(weights), z)
         nll = operations.nll(decoded, x, observed if config.skip_unobserved else None) / config.batch_size
@@ -124,15 +142,15 @@ class Stack:
         return torch.stack([nll, kl, of_outcome, nll + self._betas * kl + self._outcome_weights * of_outcome])
 
     def _outcome_nll(self, weights: dict[str, Tensor], means: Tensor, keys: Tensor) -> Tensor:
-        windows, (weight, bias) = self._windows, networks.layer(weights, "outcome_head")
+        windows, (weight, bias) = self.windows, networks.layer(weights, "outcome_head")
         assert windows.outcome
         outputs = (weight[..., None] * means[:, None]).sum(2) + bias  # a sum, for the same rounding in any stack
         level, present = outputs.unflatten(2, (windows.window, -1)).unbind(1)
         return outcome_nll(level, present, windows.labels(keys).mT, windows.outcome.kind == "binary")
 
     def _shapes_at(self, latents: int) -> dict[str, torch.Size]:
-        windows = self._windows
-        return _parameter_shapes(self._shared, latents, windows.variables, windows.static_width, windows.outcome)
+        windows = self.windows
+        return _parameter_shapes(self.shared, latents, windows.variables, windows.static_width, windows.outcome)
 
     def _named(self, rows: Tensor) -> dict[str, Tensor]:
         *pieces, _ = rows.split(self._sizes, dim=1)

@@ -7,7 +7,7 @@ import ray
 from ray.exceptions import ActorDiedError, ActorUnavailableError, OutOfMemoryError, RayTaskError
 
 from medsweep.console import say
-from medsweep.errors import SweepError
+from medsweep.errors import DeviceLost, SweepError
 from medsweep.workers.backend import Call, WorkerDied
 from medsweep.workers.ray.nodes import require_access
 from medsweep.workers.worker import Worker, WorkerContext
@@ -49,6 +49,8 @@ class ActorHandle:
             return get_result(call)
         except (ActorDiedError, ActorUnavailableError, OutOfMemoryError) as error:
             raise WorkerDied(str(error)) from None
+        except DeviceLost as error:  # the pool then ends its process, and starts another
+            raise WorkerDied(error.fault) from None
 
     def stop(self) -> None:
         ray.kill(self._actor)

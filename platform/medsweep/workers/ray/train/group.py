@@ -12,7 +12,7 @@ from ray.exceptions import RayActorError
 from ray.train.v2.api.config import LoggingConfig, RunConfig, ScalingConfig
 
 from medsweep import settings
-from medsweep.errors import StorageError
+from medsweep.errors import DeviceLost, StorageError
 from medsweep.storage.folder import Folder
 from medsweep.storage.s3 import S3Folder, s3_filesystem
 from medsweep.workers.backend import WorkerDied
@@ -57,6 +57,8 @@ class GroupHandle:
             answer = cloudpickle.loads(ray.get(call))
         except RayActorError as error:
             raise WorkerDied(self._failure or str(error)) from None
+        if isinstance(answer, DeviceLost):
+            raise WorkerDied(answer.fault)
         if isinstance(answer, Exception):
             raise answer
         return answer
