@@ -39,3 +39,9 @@ struct Slots {
     const bool* is_signed;
     const float *betas, *outcome_weights, *rates, *clips, *channel_masks, *whitenings, *log_dets;
 };
+
+// A causal encoder, whose first layer takes `taps` steps of the series and then the static inputs.
+struct Encoder {
+    int64_t series, taps, layers;
+    const int64_t* widths;
+};

@@ -4,7 +4,13 @@ from collections.abc import Sequence
 from ctypes import POINTER, Array, Structure, c_double, c_int64, c_void_p
 from typing import Any
 
+from torch import Tensor
+
 MOST_LAYERS = 16
+
+
+def address(tensor: Tensor) -> c_void_p:
+    return c_void_p(tensor.data_ptr())
 
 
 def array(kind: Any, items: Sequence[object]) -> Array:
@@ -46,3 +52,7 @@ class Slots(Structure):
         *_fields(c_void_p, "weights first_moments second_moments steps seeds is_signed"),
         *_fields(c_void_p, "betas outcome_weights rates clips channel_masks whitenings log_dets"),
     )
+
+
+class Encoder(Structure):
+    _fields_ = (*_fields(c_int64, "series taps layers"), *_fields(POINTER(c_int64), "widths"))

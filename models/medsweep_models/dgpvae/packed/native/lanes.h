@@ -27,10 +27,15 @@ template <class Value> inline void write(void* to, Value value) { memcpy(to, &va
 inline Floats load(const float* from) { return read<Floats>(from); }
 inline void store(float* to, Floats x) { write(to, x); }
 
-inline Words widened(const BFloat16* from) { return __builtin_convertvector(read<Halves>(from), Words); }
+#ifdef __AVX512BF16__
+inline Words widened(const BFloat16* from) {
+    Words words;
+    asm("vpmovzxwd %1, %0" : "=v"(words) : "v"(read<Halves>(from)));  // GCC would take four instructions
+    return words;
+}
+
 inline Floats load(const BFloat16* from) { return (Floats)(widened(from) << 16); }
 
-#ifdef __AVX512BF16__
 inline void store(BFloat16* to, Floats x) {
     Halves rounded;
     asm("vcvtneps2bf16 %1, %0" : "=v"(rounded) : "v"(x));

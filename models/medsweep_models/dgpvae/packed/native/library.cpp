@@ -1,4 +1,5 @@
 // The functions that Python calls.
+#include "encoder.h"
 #include "step.h"
 
 template <class Use> void with_step(Arena& arena, const Model& model, Use use) {
@@ -23,4 +24,22 @@ extern "C" void step(const Model* model, const Windows* windows, const Slots* sl
         for (long k = 0; k < slots->count; k++) step.run(*windows, Slot(*model, *slots, k), terms + k, slots->count);
     });
     __builtin_ia32_ldmxcsr(control);
+}
+
+extern "C" int64_t encoder_bytes(const Encoder* encoder) {
+    Arena arena{0};
+    Encoding(arena, *encoder);
+    return arena.next + 64;
+}
+
+// `memory` has `encoder_bytes` of zeros.
+extern "C" void load_encoder(const Encoder* encoder, char* memory, const float* weights) {
+    Arena arena{(uintptr_t)memory};
+    Encoding(arena, *encoder).load_weights(weights);
+}
+
+// (stays, steps, columns) -> (stays, steps, latents)
+extern "C" void encode(const Encoder* encoder, char* memory, const float* inputs, const int64_t* shape, float* latents) {
+    Arena arena{(uintptr_t)memory};
+    Encoding(arena, *encoder).run(inputs, shape[0] * shape[1], shape[1], shape[2], latents);
 }

@@ -32,7 +32,9 @@ def is_available(dtype: torch.dtype = torch.float32) -> bool:
 
 
 def library() -> ctypes.CDLL:
-    return _library(instruction_flags())
+    loaded = _library(instruction_flags())
+    loaded.step_bytes.restype = loaded.encoder_bytes.restype = ctypes.c_int64
+    return loaded
 
 
 @cache

@@ -116,6 +116,7 @@ template <> struct Paired<float> {
     Matrix<float> of(const Matrix<float>& matrix) const { return matrix; }
 };
 
+#ifdef __AVX512BF16__
 template <> struct Paired<BFloat16> {
     Matrix<float> words;
 
@@ -130,3 +131,4 @@ template <> struct Paired<BFloat16> {
         return to;
     }
 };
+#endif

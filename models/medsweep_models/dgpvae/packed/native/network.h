@@ -12,12 +12,12 @@ template <class Number> struct Layer {
     Paired<Number> paired_weight, paired_input, paired_of_output;
 
     Layer() = default;
-    Layer(Arena& arena, long rows, long inputs, long outputs)
+    Layer(Arena& arena, Arena& scratch, long rows, long inputs, long outputs)
         : weight(arena, outputs, inputs), of_weight(arena, outputs, inputs),
           bias(arena.take<float>(outputs + LANES)), of_bias(arena.take<float>(outputs + LANES)),
           input(arena, rows, inputs), of_output(arena, rows, outputs), rounded(arena, outputs, inputs),
           forward_words(arena, words_of<Number>(inputs), outputs), paired_weight(arena, outputs, inputs),
-          paired_input(arena, rows, inputs), paired_of_output(arena, rows, outputs) {}
+          paired_input(scratch, rows, inputs), paired_of_output(scratch, rows, outputs) {}
 
     // Once `weight` and `bias` are set.
     void start_step() {
@@ -29,15 +29,18 @@ template <class Number> struct Layer {
     }
 
     void add_gradients() const {
+        const Matrix<Number> slopes = of_output;
+        float* sums = of_bias;
+        for (long first = 0; first < slopes.rows; first += LANES)
+            for (long column = 0; column < slopes.columns; column += LANES) {
+                Floats part = {};
+#pragma GCC unroll 16
+                for (int lane = 0; lane < LANES; lane++) part += load(slopes[first + lane] + column);
+                store(sums + column, load(sums + column) + part);
+            }
         const Matrix<float> sum = of_weight;
         multiply<Number>(transposed(paired_of_output.of(of_output)), paired_input.of(input),
                          [=](long row, long column, Floats x) { store(sum[row] + column, load(sum[row] + column) + x); });
-        for (long column = 0; column < of_output.columns; column += LANES) {
-            Floats even = load(of_bias + column), odd = {};
-            for (long row = 0; row < of_output.rows; row += 2)
-                even += load(of_output[row] + column), odd += load(of_output[row + 1] + column);
-            store(of_bias + column, even + odd);
-        }
     }
 };
 
@@ -48,7 +51,13 @@ template <class Number> struct Network {
 
     // `widths` has the input's, and then each of the `count` layers'.
     Network(Arena& arena, long rows, long count, const int64_t* widths) : count(count), output(arena, rows, widths[count]) {
-        for (long n = 0; n < count; n++) layers[n] = Layer<Number>(arena, rows, widths[n], widths[n + 1]);
+        long widest = 0;  // of a layer's two sides. All layers pair their rows in one place, which stays in the cache.
+        for (long n = 0; n < count; n++) widest = widths[n] + widths[n + 1] > widest ? widths[n] + widths[n + 1] : widest;
+        const uintptr_t shared = (uintptr_t)arena.take<float>((rows / 2 + TILE_ROWS) * (widest + 64));
+        for (long n = 0; n < count; n++) {
+            Arena scratch{shared};
+            layers[n] = Layer<Number>(arena, scratch, rows, widths[n], widths[n + 1]);
+        }
     }
 
     Layer<Number>& first() { return layers[0]; }

@@ -1,13 +1,13 @@
 """A stack's step as one call of the compiled library."""
 
-from ctypes import byref, c_int64, c_void_p
+from ctypes import byref, c_int64
 from itertools import accumulate
 
 import torch
 from torch import Tensor
 
 from medsweep_models.dgpvae.model import time_padding
-from medsweep_models.dgpvae.packed.native.arguments import MOST_LAYERS, Model, Place, Slots, Windows, array
+from medsweep_models.dgpvae.packed.native.arguments import MOST_LAYERS, Model, Place, Slots, Windows, address, array
 from medsweep_models.dgpvae.packed.native.library import library
 from medsweep_models.dgpvae.packed.stack import Stack
 from medsweep_models.metrics.linear_probe import SHARPNESS
@@ -29,12 +29,11 @@ class NativeStep:
         has_step_labels = bool(windows.outcome and windows.outcome.per_step)
         self._windows = Windows(len(windows.starts), has_step_labels, *map(Tensor.data_ptr, self._tables))
         self._model, self._slots = _model_of(stack), _slots_of(stack)
-        self._library.step_bytes.restype = c_int64
         self._memory = torch.zeros(self._library.step_bytes(byref(self._model)), dtype=torch.uint8)
 
     def __call__(self) -> Tensor:
         terms = torch.empty(len(self._stack.terms), self._stack.slots, dtype=torch.float32)
-        pointers = (c_void_p(tensor.data_ptr()) for tensor in (self._memory, terms))
+        pointers = address(self._memory), address(terms)
         self._library.step(byref(self._model), byref(self._windows), byref(self._slots), *pointers)
         return terms
 
