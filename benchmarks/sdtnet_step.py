@@ -11,6 +11,7 @@ import torch
 from benchmarks.timing import alternate, default_device, describe_device, new_parser, report_speedup, write_json
 from medsweep_datasets import Shards
 from medsweep_datasets.cardiac.patients import CLASSES, KIND, VIEWS, Patient
+from medsweep_datasets.scans.preprocessing import PAPER_SIZE
 from medsweep_datasets.shards.writer import writing_shards
 from medsweep_models import Trial
 from medsweep_models.sdtnet import RECIPE, Config
@@ -18,9 +19,9 @@ from medsweep_models.sdtnet import RECIPE, Config
 FRAMES, SLICES = 10, 8
 
 
-def random_shards(out: Path) -> Shards:
+def random_shards(out: Path, size: int = PAPER_SIZE) -> Shards:
     """Written directly, so that the benchmark needs none of the readers' libraries."""
-    rng, unused, view = np.random.default_rng(0), np.zeros(1), VIEWS["paper"]
+    rng, unused, view = np.random.default_rng(0), np.zeros(1), replace(VIEWS["paper"], size=size, field=size)
     frames = rng.standard_normal((FRAMES, SLICES, view.field, view.field)).astype(np.float16)
     masks = rng.integers(4, size=(2, SLICES, view.field, view.field), dtype=np.uint8)
     with writing_shards(out) as writer:

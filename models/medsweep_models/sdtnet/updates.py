@@ -1,6 +1,7 @@
 """One step's two updates: the model's with the discriminator held still, then the discriminator's."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 
 import torch
@@ -87,8 +88,8 @@ class Updates:
         return {name: term.detach() for name, term in terms.items()}
 
     def sound_step(self, speed_up: Callable[[], Step], batch: Batch, rate: float, at: int) -> Step:
-        """The faster step, if it gives the plain losses from the present weights, which are those of step `at`."""
-        saved, faster = self.state(), cache(speed_up)
+        """The faster step, if on every replica it gives the plain losses from the present weights, of step `at`."""
+        saved, faster = {name: tensor.cpu() for name, tensor in self.state().items()}, cache(speed_up)
 
         def losses(make_step: Callable[[], Step]) -> Tensor:
             try:
@@ -99,8 +100,12 @@ class Updates:
             finally:
                 self.load(saved, at)
 
-        is_trusted = matches_plain(lambda: losses(faster), lambda: losses(lambda: self.step), _TOLERANCE[self.dtype])
-        return faster() if is_trusted else self.step
+        with self._alone():
+            # A graph keeps its activations' memory for good, so the plain step runs first and hands its own back.
+            expected = losses(lambda: self.step)
+            torch.cuda.empty_cache()
+            is_trusted = matches_plain(lambda: losses(faster), lambda: expected, _TOLERANCE[self.dtype])
+        return faster() if self._replicas.all_agree(is_trusted, self._device) else self.step
 
     def update_model(self, batch: Batch, rate: Rate) -> tuple[Terms, Tensor | None]:
         learner = self._learners["model"]
@@ -127,6 +132,20 @@ class Updates:
     def load(self, state: State, steps: int) -> None:
         for name, learner in self._learners.items():
             learner.load(unprefixed(name, state), steps)
+
+    @contextmanager
+    def _alone(self) -> Iterator[None]:
+        """Steps inside send no messages, so a replica whose compiler raises leaves none of the others waiting."""
+        replicas, forwards = self._replicas, {learner: learner.forward for learner in self._learners.values()}
+        self._replicas = Replicas()
+        for learner in forwards:
+            learner.forward = learner.module
+        try:
+            yield
+        finally:
+            self._replicas = replicas
+            for learner, forward in forwards.items():
+                learner.forward = forward
 
     def precision(self) -> torch.autocast:
         return torch.autocast(self._device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)

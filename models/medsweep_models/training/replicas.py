@@ -43,6 +43,12 @@ class Replicas:
             return module
         return DistributedDataParallel(module, broadcast_buffers=False, find_unused_parameters=has_idle_parts)
 
+    def all_agree(self, is_so: bool, device: torch.device) -> bool:
+        """Whether it is so on every replica. Replicas that went separate ways would wait for each other's messages."""
+        dissent = torch.tensor(float(not is_so), device=device)
+        self.average([dissent])
+        return not dissent.item()
+
     @torch.no_grad()
     def average(self, tensors: Sequence[Tensor]) -> None:
         """In place, in one message."""

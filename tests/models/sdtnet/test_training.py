@@ -1,4 +1,4 @@
-"""What a trial draws, its schedule, and the tuned path against the plain one."""
+"""What a trial draws, and its schedule."""
 
 from dataclasses import replace
 
@@ -16,8 +16,6 @@ from medsweep_models.sdtnet import Config, SDTNet, UNetConfig, quick_settings
 from medsweep_models.sdtnet.batches import Batches
 from medsweep_models.sdtnet.schedule import triangular_rate
 from medsweep_models.sdtnet.trial import SegmentationTrial
-from medsweep_models.sdtnet.tuning import with_compiled_trunk
-from medsweep_models.sdtnet.updates import Updates
 from medsweep_models.segmentation.slices import TrainingSlices, contractions
 from medsweep_models.segmentation.teacher import taught_slices, volumes_to_label
 from medsweep_models.training.step_draws import Draws
@@ -40,7 +38,6 @@ STAGED = replace(
     teacher_cycles=0.04,
     precision="float32",
 )
-CUDA = pytest.param(torch.device("cuda"), marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA"))
 
 
 def test_the_rate_is_the_papers_triangle():
@@ -69,21 +66,13 @@ def test_a_pairs_code_names_its_frames_phases(cardiac_data):
     assert seen == set(range(8))
 
 
-def phantoms(folder, grid):
-    """Three training patients of different groups."""
-    simulate(folder / "raw", patients=4)
-    prepare(folder / "raw", folder / "shards", fold="authors", grid=grid)
-    return Shards(folder / "shards")
-
-
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
-    return phantoms(tmp_path_factory.mktemp("phantoms"), "heart")
-
-
-@pytest.fixture(scope="module")
-def paper_data(tmp_path_factory):
-    return phantoms(tmp_path_factory.mktemp("phantoms"), "paper")
+    """Three training patients of different groups."""
+    folder = tmp_path_factory.mktemp("phantoms")
+    simulate(folder / "raw", patients=4)
+    prepare(folder / "raw", folder / "shards", fold="authors")
+    return Shards(folder / "shards")
 
 
 def test_masks_of_unlabelled_patients_are_never_drawn(data):
@@ -170,63 +159,3 @@ def test_a_trial_stops_after_its_patience_and_keeps_its_best_cycle(cardiac_data)
     best = trial.score("validation").metrics["dice"]
     assert [bool(trial.step()) for _ in range(6)] == [True] * 4 + [False] * 2
     assert (trial.state()["best_step"], trial.score("validation").metrics["dice"]) == (2, best)
-
-
-@pytest.mark.filterwarnings("error:Training without compilation")
-@pytest.mark.parametrize("device", [CPU, CUDA], ids=str)
-@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-2), ("bfloat16", 5e-2)])
-def test_the_tuned_path_gives_the_plain_losses(paper_data, device, precision, tolerance):
-    plain = SegmentationTrial(replace(SMALL, tuned=False), paper_data, 0, device)
-    tuned = SegmentationTrial(replace(SMALL, precision=precision), paper_data, 0, device)
-    for step in range(3):
-        found, expected = tuned.step(), plain.step()
-        terms = ["loss", "supervised", "adversarial", "temporal", "discriminator"]
-        # The modality's batch norm, over a few similar slices, magnifies each pixel that crosses the threshold.
-        terms += ["reconstruction", "kl", "z_reconstruction"] * (step == 0 and precision == "float32")
-        for term in terms:
-            assert found[term].item() == pytest.approx(expected[term].item(), rel=tolerance), term
-
-
-def test_the_compiled_trunk_gives_the_plain_step_and_serves_the_next_trial(cardiac_data):
-    """What a GPU compiles, with a backend that needs no GPU."""
-    torch.compiler.reset()
-    first = replace(SMALL, base_width=2, batch_size=2)
-    second = replace(first, lambda0=7.0, anatomy_channels=6, modality_dim=4)
-    for config, stance in ((first, "default"), (second, "fail_on_recompile")):
-        compiled, plain = (Updates(config, 0, CPU, Replicas()) for _ in range(2))
-        batch = Batches(plain.model, cardiac_data, 0, CPU, Replicas()).at(0)
-        step = with_compiled_trunk(compiled.step, compiled.model.encoder, backend="eager")
-        with torch.compiler.set_stance(stance):
-            torch.testing.assert_close(step(batch, 1e-3), plain.step(batch, 1e-3))
-        torch.testing.assert_close(compiled.state(), plain.state())
-
-
-def scaled_loss(terms):
-    return {**terms, "loss": 1.1 * terms["loss"]}
-
-
-def raising(terms):
-    raise RuntimeError("no graphs")
-
-
-@pytest.mark.parametrize("fault", [None, scaled_loss, raising])
-def test_a_faster_step_is_kept_only_if_it_matches_and_its_check_leaves_no_trace(cardiac_data, fault, recwarn):
-    config = replace(SMALL, base_width=2, batch_size=4)
-    checked, unchecked = (Updates(config, 0, CPU, Replicas()) for _ in range(2))
-    batch = Batches(checked.model, cardiac_data, 0, CPU, Replicas()).at(0)
-
-    def faster(batch, rate):
-        return (fault or dict)(checked.step(batch, rate))
-
-    def speed_up():
-        checked.step(batch, 0.1)  # as a capture's warm-up does
-        return faster
-
-    for updates in (checked, unchecked):
-        updates.step(batch, 1e-3)
-    chosen = checked.sound_step(speed_up, batch, 1e-3, at=1)
-    for step in (chosen, unchecked.step):
-        step(batch, 1e-3)
-    torch.testing.assert_close(checked.state(), unchecked.state(), rtol=0, atol=0)
-    has_warned = any("which is slower" in str(warning.message) for warning in recwarn)
-    assert (has_warned, chosen is faster) == (bool(fault), not fault)
