@@ -26,6 +26,7 @@ from medsweep_models.segmentation.scores import (
     patient_scores,
 )
 from medsweep_models.segmentation.wrapper import Segmented, Segmenter
+from medsweep_models.training.precision import without_tf32
 
 
 def on_arrays(network: Callable[..., Tensor], device: torch.device) -> Callable[..., np.ndarray]:
@@ -42,7 +43,7 @@ def evaluate(model: UNet, settings: dict[str, Any], data: Shards, split: Split, 
     movers = {}
     if isinstance(model, SDTNet):
         movers = {"synthesis": on_arrays(model.synthesise, device), "decoded_ed": on_arrays(model.rebuild, device)}
-    with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+    with without_tf32():
         rows = [_score_patient(segmenter, movers, stacks, data) for stacks in stacks_by_patient(data, split)]
     score = over_patients(rows, data.manifest.splits[split])
     metrics, columns = score.metrics, score.per_patient

@@ -21,6 +21,7 @@ from medsweep_models.sdtnet.tuning import Step, fastest, float_state
 from medsweep_models.sdtnet.updates import Updates, prefixed, unprefixed
 from medsweep_models.segmentation.patients import has_heartbeats
 from medsweep_models.segmentation.wrapper import in_batches
+from medsweep_models.training.precision import without_tf32
 from medsweep_models.training.replicas import Replicas
 
 
@@ -49,6 +50,7 @@ class SegmentationTrial:
     def model(self) -> UNet:
         return self._best if self._best_step else self._average
 
+    @without_tf32()
     def step(self) -> Terms:
         config = self.config
         if self._steps - self._best_step >= config.patience * config.cycle_steps:

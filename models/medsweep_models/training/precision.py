@@ -1,6 +1,8 @@
 """Choosing the precision of matrix products."""
 
-from typing import Literal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Literal
 
 import torch
 
@@ -10,6 +12,26 @@ Precision = Literal["auto", "float32", "bfloat16"]
 def matmul_dtype(precision: Precision, device: torch.device) -> torch.dtype:
     use_bfloat16 = _has_native_bfloat16(device) if precision == "auto" else precision == "bfloat16"
     return torch.bfloat16 if use_bfloat16 else torch.float32
+
+
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    """Inside, float32 keeps its 23 bits on a GPU too. By default, cuDNN rounds a convolution's inputs to 10."""
+    # PyTorch has two sets of switches. Reading the older raises if they differ, and only writing the older sets both.
+    cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
+    operators: list[Any] = [cudnn.conv, cudnn.rnn, matmul]  # type: ignore[attr-defined]
+    before = [operator.fp32_precision for operator in operators]
+
+    def switch(precisions: list[str]) -> None:
+        cudnn.allow_tf32, matmul.allow_tf32 = precisions[0] == "tf32", precisions[-1] == "tf32"
+        for operator, precision in zip(operators, precisions, strict=True):
+            operator.fp32_precision = precision
+
+    switch(["ieee"] * len(operators))
+    try:
+        yield
+    finally:
+        switch(before)
 
 
 def _has_native_bfloat16(device: torch.device) -> bool:

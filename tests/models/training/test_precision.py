@@ -3,7 +3,7 @@ import time
 import pytest
 import torch
 
-from medsweep_models.training.precision import matmul_dtype
+from medsweep_models.training.precision import matmul_dtype, without_tf32
 
 
 @pytest.mark.parametrize(
@@ -17,3 +17,19 @@ def test_auto_follows_the_hardware_and_reads_no_clock(monkeypatch, capabilities,
         patch.delattr(time, "perf_counter")
         assert matmul_dtype("auto", torch.device("cpu")) == expected
     assert matmul_dtype("float32", torch.device("cpu")) == torch.float32
+
+
+@pytest.mark.parametrize("switches", ["older", "newer"])
+def test_tf32_is_off_inside_however_it_was_allowed_and_is_then_allowed_again(switches):
+    cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
+    operators = cudnn.conv, cudnn.rnn, matmul
+    with without_tf32():  # which also undoes this test
+        if switches == "older":
+            cudnn.allow_tf32 = matmul.allow_tf32 = True
+        else:
+            for operator in operators:
+                operator.fp32_precision = "tf32"
+        with without_tf32():
+            assert {operator.fp32_precision for operator in operators} == {"ieee"}
+            assert not (cudnn.allow_tf32 or matmul.allow_tf32)  # the compiler and the exporter read these
+        assert {operator.fp32_precision for operator in operators} == {"tf32"}
