@@ -1,33 +1,28 @@
+"""Fixtures import what they need themselves, so that the CUDA tests start on a machine that has little but torch."""
+
 import os
 import re
 import shutil
 import sys
 import uuid
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 import torch
-from hypothesis import settings
 
 from medsweep_datasets import Shards
-from medsweep_datasets.cardiac.prepare import prepare as prepare_acdc
-from medsweep_datasets.cardiac.simulate import simulate as simulate_acdc
-from medsweep_datasets.icu import hirid
-from medsweep_datasets.icu.prepare import prepare
-from medsweep_datasets.icu.simulate import simulate
-from medsweep_datasets.images import sprites
-from medsweep_datasets.images.prepare import prepare as prepare_images
-from medsweep_datasets.scans.prepare import prepare as prepare_scans
-from tests import own_scans, servers
-from tests.drivers import drivers
-from tests.records import Home
+from medsweep_models.training.precision import without_tf32
 
 RAY_FIXTURES = {"shared_ray", "start_driver"}
 SLOW_FIXTURES = {"s3_server", "redis_server", "server_uri", "real_data"}
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
-settings.load_profile("seeded")
+if find_spec("hypothesis"):
+    from hypothesis import settings
+
+    settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+    settings.load_profile("seeded")
 torch.set_num_threads(1)  # as in a worker
 os.environ["TRITON_INTERPRET"] = "0" if torch.cuda.is_available() else "1"  # read when Triton is imported
 
@@ -40,6 +35,12 @@ def _away_from_the_users_sweeps(tmp_path_factory):
             if is_setting and name != "MEDSWEEP_TEST_DATA":
                 patch.delenv(name)
         patch.setenv("MEDSWEEP_HOME", str(tmp_path_factory.mktemp("home")))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _in_a_workers_precision():
+    with without_tf32():
         yield
 
 
@@ -65,6 +66,7 @@ def empty_database(tmp_path_factory):
 @pytest.fixture(scope="session")
 def make_home(tmp_path_factory, empty_database):
     """Makes a MEDSWEEP_HOME with an empty MLflow database, for commands in other processes."""
+    from tests.records import Home
 
     def make():
         home = Home(tmp_path_factory.mktemp("home"))
@@ -77,6 +79,8 @@ def make_home(tmp_path_factory, empty_database):
 @pytest.fixture
 def new_home(tmp_path, monkeypatch):
     """A MEDSWEEP_HOME that does not exist yet."""
+    from tests.records import Home
+
     monkeypatch.setenv("MEDSWEEP_HOME", str(tmp_path / "home"))
     return Home(tmp_path / "home")
 
@@ -110,6 +114,8 @@ def command(home, monkeypatch, capsys):
 
 @pytest.fixture(scope="session")
 def s3_server(tmp_path_factory):
+    from tests import servers
+
     with servers.s3(tmp_path_factory.mktemp("s3")) as server:
         yield server
 
@@ -117,6 +123,8 @@ def s3_server(tmp_path_factory):
 @pytest.fixture
 def bucket(s3_server, monkeypatch):
     """The URI of an empty prefix, with this process set up to reach it."""
+    from tests import servers
+
     for name, value in s3_server.environment.items():
         monkeypatch.setenv(name, value)
     return f"s3://{servers.BUCKET}/{uuid.uuid4().hex[:8]}"
@@ -124,6 +132,8 @@ def bucket(s3_server, monkeypatch):
 
 @pytest.fixture
 def redis_server(tmp_path_factory):
+    from tests import servers
+
     with servers.redis(tmp_path_factory.mktemp("redis")) as server:
         yield server
 
@@ -142,6 +152,8 @@ def real_data():
 
 @pytest.fixture(scope="session")
 def hirid_raw(tmp_path_factory):
+    from medsweep_datasets.icu.simulate import simulate
+
     raw = tmp_path_factory.mktemp("hirid-raw")
     simulate(raw, stays=150)
     return raw
@@ -149,21 +161,31 @@ def hirid_raw(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def hirid_folder(hirid_raw, tmp_path_factory):
+    from medsweep_datasets.icu import hirid
+    from medsweep_datasets.icu.prepare import prepare
+
     out = tmp_path_factory.mktemp("hirid-shards")
     prepare(hirid.SOURCE, hirid_raw, out)
     return out
 
 
 @pytest.fixture(scope="session")
-def icu_data(hirid_folder):
-    return Shards(hirid_folder)
+def icu_data(request, tmp_path_factory):
+    """Simulated HiRID, or noise in its shape on a machine that lacks the readers' libraries."""
+    if find_spec("openpyxl"):
+        return Shards(request.getfixturevalue("hirid_folder"))
+    from benchmarks.random_stays import random_shards
+
+    return random_shards(tmp_path_factory.mktemp("noise"))
 
 
 @pytest.fixture(scope="session")
 def acdc_raw(tmp_path_factory):
     """Three phantoms of one group, so that each split has one."""
+    from medsweep_datasets.cardiac.simulate import simulate
+
     raw = tmp_path_factory.mktemp("acdc-raw")
-    simulate_acdc(raw, patients=3)
+    simulate(raw, patients=3)
     for info in raw.rglob("Info.cfg"):
         info.write_text(re.sub("Group: .*", "Group: DCM", info.read_text()))
     return raw
@@ -171,8 +193,10 @@ def acdc_raw(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def acdc_folder(acdc_raw, tmp_path_factory):
+    from medsweep_datasets.cardiac.prepare import prepare
+
     out = tmp_path_factory.mktemp("acdc-shards")
-    prepare_acdc(acdc_raw, out)
+    prepare(acdc_raw, out)
     return out
 
 
@@ -183,15 +207,22 @@ def cardiac_data(acdc_folder):
 
 @pytest.fixture(scope="session")
 def scans_data(tmp_path_factory):
+    from medsweep_datasets.scans.prepare import prepare
+    from tests import own_scans
+
     folder = tmp_path_factory.mktemp("scans")
-    prepare_scans(own_scans.write(folder / "raw"), folder / "shards")
+    prepare(own_scans.write(folder / "raw"), folder / "shards")
     return Shards(folder / "shards")
 
 
 @pytest.fixture(scope="session")
 def sprites_folder(tmp_path_factory):
+    pytest.importorskip("PIL")
+    from medsweep_datasets.images import sprites
+    from medsweep_datasets.images.prepare import prepare
+
     out = tmp_path_factory.mktemp("sprites-shards")
-    prepare_images(sprites.SOURCE, Path(), out, series=30)
+    prepare(sprites.SOURCE, Path(), out, series=30)
     return out
 
 
@@ -202,5 +233,7 @@ def image_data(sprites_folder):
 
 @pytest.fixture
 def start_driver(hirid_folder):
+    from tests.drivers import drivers
+
     with drivers(hirid_folder) as start:
         yield start

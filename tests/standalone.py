@@ -1,7 +1,8 @@
-"""Running code where only a registered model's own requirements can be imported."""
+"""Running code where only some requirements can be imported, such as a registered model's own."""
 
 import subprocess
 import sys
+import venv
 from importlib.metadata import distribution
 from pathlib import Path
 
@@ -14,10 +15,7 @@ def run_standalone(code, model_folder, scratch):
     packages = scratch / "packages"
     packages.mkdir()
     requirements = Path(model_folder, "requirements.txt").read_text().splitlines()
-    for installed in _with_dependencies(map(Requirement, requirements)):
-        for top in {file.parts[0] for file in installed.files} - {"..", "__pycache__"}:
-            if not (packages / top).exists():
-                (packages / top).symlink_to(installed.locate_file(top))
+    _link(requirements, packages)
     unwanted = ["medsweep", "medsweep_models", "medsweep_datasets", "ray"]
     unwanted += [] if Path(model_folder, "artifacts/network.py").exists() else ["torch"]
     preamble = f"""
@@ -26,6 +24,20 @@ sys.path.append({str(packages)!r})
 assert not any(map(importlib.util.find_spec, {unwanted}))
 """
     return subprocess.check_output([sys.executable, "-I", "-S", "-c", preamble + code], cwd=scratch, text=True)
+
+
+def python_with_only(requirements, folder):
+    """The interpreter of a new environment. Its child processes lack everything else too, this project included."""
+    venv.create(folder, symlinks=True)
+    _link(requirements, next(folder.glob("lib/*/site-packages")))
+    return folder / "bin/python"
+
+
+def _link(requirements, packages):
+    for installed in _with_dependencies(map(Requirement, requirements)):
+        for top in {file.parts[0] for file in installed.files} - {"..", "__pycache__"}:
+            if not (packages / top).exists():
+                (packages / top).symlink_to(installed.locate_file(top))
 
 
 def _with_dependencies(requirements):

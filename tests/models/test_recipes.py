@@ -11,23 +11,20 @@ from medsweep.space.configs import config_values, make_config
 from medsweep.storage.checkpoints import latest_checkpoint, save_checkpoint
 from medsweep.storage.layout import open_folder
 from medsweep.workers.packs import pack_disagreement
-from medsweep_models import Recipe, dgpvae, sdtnet, vae
+from medsweep_models import Recipe, sdtnet
 from sweeps import own_model
 from tests import tiny
 from tests.models.own import networks
+from tests.models.test_on_cuda import AUTOENCODERS
 
 CPU = torch.device("cpu")
 SMALL_SEGMENTER = {"base_width": 2, "batch_size": 2, "cycle_steps": 4, "peak_rate": 1e-3}
-SMALL_FRAMES = {"downsample": 4, "latent_dim": 4, "batch_size": 4}
 CASES = {
     "tiny": (tiny.RECIPE, "icu_data", {"rate": 0.05}),
     "the own-model example": (own_model.RECIPE, "icu_data", {"memory": "fading"}),
     "a module with batch norm and dropout": (networks.RECIPE, "icu_data", {"twist": "batch norm"}),
     "a module that draws its own noise": (networks.RECIPE, "icu_data", {"twist": "randn"}),
-    "dgpvae": (dgpvae.RECIPE, "icu_data", {"batch_size": 8, "conv_channels": 16, "decoder_widths": (32,)}),
-    "dgpvae on images": (dgpvae.IMAGE_RECIPE, "image_data", {**SMALL_FRAMES, "front_end_channels": 4}),
-    "adagvae on ICU series": (vae.ICU_RECIPE, "icu_data", {}),
-    **{name: (recipe, "image_data", SMALL_FRAMES) for name, recipe in vae.IMAGE_RECIPES.items()},
+    **AUTOENCODERS,
     "unet": (sdtnet.UNET_RECIPE, "cardiac_data", {**SMALL_SEGMENTER, "consistency": True}),
     "sdnet": (sdtnet.SDNET_RECIPE, "cardiac_data", SMALL_SEGMENTER),
     "sdtnet on a user's scans": (sdtnet.RECIPE, "scans_data", {**SMALL_SEGMENTER, "share_frames": True}),
@@ -99,12 +96,3 @@ def test_the_config_is_frozen_and_survives_json(case):
 @pytest.mark.parametrize("case", [name for name, (recipe, *_) in CASES.items() if recipe.packing], indirect=True)
 def test_a_pack_starts_as_the_plain_trial_does(case):
     assert pack_disagreement(case.recipe, case.recipe.packing, case.config, case.data, CPU) is None
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
-@pytest.mark.parametrize("case", [name for name, (recipe, *_) in CASES.items() if recipe.figures], indirect=True)
-def test_cuda_trains_scores_and_draws_as_a_cpu_does(case):
-    on_cuda, on_cpu = case.recipe.build(case.config, case.data, 0, torch.device("cuda")), case.trial()
-    assert on_cuda.score("validation").metrics == pytest.approx(on_cpu.score("validation").metrics, abs=0.02)
-    assert losses(on_cuda, 1)[0] == pytest.approx(losses(on_cpu, 1)[0], rel=0.02, abs=0.01)
-    assert case.recipe.figures(on_cuda).keys() == case.recipe.figures(on_cpu).keys()

@@ -9,8 +9,6 @@ from medsweep_datasets import Shards
 from medsweep_models.dgpvae import RECIPE, Config
 from medsweep_models.dgpvae.packed.pack import StackedPack
 from medsweep_models.training.memory import PeakMemory
-from tests import ward
-from tests.own_table import prepared
 
 CPU = torch.device("cpu")
 PAPER = Config(precision="float32")
@@ -129,6 +127,7 @@ def test_both_paths_count_the_same_values(icu_data, skip_unobserved, monkeypatch
     ids=["a stay's event", "a step's number", "no label"],
 )
 def test_further_inputs_an_outcome_loss_and_a_rotation_agree_too(tmp_path, label, changes):
+    ward, prepared = pytest.importorskip("tests.ward"), pytest.importorskip("tests.own_table").prepared
     rows = ward.rows(150).assign(age=lambda rows: rows.index // 12 % 50, died=lambda rows: rows.index // 12 % 2)
     rows.loc[::3, ["MAP", "Glucose"]] = None
     prepared(
