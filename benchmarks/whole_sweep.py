@@ -1,17 +1,12 @@
 """A whole ICU sweep, from the start of its command to a registered model: ours in turn with each peer."""
 
-from statistics import median
-
 from benchmarks.commands import new_home, run_module
 from benchmarks.scripts.paper_size import sweep
 from benchmarks.timing import new_parser, spread, write_json
 from medsweep.tracking.tracker import open_client
 
-SIDES = {
-    "medsweep": "benchmarks.scripts.paper_size",
-    "Optuna": "benchmarks.peers.optuna_sweep",
-    "Tuner": "benchmarks.peers.tuner_sweep",
-}
+OURS = {"medsweep": "benchmarks.scripts.paper_size", "medsweep in float32": "benchmarks.scripts.float32"}
+PEERS = {"Optuna": "benchmarks.peers.optuna_sweep", "Tuner": "benchmarks.peers.tuner_sweep"}
 
 
 def measure(module: str, flags: list[str]) -> dict[str, float]:
@@ -35,22 +30,25 @@ def main() -> None:
     parser.add_argument("--trials", type=int, default=64)
     parser.add_argument("--steps", type=int, help="by default, the preset's")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--peers", nargs="+", choices=list(SIDES)[1:], default=list(SIDES)[1:])
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
     parser.add_argument("--per-device", type=int, default=1, help="the peers' trials at once, as dgpvae_step finds")
     options = parser.parse_args()
     options.steps = options.steps or sweep.presets[options.preset].steps
-    results: dict[str, list[dict[str, float]]] = {side: [] for side in ("medsweep", *options.peers)}
+    results: dict[str, list[dict[str, float]]] = {side: [] for side in (*OURS, *options.peers)}
     for seed in options.seeds:
         flags = [f"--{name}={vars(options)[name]}" for name in ("data", "preset", "trials", "steps")]
         flags.append(f"--seed={seed}")
         for side, runs in results.items():
-            runs.append(measure(SIDES[side], flags + [f"--per-device={options.per_device}"] * (side != "medsweep")))
+            for_peers = [f"--script={OURS['medsweep']}", f"--per-device={options.per_device}"] * (side in PEERS)
+            runs.append(measure((OURS | PEERS)[side], flags + for_peers))
             print(side, seed, runs[-1], flush=True)
 
     for side, runs in results.items():
         seconds, validation, steps = ([run[name] for run in runs] for name in runs[0])
-        ratio = median(theirs / ours["seconds"] for theirs, ours in zip(seconds, results["medsweep"], strict=True))
-        print(f"{side}: {spread(seconds, 0)} s, {ratio:.2f}× ours; {spread(validation, 3)}; {spread(steps, 0)} steps")
+        print(f"{side}: {spread(seconds, 0)} s; validation {spread(validation, 3)}; {spread(steps, 0)} steps")
+        for name in OURS if side in PEERS else ():
+            ratios = [theirs / ours["seconds"] for theirs, ours in zip(seconds, results[name], strict=True)]
+            print(f"  {spread(ratios, 2)} times as long as {name}")
     write_json(options.json, results)
 
 

@@ -1,6 +1,6 @@
-"""What both peers share: a trial that logs itself to MLflow, then confirmation, the test and registration.
+"""What the peers share: a trial that logs itself to MLflow, then confirmation, the test and registration.
 
-They get our own draws and seeds, so that luck favours no side. To their advantage, they keep no checkpoint at a rung.
+They get our own seeds, so that luck favours no side. To their advantage, they keep no checkpoint at a rung.
 """
 
 import argparse
@@ -9,13 +9,14 @@ import time
 from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from importlib import import_module
 from statistics import fmean
 from typing import Any
 
 import torch
 from mlflow.entities import Metric, Param
 
-from benchmarks.scripts.paper_size import sweep
+from medsweep import Sweep
 from medsweep.driver.stages.evaluate import score_rows
 from medsweep.driver.stages.export import export_on
 from medsweep.journal.facts import PAPER
@@ -40,6 +41,7 @@ NAME = "peer"
 
 @dataclass(frozen=True)
 class Study:
+    script: str  # the module whose `sweep` gives the model, space and budget
     data: str
     preset: str
     trials: int
@@ -60,10 +62,15 @@ class Study:
         return self.per_device * (torch.cuda.device_count() or os.cpu_count() or 1)
 
 
+def sweep_of(study: Study) -> Sweep:
+    sweep: Sweep = import_module(study.script).sweep
+    return sweep
+
+
 @cache  # so a process reads the data once
 def plan_of(study: Study) -> Plan:
     options = Options(data=study.data, preset=study.preset, trials=study.trials, steps=study.steps, seed=study.seed)
-    return make_plan(sweep, options)
+    return make_plan(sweep_of(study), options)
 
 
 @cache
@@ -71,9 +78,10 @@ def tracker() -> Tracker:
     return Tracker(NAME)
 
 
-def searching(study: Study, number: int) -> TrialSpec:
+def searching(study: Study, number: int, config: Values | None = None) -> TrialSpec:
+    """With our own draw of that number, unless a configuration is given."""
     plan = plan_of(study)
-    config = config_values(plan.sample_config(number))
+    config = config or config_values(plan.sample_config(number))
     return _trial_spec(plan, f"t{number}", config, search_seed(plan.seed, config), plan.budget.rungs)
 
 

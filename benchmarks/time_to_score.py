@@ -1,0 +1,80 @@
+"""The seconds until a trial of the ICU sweep first reaches a validation score: ours beside Optuna's TPE and Hyperband.
+
+The score is the median, over sweep seeds, of the best with which Optuna ends. Each side then sweeps again on another
+seed: ours with --warm-start, and Optuna from its first best trial. Times are from the command's start.
+"""
+
+import math
+from statistics import median
+
+from benchmarks.commands import new_home, run_module
+from benchmarks.timing import new_parser, spread, write_json
+from medsweep.tracking.tracker import open_client
+
+SCRIPT = "sweeps.dgpvae_hirid"
+SWEEPS = ("cold", "second")
+
+_NEXT_SEED = 100
+
+Report = tuple[float, int, float]  # seconds, step and score
+
+
+def reports_of(module: str, *flags: str) -> list[Report]:
+    """Those that the command adds to the home's MLflow."""
+    started, client = run_module(module, *flags).started, open_client()
+    runs = client.search_runs([experiment.experiment_id for experiment in client.search_experiments()])
+    metrics = (one for run in runs for one in client.get_metric_history(run.info.run_id, "validation_auroc"))
+    reports = ((one.timestamp / 1000 - started, one.step, one.value) for one in metrics if one.step)
+    return sorted(report for report in reports if report[0] > 0)
+
+
+def both_sweeps(side: str, seed: int, flags: list[str]) -> dict[str, list[Report]]:
+    if side == "Optuna":
+        command = ["benchmarks.peers.optuna_search", f"--script={SCRIPT}", "--per-device=1", *flags]
+        first, second = list[str](), list[str]()
+    else:
+        command = [SCRIPT, "--confirm=0", "--no-test", *flags]
+        first, second = ["--name=first"], ["--name=second", "--warm-start", "first"]
+    with new_home():
+        cold = reports_of(*command, f"--seed={seed}", *first)
+        return {"cold": cold, "second": reports_of(*command, f"--seed={seed + _NEXT_SEED}", *second)}
+
+
+def final_score(reports: list[Report]) -> float:
+    return max((step, score) for _, step, score in reports)[1]
+
+
+def seconds_to(target: float, reports: list[Report]) -> float:
+    """At any rung. Infinite if it is never reached."""
+    return next((seconds for seconds, _, score in reports if score >= target), math.inf)
+
+
+def main() -> None:
+    parser = new_parser(__doc__)
+    parser.add_argument("data", help="a folder of ICU shards")
+    parser.add_argument("--trials", type=int, default=64)
+    parser.add_argument("--steps", type=int, default=360)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    options = parser.parse_args()
+    flags = [f"--data={options.data}", "--preset=quick", f"--trials={options.trials}", f"--steps={options.steps}"]
+    runs: dict[str, list[dict[str, list[Report]]]] = {"medsweep": [], "Optuna": []}
+    for seed in options.seeds:
+        for side, own in runs.items():
+            own.append(both_sweeps(side, seed, flags))
+
+    figures = {}
+    for sweep in SWEEPS:
+        finals = {side: [final_score(run[sweep]) for run in own] for side, own in runs.items()}
+        target = median(finals["Optuna"])
+        seconds = {side: [seconds_to(target, run[sweep]) for run in own] for side, own in runs.items()}
+        ratio = median(seconds["Optuna"]) / median(seconds["medsweep"])
+        print(f"{sweep}: {target:.4f} is reached {ratio:.2f}× sooner")
+        for side, own in runs.items():
+            ends = spread([run[sweep][-1][0] for run in own])
+            print(f"  {side}: after {spread(seconds[side])} s; ends with {spread(finals[side], 4)} after {ends} s")
+        figures[sweep] = {"target": target, "ratio": ratio, "seconds": seconds, "finals": finals}
+    write_json(options.json, {**figures, "reports": runs})
+
+
+if __name__ == "__main__":
+    main()
