@@ -11,12 +11,12 @@ from medsweep_models.dgpvae.kernels.rbf import rbf
 def prior_covariance(config: BaseConfig, steps: int) -> Tensor:
     """K_j for each channel: (Z, T, T), in float64 because it is close to singular."""
     t = torch.arange(steps, dtype=torch.float64)[None]
-    s = t.T
+    s, scales = t.T, torch.tensor(config.length_scales, dtype=torch.float64)[:, None, None]
     kernel = {
-        "cauchy": lambda length_scale: cauchy(s, t, length_scale, config.cauchy_scale),
-        "rbf": lambda length_scale: rbf(s, t, length_scale),
-        "brownian_bridge": lambda _: brownian_bridge(s, t),
-        "free_brownian_bridge": lambda _: free_brownian_bridge(s, t),
-        "fractional_brownian": lambda _: fractional_brownian(s, t, config.hurst),
+        "cauchy": lambda: cauchy(s, t, scales, config.cauchy_scale),
+        "rbf": lambda: rbf(s, t, scales),
+        "brownian_bridge": lambda: brownian_bridge(s, t),
+        "free_brownian_bridge": lambda: free_brownian_bridge(s, t),
+        "fractional_brownian": lambda: fractional_brownian(s, t, config.hurst),
     }[config.kernel]
-    return torch.stack([kernel(length_scale) for length_scale in config.length_scales])
+    return kernel().expand(len(scales), steps, steps).contiguous()

@@ -4,6 +4,7 @@ import json
 import zlib
 from typing import Any
 
+import safetensors.numpy
 import safetensors.torch
 import torch
 from torch import Tensor
@@ -22,13 +23,14 @@ LOST = (FileNotFoundError, safetensors.SafetensorError, DamagedFile)
 
 
 def to_bytes(tensors: dict[str, Tensor], about: dict[str, Any] | None = None) -> bytes:
-    # Copies, because safetensors refuses tensors that share memory, as tied weights do.
-    copies = {
-        name: torch.as_tensor(tensor).detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()
-    }
+    tensors = {name: torch.as_tensor(tensor).detach().cpu().contiguous() for name, tensor in tensors.items()}
     text = json.dumps(about or {})
-    metadata = {"format_version": str(FORMAT_VERSION), "about": text, "crc32": _checksum(copies, text)}
-    return safetensors.torch.save(copies, metadata)
+    metadata = {"format_version": str(FORMAT_VERSION), "about": text, "crc32": _checksum(tensors, text)}
+    try:
+        arrays = {name: tensor.numpy(force=True) for name, tensor in tensors.items()}
+    except TypeError:  # NumPy has no bfloat16. PyTorch's writer is slower, and refuses tensors that share memory.
+        return safetensors.torch.save({name: tensor.clone() for name, tensor in tensors.items()}, metadata)
+    return safetensors.numpy.save(arrays, metadata)
 
 
 def read_tensors(folder: Folder, name: str) -> tuple[dict[str, Tensor], dict[str, Any]]:

@@ -1,6 +1,7 @@
 """The pack against the readable module."""
 
 from dataclasses import replace
+from unittest.mock import patch
 
 import pytest
 import torch
@@ -8,6 +9,7 @@ import torch
 from medsweep_datasets import Shards
 from medsweep_models.dgpvae import RECIPE, Config
 from medsweep_models.dgpvae.packed.pack import StackedPack
+from medsweep_models.dgpvae.packed.steppers import Stepper
 from medsweep_models.training.memory import PeakMemory
 
 CPU = torch.device("cpu")
@@ -92,6 +94,52 @@ def test_a_newcomer_to_a_poisoned_slot_and_its_neighbour_train_as_if_alone(icu_d
     alone.add("stays", SMALL, 1, None)
     losses = torch.cat([before["stays"]["loss"], after["stays"]["loss"]])
     torch.testing.assert_close(losses, alone.train(20)["stays"]["loss"], rtol=1e-6, atol=0)
+
+
+@pytest.mark.parametrize("changes", [{}, {"sees_mask": True, "sees_static": True, "outcome_weight": 9}], ids=str)
+def test_a_trial_starts_from_the_readable_models_state_bit_for_bit(icu_data, changes):
+    ours = variant(SMALL, 3, **changes)
+    pack, expected = pack_of({"wider": variant(ours, 6), "ours": ours}, icu_data), RECIPE.build(ours, icu_data, 7, CPU)
+    waiting = pack.state("ours")
+    pack.score(["ours"], "validation")  # which seats it
+    for state in (waiting, pack.state("ours")):
+        torch.testing.assert_close(state, expected.state(), rtol=0, atol=0)
+
+
+def test_a_resize_keeps_each_state_and_setting_and_takes_nothing_to_the_host(icu_data):
+    ours = variant(SMALL, 3, beta=0.3, posterior="signed", learning_rate=3e-3, gradient_clip=5, outcome_weight=7)
+    pack = pack_of({"first": variant(SMALL, 3, outcome_weight=1), "ours": ours}, icu_data)
+    losses = [pack.train(2)["ours"]["loss"]]
+    for joins, leaves in [("wider", "first"), ("third", None), (None, "wider")]:
+        before = pack.state("ours")
+        if joins:
+            pack.add(joins, variant(SMALL, {"wider": 8, "third": 2}[joins], outcome_weight=1), 0, None)
+        if leaves:
+            pack.remove(leaves)
+        with patch.object(torch.Tensor, "cpu", side_effect=AssertionError):
+            pack._seat_members()
+        torch.testing.assert_close(pack.state("ours"), before, rtol=0, atol=0)
+        losses.append(pack.train(2)["ours"]["loss"])
+    assert_losses_agree({"loss": torch.cat(losses)}, {"loss": readable_losses(ours, icu_data, 8)["loss"]})
+
+
+def test_a_graph_outlasts_comings_and_goings_until_its_spare_slots_have_cost_as_much_as_a_new_one(icu_data):
+    def idle(stack):
+        built.append(stack.slots)
+        return Stepper(lambda: torch.zeros(len(stack.terms), stack.slots), "idle")
+
+    built, pack = [], pack_of({str(number): SMALL for number in range(64)}, icu_data)
+    pack._graphed = True
+    with patch("medsweep_models.dgpvae.packed.pack.fastest_sound_stepper", lambda stack, fast: idle(stack)):
+        for _ in range(5):
+            pack.train(100)
+            pack.add("one more", SMALL, 0, None)
+            pack.train(100)
+            pack.remove("one more")
+        assert built == [64, 80]
+        for _ in range(3):
+            pack.train(1200)
+    assert built == [64, 80, 64]
 
 
 def test_padded_slots_score_and_resume_as_plain_trials(icu_data):

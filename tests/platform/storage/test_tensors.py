@@ -13,6 +13,15 @@ TENSORS = {
 }
 
 
+@pytest.mark.parametrize("left_out", ["half", None])
+def test_tensors_that_share_memory_are_stored_with_or_without_bfloat16(tmp_path, left_out):
+    row = torch.arange(6.0, requires_grad=True)
+    tensors = {name: tensor for name, tensor in TENSORS.items() if name != left_out}
+    tensors |= {"row": row, "tied": row, "part": row[2:].view(2, 2)}
+    (tmp_path / "file").write_bytes(to_bytes(tensors))
+    torch.testing.assert_close(read_tensors(open_folder(tmp_path), "file")[0], tensors, rtol=0, atol=0)
+
+
 def test_a_file_with_any_byte_of_its_tensors_changed_counts_as_lost(tmp_path):
     content = to_bytes(TENSORS, {"note": 1})
     (tmp_path / "file").write_bytes(content)

@@ -11,11 +11,10 @@ from medsweep_datasets.shards.manifest import Split
 from medsweep_models.dgpvae.config import Config
 from medsweep_models.dgpvae.model import new_icu_model, trained_reach
 from medsweep_models.dgpvae.packed.cuda_graph import FUSED_GRAPH
-from medsweep_models.dgpvae.packed.stack import Stack
+from medsweep_models.dgpvae.packed.stack import Newcomer, Stack
 from medsweep_models.dgpvae.packed.steppers import Step, Stepper, fastest_sound_stepper
 from medsweep_models.icu.channels import rotated
 from medsweep_models.icu.scores import rung_scores
-from medsweep_models.icu.trial import IcuTrial
 from medsweep_models.icu.windows import TrainingWindows, window_of
 from medsweep_models.protocols.pack import STACKED_PACK, Losses, Packing
 from medsweep_models.protocols.trial import Score, State
@@ -23,6 +22,7 @@ from medsweep_models.training.precision import matmul_dtype
 
 _MOST_SLOTS = {"cpu": 4, "cuda": 128}
 _LEAST_GRAPH_LATENTS = 8  # the tensor cores want rows of 16 bytes
+_STEPS_WORTH_A_GRAPH = 2**15  # of one slot: about half a second, by the bytes that a step moves
 
 _PER_SLOT_FIELDS = (
     "beta",
@@ -41,8 +41,7 @@ _PER_SLOT_FIELDS = (
 @dataclass
 class _Member:
     config: Config
-    seed: int
-    place: int | State  # its slot, or its state while it waits for one
+    place: int | Newcomer  # its slot, once it has one
 
 
 class StackedPack:
@@ -52,13 +51,13 @@ class StackedPack:
         self._graphed = may_compile and device.type == "cuda"
         self._fast_path = FUSED_GRAPH if self._graphed else None
         self._members: dict[str, _Member] = {}
-        self._stack = self._new_stack(slots=0, latents=1)
+        windows = data.cached(TrainingWindows, window_of(config, data), device)
+        self._stack = Stack(self._shared, windows, slots=0, latents=1, dtype=self.dtype)
+        self._spare_steps = 0  # that slots have made which a smaller stack would not have, since it last fitted
         self._stepper: Stepper | None = None
 
     def add(self, key: str, config: Config, seed: int, state: State | None) -> None:
-        if state is None:
-            state = IcuTrial(new_icu_model, config, self._data, seed, torch.device("cpu")).state()
-        self._members[key] = _Member(config, seed, state)
+        self._members[key] = _Member(config, self._stack.newcomer(config, seed, state))
 
     def remove(self, key: str) -> None:
         del self._members[key]
@@ -66,6 +65,8 @@ class StackedPack:
     def train(self, steps: int) -> dict[str, Losses]:
         slots, step = self._ready_to_train()
         terms = torch.stack([step() for _ in range(steps)], dim=-1).cpu()
+        spare = self._stack.slots - _with_room(len(slots))
+        self._spare_steps = self._spare_steps + spare * steps if spare > 0 else 0
         return {key: dict(zip(self._stack.terms, terms[:, slot], strict=True)) for key, slot in slots.items()}
 
     def score(self, keys: Sequence[str], split: Split) -> list[Score]:
@@ -79,7 +80,9 @@ class StackedPack:
 
     def state(self, key: str) -> State:
         member = self._members[key]
-        return self._stack.state(member.place, member.config) if isinstance(member.place, int) else member.place
+        if isinstance(member.place, int):
+            return self._stack.state(member.place, member.config)
+        return self._stack.layout(member.config.latent_dim).state_of(member.place.rows.clone(), member.place.steps)
 
     def step_path(self, key: str) -> str:
         return self._stepper.path if self._stepper else STACKED_PACK
@@ -95,30 +98,33 @@ class StackedPack:
         return slots, self._stepper.step
 
     def _seat_members(self) -> dict[str, int]:
-        if (size := self._best_size()) != (self._stack.slots, self._stack.latents):
-            for key, member in self._members.items():
-                member.place = self.state(key)
-            self._stack, self._stepper = self._new_stack(*size), None
-
         slots = {key: member.place for key, member in self._members.items() if isinstance(member.place, int)}
+        if (size := self._best_size()) != (self._stack.slots, self._stack.latents):
+            self._stepper, self._spare_steps = None, 0  # first, since a graph's memory is then free
+            self._stack = self._stack.resized(*size, kept=list(slots.values()))
+            for slot, key in enumerate(slots):
+                self._members[key].place = slots[key] = slot
+
         free = iter(sorted(set(range(self._stack.slots)) - set(slots.values())))
         for key, member in self._members.items():
             if not isinstance(member.place, int):
                 slots[key] = next(free)
-                self._stack.put(slots[key], member.config, member.seed, member.place)
+                self._stack.seat(slots[key], member.place)
                 member.place = slots[key]
         return slots
 
     def _best_size(self) -> tuple[int, int]:
-        """An exact fit where a new stack costs milliseconds. Where it costs a new graph, one that lasts."""
+        """An exact fit where a new stack costs milliseconds. Where it costs a new graph, one that lasts.
+
+        That one shrinks only once its spare slots have cost about as much as a new graph does.
+        """
         slots, latents = (len(self._members), max(member.config.latent_dim for member in self._members.values()))
         if not self._graphed:
             return slots, latents
-        return _power_of_two_from(slots), max(_LEAST_GRAPH_LATENTS, self._stack.latents, _power_of_two_from(latents))
-
-    def _new_stack(self, slots: int, latents: int) -> Stack:
-        windows = self._data.cached(TrainingWindows, window_of(self._shared, self._data), self._device)
-        return Stack(self._shared, windows, slots, latents, self.dtype)
+        stack = self._stack
+        if slots <= stack.slots and latents <= stack.latents and self._spare_steps < _STEPS_WORTH_A_GRAPH:
+            return stack.slots, stack.latents
+        return _with_room(slots), max(_LEAST_GRAPH_LATENTS, stack.latents, _power_of_two_from(latents))
 
 
 def shared_settings(config: Config) -> Config:
@@ -133,6 +139,11 @@ def group(config: Config, device: torch.device) -> Hashable:
     There, padding costs more than stacking saves, and changes which matrix kernel runs and so its rounding.
     """
     return shared_settings(config), None if device.type == "cuda" else config.latent_dim
+
+
+def _with_room(slots: int) -> int:
+    """Rounded up by at most a quarter: ..., 8, 10, 12, 14, 16, 20, ..."""
+    return slots + -slots % max(1, _power_of_two_from(slots) // 8)
 
 
 def _power_of_two_from(number: int) -> int:

@@ -2,25 +2,34 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from medsweep_datasets.icu.outcome import Outcome
 from medsweep_models.dgpvae.config import Config
-from medsweep_models.dgpvae.model import DGPVAE, causal_filters
+from medsweep_models.dgpvae.model import causal_filters
 from medsweep_models.dgpvae.outcome import outcome_nll
 from medsweep_models.dgpvae.packed import memory, networks, recurrence
+from medsweep_models.dgpvae.packed.layout import KINDS, Layout
 from medsweep_models.dgpvae.packed.operations import PLAIN, Operations
 from medsweep_models.dgpvae.prior import prior_covariance
 from medsweep_models.icu.windows import TrainingWindows
 from medsweep_models.protocols.trial import State
-from medsweep_models.training.adam_state import ADAM_MOMENTS
 from medsweep_models.training.stacked_adam import Scales
 
 # Vector instructions round a row's ragged end differently, which would make results depend on the slot.
 _ROW_ALIGNMENT = 64
+
+
+class Newcomer(NamedTuple):
+    """A trial that waits on the CPU for a slot."""
+
+    config: Config
+    seed: int
+    steps: int
+    rows: Tensor  # its weights and, unless they are zero, Adam's moments
+    prior: recurrence.Prior
 
 
 class Stack:
@@ -29,7 +38,7 @@ class Stack:
     def __init__(self, shared: Config, windows: TrainingWindows, slots: int, latents: int, dtype: torch.dtype) -> None:
         self.slots, self.latents = slots, latents
         self.shared, self.windows, self.dtype = shared, windows, dtype
-        self._shapes = self._shapes_at(latents)
+        self._shapes = self.layout(latents).shapes
         self._has_head = "outcome_head.weight" in self._shapes
         self.terms = ("nll", "kl", *["outcome_nll"] * self._has_head, "loss", "gradient_norm")
 
@@ -38,7 +47,7 @@ class Stack:
 
         self._sizes = [shape.numel() for shape in self._shapes.values()]
         self._sizes.append(-sum(self._sizes) % _ROW_ALIGNMENT)
-        self._rows = {name: zeros(sum(self._sizes)) for name in ("weights", *ADAM_MOMENTS)}
+        self._rows = {name: zeros(sum(self._sizes)) for name in KINDS}
         self._steps, self._seeds = zeros(dtype=torch.int64), zeros(dtype=torch.int64)
         self._betas, self._rates, self._clips, self._signed = (zeros(), zeros(), zeros(), zeros(dtype=torch.bool))
         self._outcome_weights, self._channel_mask = zeros(), zeros(latents)
@@ -50,46 +59,72 @@ class Stack:
 
     def slot_bytes(self, latents: int) -> int:
         """The device memory that each slot would take at this latent size."""
-        weights = sum(shape.numel() for shape in self._shapes_at(latents).values())
+        weights = sum(shape.numel() for shape in self.layout(latents).shapes.values())
         return memory.slot_bytes(self.shared, self.windows, latents, weights)
+
+    def layout(self, latents: int) -> Layout:
+        windows = self.windows
+        return Layout(self.shared, latents, windows.variables, windows.static_width, windows.outcome)
 
     def untrained_pair(self) -> "Stack":
         """Two slots of this shape, with new models: one that fills its slot, and one with the other posterior."""
-        pair, windows = Stack(self.shared, self.windows, 2, self.latents, self.dtype), self.windows
+        pair = Stack(self.shared, self.windows, 2, self.latents, self.dtype)
         whole = replace(self.shared, latent_dim=self.latents, length_scales=(2.5,))
         narrow = replace(self.shared, latent_dim=(self.latents + 1) // 2, length_scales=(5.0,), posterior="signed")
         for slot, config in enumerate([whole, narrow]):
-            model = DGPVAE(config, windows.variables, 2, slot, None, windows.static_width, windows.outcome)
-            state = {"steps": torch.tensor(0)}
-            for name, weight in model.state_dict().items():
-                state |= {f"weights.{name}": weight, **{f"{kind}.{name}": 0 * weight for kind in ADAM_MOMENTS}}
-            pair.put(slot, config, slot, state)
+            pair.put(slot, config, slot, None)
         return pair
 
-    def put(self, slot: int, config: Config, seed: int, state: State) -> None:
+    def newcomer(self, config: Config, seed: int, state: State | None) -> Newcomer:
+        """Ready for any stack of these shared settings. With no state, it has the readable model's initial weights."""
+        layout = self.layout(config.latent_dim)
+        prior = recurrence.Prior.of(prior_covariance(config, self.windows.window))
+        if state is None:
+            return Newcomer(config, seed, 0, layout.initial_weights(seed)[None], prior)
+        return Newcomer(config, seed, int(state["steps"]), layout.rows_of(state), prior)
+
+    def put(self, slot: int, config: Config, seed: int, state: State | None) -> None:
+        self.seat(slot, self.newcomer(config, seed, state))
+
+    def seat(self, slot: int, newcomer: Newcomer) -> None:
         """In place, so that a captured CUDA graph trains the newcomer."""
-        own_rows = {kind: torch.zeros(1, rows.shape[1]) for kind, rows in self._rows.items()}
-        for name, corner in self._corners(own_rows, config).items():
-            corner.copy_(state[name])
-        for kind, rows in self._rows.items():
-            rows[slot].copy_(own_rows[kind][0])
-        for tensor in (self._channel_mask, *self._prior):
+        config, places = newcomer.config, self._places(newcomer.config.latent_dim)
+        for tensor in (*self._rows.values(), self._channel_mask, *self._prior):
             tensor[slot] = 0
-        self._steps[slot], self._seeds[slot] = int(state["steps"]), seed
+        for rows, own in zip(self._rows.values(), newcomer.rows.to(places.device), strict=False):
+            rows[slot].scatter_(0, places, own)
+        self._steps[slot], self._seeds[slot] = newcomer.steps, newcomer.seed
         self._betas[slot], self._signed[slot] = config.beta, config.posterior == "signed"
         self._rates[slot], self._clips[slot] = config.learning_rate, config.gradient_clip
         self._outcome_weights[slot] = config.outcome_weight
-
         self._channel_mask[slot, : config.latent_dim] = 1
-        prior = recurrence.Prior.of(prior_covariance(config, self.windows.window))
-        for stacked, own in zip(self._prior, prior, strict=True):
+        for stacked, own in zip(self._prior, newcomer.prior, strict=True):
             stacked[slot, : config.latent_dim].copy_(own)
 
+    def resized(self, slots: int, latents: int, kept: list[int]) -> "Stack":
+        """A new stack, whose first slots hold the trials of the kept ones. Nothing leaves the device."""
+        new, count = Stack(self.shared, self.windows, slots, latents, self.dtype), len(kept)
+        if not kept:
+            return new
+        sources, common = torch.tensor(kept, device=self.windows.device), min(latents, self.latents)
+        for target, source in zip(new._rows.values(), self._rows.values(), strict=True):
+            if latents == self.latents:
+                torch.index_select(source, 0, sources, out=target[:count])
+            else:
+                target[:count, new._places(common)] = source[sources[:, None], self._places(common)]
+        for target, source in zip(new._settings, self._settings, strict=True):
+            target[:count] = source[sources]
+        for target, source in zip((new._channel_mask, *new._prior), (self._channel_mask, *self._prior), strict=True):
+            target[:count, :common] = source[sources, :common]
+        return new
+
     def state(self, slot: int, config: Config) -> State:
-        """On the CPU, where three whole rows arrive sooner than their many tensors."""
-        own_rows = {kind: rows[slot, None].cpu() for kind, rows in self._rows.items()}
-        tensors = {"steps": self._steps[slot].cpu(), **self._corners(own_rows, config)}
-        return {name: tensor.clone(memory_format=torch.contiguous_format) for name, tensor in tensors.items()}
+        """On the CPU, where one tensor arrives sooner than its many parts."""
+        places = self._places(config.latent_dim)
+        own_rows = torch.empty(len(KINDS), len(places), device=places.device)
+        for rows, own in zip(self._rows.values(), own_rows, strict=True):
+            torch.index_select(rows[slot], 0, places, out=own)
+        return self.layout(config.latent_dim).state_of(own_rows.cpu(), int(self._steps[slot]))
 
     def step(self, operations: Operations = PLAIN) -> Tensor:
         """Trains every slot for one step, and returns (terms, K)."""
@@ -148,30 +183,16 @@ class Stack:
         level, present = outputs.unflatten(2, (windows.window, -1)).unbind(1)
         return outcome_nll(level, present, windows.labels(keys).mT, windows.outcome.kind == "binary")
 
-    def _shapes_at(self, latents: int) -> dict[str, torch.Size]:
-        windows = self.windows
-        return _parameter_shapes(self.shared, latents, windows.variables, windows.static_width, windows.outcome)
+    @property
+    def _settings(self) -> list[Tensor]:
+        """All that have one number for each slot."""
+        return [self._steps, self._seeds, self._betas, self._signed, self._rates, self._clips, self._outcome_weights]
+
+    def _places(self, latents: int) -> Tensor:
+        return self.layout(latents).places_in(self.layout(self.latents), self.windows.device)
 
     def _named(self, rows: Tensor) -> dict[str, Tensor]:
         *pieces, _ = rows.split(self._sizes, dim=1)
         return {
             name: piece.unflatten(1, shape) for (name, shape), piece in zip(self._shapes.items(), pieces, strict=True)
         }
-
-    def _corners(self, own_rows: dict[str, Tensor], config: Config) -> State:
-        shapes = self._shapes_at(config.latent_dim)
-        return {
-            f"{kind}.{name}": padded[0][tuple(slice(size) for size in shapes[name])]
-            for kind, rows in own_rows.items()
-            for name, padded in self._named(rows).items()
-        }
-
-
-@lru_cache(maxsize=256)
-def _parameter_shapes(
-    shared: Config, latents: int, variables: int, static: int, outcome: Outcome | None
-) -> dict[str, torch.Size]:
-    model = DGPVAE(
-        replace(shared, latent_dim=latents, length_scales=(1.0,)), variables, 2, static=static, outcome=outcome
-    )
-    return {name: weight.shape for name, weight in model.named_parameters()}
