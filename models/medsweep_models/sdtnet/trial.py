@@ -10,6 +10,7 @@ import torch
 from medsweep_datasets import Shards
 from medsweep_datasets.scans.stacks import classes_of, view_of
 from medsweep_datasets.shards.manifest import Split
+from medsweep_models.protocols.pack import PLAIN_TRIAL
 from medsweep_models.protocols.trial import Score, State
 from medsweep_models.sdtnet.batches import Batches
 from medsweep_models.sdtnet.config import UNetConfig
@@ -49,6 +50,12 @@ class SegmentationTrial:
     @property
     def model(self) -> UNet:
         return self._best if self._best_step else self._average
+
+    @property
+    def step_path(self) -> str:
+        if self._update == self._updates.step:
+            return PLAIN_TRIAL
+        return "compiled CUDA graph" if self._replicas.count == 1 else "compiled trial"
 
     @without_tf32()
     def step(self) -> Terms:

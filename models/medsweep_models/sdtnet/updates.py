@@ -22,9 +22,9 @@ from medsweep_models.training.precision import matmul_dtype
 from medsweep_models.training.replicas import Replicas
 
 # The modality's terms are left out: its batch norm magnifies each pixel that rounding takes across the threshold.
-_CHECKED_TERMS = ("loss", "supervised", "discriminator")
+CHECKED_TERMS = ("loss", "supervised", "discriminator")
 _WARMED_UP = ("encoder.", "segmentor.")
-_TOLERANCE = {torch.float32: 1e-2, torch.bfloat16: 5e-2}
+TOLERANCE = {torch.float32: 1e-2, torch.bfloat16: 5e-2}
 
 
 class _Learner:
@@ -96,7 +96,7 @@ class Updates:
                 step = make_step()
                 self.load(saved, at)  # making it may have trained
                 steps = [step(batch, rate) for _ in range(CHECKED_STEPS)]
-                return torch.stack([terms[name] for terms in steps for name in _CHECKED_TERMS if name in terms])
+                return torch.stack([terms[name] for terms in steps for name in CHECKED_TERMS if name in terms])
             finally:
                 self.load(saved, at)
 
@@ -104,7 +104,7 @@ class Updates:
             # A graph keeps its activations' memory for good, so the plain step runs first and hands its own back.
             expected = losses(lambda: self.step)
             torch.cuda.empty_cache()
-            is_trusted = matches_plain(lambda: losses(faster), lambda: expected, _TOLERANCE[self.dtype])
+            is_trusted = matches_plain(lambda: losses(faster), lambda: expected, TOLERANCE[self.dtype])
         return faster() if self._replicas.all_agree(is_trusted, self._device) else self.step
 
     def update_model(self, batch: Batch, rate: Rate) -> tuple[Terms, Tensor | None]:
