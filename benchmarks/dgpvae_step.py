@@ -5,19 +5,19 @@ The pack stands beside the readable module, beside several processes of that on 
 
 import os
 import tempfile
-import time
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
+from functools import partial
 from pathlib import Path
 from statistics import median
-from threading import Barrier
+from typing import Any
 
 import torch
 
 from benchmarks import floor
 from benchmarks.random_stays import VARIABLES, WINDOW, random_shards
+from benchmarks.steps import Step, filled_pack, repeat, sharing, train
 from benchmarks.timing import alternate, default_device, describe_device, new_parser, report_speedup, write_json
 from medsweep_datasets import Shards
+from medsweep_models import Pack
 from medsweep_models.dgpvae import RECIPE, Config
 from medsweep_models.dgpvae.packed.pack import PACKING
 
@@ -25,26 +25,19 @@ _PROCESSES = {"cpu": [1, 2], "cuda": [1, 2, 4, 8, 16]}
 _SHARED_SECONDS = 3.0
 
 
-def eager_steps(folder: Path, device: torch.device, start_together: Barrier) -> int:
-    """Those that it makes in the shared time."""
-    torch.set_num_threads(1)
-    trial, steps = RECIPE.build(Config(), Shards(folder), 0, device), 0
-    float(trial.step()["loss"])
-    start_together.wait()
-    end = time.perf_counter() + _SHARED_SECONDS
-    while time.perf_counter() < end:
-        trial.step()
-        steps += 1
-    return steps
+def eager_step(config: Config, folder: Path, device: torch.device) -> Step:
+    return RECIPE.build(config, Shards(folder), 0, device).step
 
 
-def shared_milliseconds(folder: Path, device: torch.device, count: int) -> float:
-    """For each trial-step of one GPU or one core, with so many processes on each."""
-    devices, spawning = 1 if device.type == "cuda" else os.cpu_count() or 1, get_context("spawn")
-    with spawning.Manager() as manager, ProcessPoolExecutor(count * devices, spawning) as pool:
-        barrier = manager.Barrier(count * devices)
-        runs = [pool.submit(eager_steps, folder, device, barrier) for _ in range(count * devices)]
-        return 1000 * _SHARED_SECONDS * devices / sum(run.result() for run in runs)
+def measure(
+    eager: Step, pack: Pack, config: Config, slots: int, steps: int, rounds: int, device: torch.device
+) -> dict[str, Any]:
+    jobs = {"readable": partial(repeat, eager, steps), "pack": partial(train, pack, steps)}
+    seconds = alternate(jobs, rounds, device)
+    setting = f"{describe_device(device)}; a pack of {slots} in {pack.dtype}"
+    figures = report_speedup(setting, seconds, {"readable": steps, "pack": steps * slots})
+    work = floor.trial_step(config, VARIABLES, WINDOW, pack.dtype)
+    return figures | floor.report(work, figures["milliseconds"]["pack"], device, pack.dtype)
 
 
 def main() -> None:
@@ -59,34 +52,21 @@ def main() -> None:
     torch.set_num_threads(1)  # a sweep runs one worker on each core
     config, device = Config(precision=options.precision), options.device
     slots = options.pack or PACKING.size(device)
+    counts = _PROCESSES[device.type] if options.processes is None else options.processes
+    devices = 1 if device.type == "cuda" else os.cpu_count() or 1
 
     with tempfile.TemporaryDirectory() as scratch:
         data = random_shards(folder := Path(scratch, "shards"))
-        counts = _PROCESSES[device.type] if options.processes is None else options.processes
-        shared = {count: shared_milliseconds(folder, device, count) for count in counts}
-        plain, pack = RECIPE.build(config, data, 0, device), PACKING.build(config, data, device, True)
-        for slot in range(slots):
-            pack.add(str(slot), config, slot, None)
-        jobs = {
-            "readable": lambda: [plain.step() for _ in range(options.steps)],
-            "pack": lambda: pack.train(options.steps),
-        }
-        seconds = alternate(jobs, options.rounds, device)
+        eager = partial(eager_step, config, folder, device)
+        with sharing(device, devices * max(counts, default=1), _SHARED_SECONDS) as milliseconds:
+            shared = {count: devices * milliseconds(eager, devices * count) for count in counts}
+        pack = filled_pack(RECIPE, [config] * slots, data, device)
+        figures = measure(eager(), pack, config, slots, options.steps, options.rounds, device)
 
-    trial_steps = {"readable": options.steps, "pack": options.steps * slots}
-    figures = report_speedup(f"{describe_device(device)}; a pack of {slots} in {pack.dtype}", seconds, trial_steps)
     ours = median(figures["milliseconds"]["pack"])
-    for count, milliseconds in shared.items():
-        print(
-            f"{count} eager on each device: {milliseconds:.3f} ms a trial-step, {milliseconds / ours:.2f}× the pack's"
-        )
-    step, second = floor.trial_step(config, VARIABLES, WINDOW, pack.dtype), floor.in_a_second(device, pack.dtype)
-    least = 1000 * floor.floor_seconds(step, second, device)
-    print(
-        f"floor {least:.3f} ms, from {step.operations / 1e9:.2f} GFLOP at {second.operations / 1e9:,.0f} a second and "
-        f"{step.bytes / 1e6:.0f} MB at {second.bytes / 1e6:,.0f}; the pack takes {ours / least:.2f}× that"
-    )
-    write_json(options.json, {**figures, "shared_milliseconds": shared, "floor_milliseconds": least})
+    for count, theirs in shared.items():
+        print(f"{count} eager on each device: {theirs:.3f} ms a trial-step, {theirs / ours:.2f}× the pack's")
+    write_json(options.json, {**figures, "shared_milliseconds": shared})
 
 
 if __name__ == "__main__":

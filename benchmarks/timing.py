@@ -25,6 +25,11 @@ def describe_device(device: torch.device) -> str:
     return f"CPU ({torch.backends.cpu.get_cpu_capability()}), {torch.get_num_threads()} thread(s)"
 
 
+def synchronize(device: torch.device) -> None:
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
+
+
 def alternate(jobs: Mapping[str, Callable[[], object]], rounds: int, device: torch.device) -> dict[str, list[float]]:
     """Each job's seconds in each round, after one to warm up. Taking turns shares out the machine's drift."""
     seconds: dict[str, list[float]] = {name: [] for name in jobs}
@@ -32,8 +37,7 @@ def alternate(jobs: Mapping[str, Callable[[], object]], rounds: int, device: tor
         for name, job in jobs.items():
             start = time.perf_counter()
             job()
-            if device.type == "cuda":
-                torch.cuda.synchronize()
+            synchronize(device)
             seconds[name].append(time.perf_counter() - start)
     return {name: times[1:] for name, times in seconds.items()}
 
