@@ -5,9 +5,11 @@ from dataclasses import replace
 import pytest
 import torch
 
+from medsweep_datasets.icu.outcome import Outcome
 from medsweep_models.dgpvae import RECIPE, Config
 from medsweep_models.dgpvae.packed.operations import PLAIN
 from medsweep_models.dgpvae.packed.stack import Stack
+from medsweep_models.icu.windows import TrainingWindows
 
 FUSED = pytest.importorskip("medsweep_models.dgpvae.packed.fused").FUSED
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
@@ -17,6 +19,19 @@ RICH = replace(ODD, look_ahead=False, sees_mask=True, sees_static=True, outcome_
 needs_cuda = pytest.mark.skipif(DEVICE.type != "cuda", reason="needs CUDA")
 # The interpreter's NumPy warns when it meets a NaN.
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
+
+
+@pytest.fixture(autouse=True)
+def _empty_tensors_hold_nans(monkeypatch):
+    """So that a cell which no kernel writes shows."""
+
+    def poisoned(make):
+        return lambda *sizes, **options: (new := make(*sizes, **options)).fill_(
+            torch.nan if new.is_floating_point() else 1
+        )
+
+    monkeypatch.setattr(torch.Tensor, "new_empty", poisoned(torch.Tensor.new_empty))
+    monkeypatch.setattr(torch, "empty_like", poisoned(torch.empty_like))
 
 
 def stack_of(configs, data, dtype=torch.float32):
@@ -90,6 +105,30 @@ def test_unobserved_values_do_not_count():
     losses = [operations.nll(decoded.requires_grad_(), x, x > 0) for operations in (FUSED, PLAIN)]
     torch.testing.assert_close(*losses)
     torch.testing.assert_close(*(torch.autograd.grad(loss, decoded, x.new_tensor([2, 3])) for loss in losses))
+
+
+@pytest.mark.parametrize(("kind", "per_step"), [("binary", False), ("number", False), ("number", True)])
+def test_the_outcome_head_gives_the_plain_loss_and_gradients_and_skips_unknown_labels(icu_data, kind, per_step):
+    windows, random = TrainingWindows(icu_data, 3, DEVICE), torch.Generator().manual_seed(0)
+    labels = torch.randn(len(windows.tables[0] if per_step else windows.static_table), generator=random)
+    labels = (labels > 0).float() if kind == "binary" else labels
+    labels[::3] = torch.nan
+    windows.outcome, windows.label_table = Outcome("any", kind, per_step), labels.to(DEVICE)
+    keys = PLAIN.example_keys(*torch.tensor([[1, 2], [3, 4]], device=DEVICE), 37)
+    shapes = (2, 2, 5), (2, 2, 1), (2, 15, 3 * 37)
+    weight, bias, outputs = leaves = [torch.randn(s, generator=random).to(DEVICE).requires_grad_() for s in shapes]
+    losses = [operations.head_nll((weight, bias), outputs[:, :5], windows, keys) for operations in (FUSED, PLAIN)]
+    torch.testing.assert_close(*losses)
+    torch.testing.assert_close(*(torch.autograd.grad(loss, leaves, bias.new_tensor([2, 3])) for loss in losses))
+
+
+def test_gradients_of_any_strides_are_joined_clipped_and_scaled_as_plain_ones():
+    whole = torch.randn(3, 70, 90, generator=torch.Generator().manual_seed(0)).to(DEVICE)
+    whole[2, 0, 0] = torch.nan
+    parts = [whole[:, :1, 0], whole[:, 5:60], whole[:, :, 7:9], whole[:, 3, :3], whole.mT[:, :11]]
+    steps, (rates, clips) = torch.tensor([1, 40_000, 7], device=DEVICE), whole.new_tensor([[1, 2, 3], [1, 1e4, 1]])
+    found, expected = (operations.joined_gradient(parts, 8256, steps, rates, clips) for operations in (FUSED, PLAIN))
+    torch.testing.assert_close(found, expected, rtol=2e-6, atol=0, equal_nan=True)
 
 
 def test_a_nan_shows_in_its_own_slot_alone(icu_data):

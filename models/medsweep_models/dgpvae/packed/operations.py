@@ -1,7 +1,7 @@
 """The parts of a stack's step that a GPU replaces with the kernels in `fused/`. Here they are in plain PyTorch."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -9,6 +9,7 @@ from torch import Tensor
 
 from medsweep_models.dgpvae.config import Config
 from medsweep_models.dgpvae.model import time_padding
+from medsweep_models.dgpvae.outcome import outcome_nll
 from medsweep_models.dgpvae.packed import networks, recurrence
 from medsweep_models.icu.windows import TrainingWindows
 from medsweep_models.training import stacked_adam
@@ -36,6 +37,25 @@ def nll(decoded: Tensor, x: Tensor, observed: Tensor | None) -> Tensor:
     return (twice if observed is None else twice * observed).sum((1, 2)) / 2
 
 
+def head_nll(head: networks.Layer, means: Tensor, windows: TrainingWindows, keys: Tensor) -> Tensor:
+    """The outcome loss of the posterior's means: (K, Z, T·B) -> (K,)."""
+    assert windows.outcome
+    weight, bias = head
+    outputs = (weight[..., None] * means.float()[:, None]).sum(2) + bias  # a sum, for the same rounding in any stack
+    level, present = outputs.unflatten(2, (windows.window, -1)).unbind(1)
+    return outcome_nll(level, present, windows.labels(keys).mT, windows.outcome.kind == "binary")
+
+
+def joined_gradient(
+    parts: Sequence[Tensor], size: int, steps: Tensor, rates: Tensor, clips: Tensor
+) -> tuple[Tensor, Tensor, stacked_adam.Scales]:
+    """The parameters' gradients side by side and padded with zeros (K, size), its norms (K,), and Adam's scales."""
+    flat = [part.flatten(1) for part in parts]
+    gradient = torch.cat([*flat, rates.new_zeros(len(rates), size - sum(part.shape[1] for part in flat))], dim=1)
+    norms = torch.linalg.vector_norm(gradient, dim=1)
+    return gradient, norms, stacked_adam.Scales.of(norms, steps, rates, clips)
+
+
 class Operations(NamedTuple):
     example_keys: Callable[..., Tensor] = example_keys
     inputs: Callable[..., tuple[Tensor, ...]] = inputs
@@ -44,6 +64,8 @@ class Operations(NamedTuple):
     posterior: Callable[..., tuple[Tensor, Tensor]] = recurrence.posterior
     nll: Callable[..., Tensor] = nll
     adam_update: Callable[..., None] = stacked_adam.update
+    head_nll: Callable[..., Tensor] = head_nll
+    joined_gradient: Callable[..., tuple[Tensor, Tensor, stacked_adam.Scales]] = joined_gradient
 
 
 PLAIN = Operations()

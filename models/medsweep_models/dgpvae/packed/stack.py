@@ -9,14 +9,12 @@ from torch import Tensor
 
 from medsweep_models.dgpvae.config import Config
 from medsweep_models.dgpvae.model import causal_filters
-from medsweep_models.dgpvae.outcome import outcome_nll
 from medsweep_models.dgpvae.packed import memory, networks, recurrence
 from medsweep_models.dgpvae.packed.layout import KINDS, Layout
 from medsweep_models.dgpvae.packed.operations import PLAIN, Operations
 from medsweep_models.dgpvae.prior import prior_covariance
 from medsweep_models.icu.windows import TrainingWindows
 from medsweep_models.protocols.trial import State
-from medsweep_models.training.stacked_adam import Scales
 
 # Vector instructions round a row's ragged end differently, which would make results depend on the slot.
 _ROW_ALIGNMENT = 64
@@ -51,6 +49,7 @@ class Stack:
         self._steps, self._seeds = zeros(dtype=torch.int64), zeros(dtype=torch.int64)
         self._betas, self._rates, self._clips, self._signed = (zeros(), zeros(), zeros(), zeros(dtype=torch.bool))
         self._outcome_weights, self._channel_mask = zeros(), zeros(latents)
+        self._shares_of_batch = (zeros() + 1) / shared.batch_size
         self._prior = recurrence.Prior(zeros(latents, windows.window, windows.window), zeros(latents))
 
     @property
@@ -128,14 +127,21 @@ class Stack:
 
     def step(self, operations: Operations = PLAIN) -> Tensor:
         """Trains every slot for one step, and returns (terms, K)."""
-        tracked = self._rows["weights"].detach().requires_grad_()
-        terms = self._losses(tracked, operations)
-        # Each slot's loss reaches only its own row, so even a NaN in the sum spoils no neighbour.
-        (gradient,) = torch.autograd.grad(terms[-1].sum(), tracked)
-        norms = torch.linalg.vector_norm(gradient, dim=1)
-        scales = Scales.of(norms, self._steps.add_(1), self._rates, self._clips)
+        weights = {
+            name: weight.detach().requires_grad_() for name, weight in self._named(self._rows["weights"]).items()
+        }
+        summed_nll, *others = sums = self._losses(weights, operations)
+        # Each slot's losses reach only its own weights, so even a NaN spoils no neighbour.
+        factors = [self._shares_of_batch, self._betas, *[self._outcome_weights] * self._has_head]
+        parts = torch.autograd.grad(sums, list(weights.values()), factors)
+        settings = sum(self._sizes), self._steps.add_(1), self._rates, self._clips
+        gradient, norms, scales = operations.joined_gradient(parts, *settings)
         operations.adam_update(*self._rows.values(), gradient, scales)
-        return torch.cat([terms.detach(), norms[None]])
+        with torch.no_grad():
+            loss = nll = summed_nll / self.shared.batch_size
+            for factor, term in zip(factors[1:], others, strict=True):
+                loss = loss + factor * term
+            return torch.stack([nll, *others, loss, norms])
 
     def encoder(self, slots: list[int], latents: int) -> Callable[[Tensor], Tensor]:
         """The causal encoder in float32, for `step_inputs` that all slots share: (N, T, ...) -> (slots, N, T, Z)."""
@@ -162,26 +168,20 @@ class Stack:
         decoded = networks.run([(weight[..., :latents], bias), *rest], z.flatten(1, 2).mT)
         return decoded.mT.unflatten(1, z.shape[1:3])
 
-    def _losses(self, rows: Tensor, operations: Operations) -> Tensor:
-        config, weights = self.shared, self._named(rows)
+    def _losses(self, weights: networks.Weights, operations: Operations) -> list[Tensor]:
+        """The NLL summed over the batch, the mean KL, and any outcome loss."""
+        config = self.shared
         keys = operations.example_keys(self._seeds, self._steps, config.batch_size)
         patches, x, observed = operations.inputs(self.windows, keys, config, self.dtype)
         outputs = operations.network(networks.encoder_layers(weights, ("mean", "bands")), patches)
         noise = operations.standard_normal(keys, self.latents, self.windows.window)
         z, kl = operations.posterior(outputs, noise, self._signed, self._channel_mask, self._prior)
         decoded = operations.network(networks.decoder_layers(weights), z)
-        nll = operations.nll(decoded, x, observed if config.skip_unobserved else None) / config.batch_size
+        nll = operations.nll(decoded, x, observed if config.skip_unobserved else None)
         if not self._has_head:
-            return torch.stack([nll, kl, nll + self._betas * kl])
-        of_outcome = self._outcome_nll(weights, outputs[:, : self.latents].float(), keys)
-        return torch.stack([nll, kl, of_outcome, nll + self._betas * kl + self._outcome_weights * of_outcome])
-
-    def _outcome_nll(self, weights: dict[str, Tensor], means: Tensor, keys: Tensor) -> Tensor:
-        windows, (weight, bias) = self.windows, networks.layer(weights, "outcome_head")
-        assert windows.outcome
-        outputs = (weight[..., None] * means[:, None]).sum(2) + bias  # a sum, for the same rounding in any stack
-        level, present = outputs.unflatten(2, (windows.window, -1)).unbind(1)
-        return outcome_nll(level, present, windows.labels(keys).mT, windows.outcome.kind == "binary")
+            return [nll, kl]
+        head, means = networks.layer(weights, "outcome_head"), outputs[:, : self.latents]
+        return [nll, kl, operations.head_nll(head, means, self.windows, keys)]
 
     @property
     def _settings(self) -> list[Tensor]:

@@ -2,7 +2,7 @@
 exist to read and write each tensor fewer times. Sizes are compiled in, except the number of slots.
 """
 
-from medsweep_models.dgpvae.packed.fused import adam, draws, likelihood, networks, recurrence
+from medsweep_models.dgpvae.packed.fused import adam, draws, gradients, likelihood, networks, outcome, recurrence
 from medsweep_models.dgpvae.packed.operations import Operations
 
 FUSED = Operations(
@@ -13,4 +13,6 @@ FUSED = Operations(
     posterior=recurrence.posterior,
     nll=likelihood.nll,
     adam_update=adam.update,
+    head_nll=outcome.head_nll,
+    joined_gradient=gradients.joined,
 )

@@ -36,9 +36,11 @@ def inputs(windows: TrainingWindows, keys: Tensor, config: Config, dtype: torch.
     x, observed = (table.new_empty(slots, variables, steps * batch) for table in windows.tables)
     grid = triton.cdiv(batch, _EXAMPLES) * triton.cdiv(variables, _VARIABLES), steps + width - 1, slots
     sizes = variables, steps, batch, width, time_padding(config)[0], rows, config.sees_mask
-    _gather[grid](windows.first_rows(keys), *windows.tables, patches, x, observed, *sizes, _VARIABLES, _EXAMPLES)
+    picked = keys, len(windows.starts)
+    _gather[grid](*picked, windows.starts, *windows.tables, patches, x, observed, *sizes, _VARIABLES, _EXAMPLES)
     if rows > convolved:
-        patches[:, convolved:].unflatten(2, (steps, batch)).copy_(windows.static(keys).mT[:, :, None])
+        grid, columns = (triton.cdiv(batch, _EXAMPLES), rows - convolved, slots), windows.static_width
+        _static[grid](*picked, windows.owners, windows.static_table, patches, columns, steps, batch, rows, _EXAMPLES)
     return patches, x, observed
 
 
@@ -66,7 +68,9 @@ def _uniform(keys: tl.tensor, out: tl.tensor, CELLS: tl.constexpr, B: tl.constex
 
 @triton.jit
 def _gather(
-    first_rows: tl.tensor,
+    keys: tl.tensor,
+    windows: tl.tensor,
+    starts: tl.tensor,
     all_values: tl.tensor,
     all_observed: tl.tensor,
     patches: tl.tensor,
@@ -90,7 +94,8 @@ def _gather(
 
     values, flags = tl.zeros((VARIABLES, EXAMPLES), tl.float32), tl.zeros((VARIABLES, EXAMPLES), tl.float32)
     if (step >= 0) & (step < T):
-        source = (tl.load(first_rows + slot * B + example, example < B) + step) * D + variable
+        window = tl.load(keys + slot * B + example, example < B, 0) % windows
+        source = (tl.load(starts + window) + step) * D + variable
         values, at = tl.load(all_values + source, inside, 0.0), (row * T + step) * B + example
         is_observed = tl.load(all_observed + source, inside, 0)
         flags = is_observed.to(tl.float32)
@@ -103,3 +108,25 @@ def _gather(
             tl.store(target, values, inside)
             if WITH_MASK:
                 tl.store(target + D * W * T * B, flags, inside)
+
+
+@triton.jit
+def _static(
+    keys: tl.tensor,
+    windows: tl.tensor,
+    owners: tl.tensor,
+    table: tl.tensor,
+    patches: tl.tensor,
+    COLUMNS: tl.constexpr,
+    T: tl.constexpr,
+    B: tl.constexpr,
+    ROWS: tl.constexpr,
+    EXAMPLES: tl.constexpr,
+) -> None:
+    """Writes one static input at every step. They are the patches' last rows."""
+    column, slot = tl.program_id(1), tl.program_id(2).to(tl.int64)
+    example = tl.program_id(0) * EXAMPLES + tl.arange(0, EXAMPLES)
+    stay = tl.load(owners + tl.load(keys + slot * B + example, example < B, 0) % windows)
+    values = tl.load(table + stay * COLUMNS + column)
+    for t in range(T):
+        tl.store(patches + (((slot + 1) * ROWS - COLUMNS + column) * T + t) * B + example, values, example < B)

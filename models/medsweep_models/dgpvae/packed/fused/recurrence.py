@@ -17,37 +17,35 @@ _EXAMPLES_BACK = 32
 
 
 def posterior(outputs: Tensor, noise: Tensor, signed: Tensor, mask: Tensor, prior: Prior) -> tuple[Tensor, Tensor]:
-    z, twice = _Posterior.apply(outputs, noise, signed, mask, prior.whitening)
-    steps, batch = noise.shape[2:]
-    return z, ((twice / batch - steps + prior.log_det) * mask).sum(1) / 2
+    return _Posterior.apply(outputs, noise, signed, mask, *prior)
 
 
 class _Posterior(torch.autograd.Function):
-    """z, and twice the part of each channel's KL that varies, summed over the batch. Padded channels cost nothing."""
+    """z and the batch's mean KL. A padded channel only writes its zeros."""
 
     @staticmethod
     def forward(
-        context: Any, outputs: Tensor, noise: Tensor, signed: Tensor, mask: Tensor, whitening: Tensor
+        context: Any, outputs: Tensor, noise: Tensor, signed: Tensor, mask: Tensor, whitening: Tensor, log_det: Tensor
     ) -> tuple[Tensor, Tensor]:
         slots, latents, steps, batch = noise.shape
         rows = triton.next_power_of_2(steps)
         examples = max(1, _TILE_CELLS // rows)
-        z, twice = outputs.new_zeros(slots, latents, steps * batch), noise.new_zeros(slots, latents, batch)
+        z, shares = outputs.new_empty(slots, latents, steps * batch), noise.new_empty(slots, latents, batch)
         kept, columns = (noise.new_empty(slots, latents, parts, steps, batch) for parts in (4, steps))
         given, sizes = (outputs, noise, signed, mask, kept), (latents, steps, batch)
         grid = triton.cdiv(batch, examples), latents, slots
-        _forward[grid](*given, whitening, columns, z, twice, *sizes, rows, examples, num_warps=1)
+        _forward[grid](*given, whitening, log_det, columns, z, shares, *sizes, rows, examples, num_warps=1)
         context.save_for_backward(*given)
-        return z, twice.sum(2)
+        return z, shares.sum((1, 2))
 
     @staticmethod
-    def backward(context: Any, of_z: Tensor, of_twice: Tensor) -> tuple[Tensor | None, ...]:
+    def backward(context: Any, of_z: Tensor, of_kl: Tensor) -> tuple[Tensor | None, ...]:
         outputs, noise, *_ = given = context.saved_tensors
-        (slots, latents, steps, batch), of_outputs = noise.shape, torch.zeros_like(outputs)
+        (slots, latents, steps, batch), of_outputs = noise.shape, torch.empty_like(outputs)
         grid = triton.cdiv(batch, _EXAMPLES_BACK), latents, slots
-        gradients = of_z.contiguous(), of_twice.contiguous(), of_outputs
+        gradients = of_z.contiguous(), of_kl.contiguous(), of_outputs
         _backward[grid](*given, *gradients, latents, steps, batch, _EXAMPLES_BACK, num_warps=1)
-        return of_outputs, None, None, None, None
+        return of_outputs, None, None, None, None, None
 
 
 @triton.jit
@@ -71,9 +69,10 @@ def _forward(
     mask: tl.tensor,
     kept: tl.tensor,  # y and the three slopes
     whitening: tl.tensor,
+    log_dets: tl.tensor,
     columns: tl.tensor,  # each G_s, between the two loops
     z: tl.tensor,
-    twice_kl: tl.tensor,
+    shares: tl.tensor,  # of the mean KL, for each channel and example
     Z: tl.constexpr,
     T: tl.constexpr,
     B: tl.constexpr,
@@ -83,6 +82,9 @@ def _forward(
     latent, slot = tl.program_id(1), tl.program_id(2).to(tl.int64)
     channel, example = slot * Z + latent, tl.program_id(0) * EXAMPLES + tl.arange(0, EXAMPLES)
     if tl.load(mask + channel) == 0:
+        for t in range(T):
+            tl.store(z + (channel * T + t) * B + example, 0.0, example < B)
+        tl.store(shares + channel * B + example, 0.0, example < B)
         return
     inside, row, signed = example < B, tl.arange(0, ROWS)[:, None], tl.load(signs + slot)
     mean_at = outputs + (3 * slot * Z + latent) * T * B + example
@@ -116,7 +118,7 @@ def _forward(
         tl.store(kept_at + 2 * T * B, spread * (1 - share_of_trace), inside)
         tl.store(kept_at + 3 * T * B, tl.sum(h * column, 0), inside)
         h = (spread * spread)[None, :] * column + rho[None, :] * h
-    tl.store(twice_kl + channel * B + example, twice, inside)
+    tl.store(shares + channel * B + example, (twice - T + tl.load(log_dets + channel)) / (2 * B), inside)
 
 
 @triton.jit
@@ -127,7 +129,7 @@ def _backward(
     mask: tl.tensor,
     kept: tl.tensor,
     of_z: tl.tensor,
-    of_twice_kl: tl.tensor,
+    of_mean_kl: tl.tensor,
     of_outputs: tl.tensor,
     Z: tl.constexpr,
     T: tl.constexpr,
@@ -136,11 +138,16 @@ def _backward(
 ) -> None:
     latent, slot = tl.program_id(1), tl.program_id(2).to(tl.int64)
     channel, example = slot * Z + latent, tl.program_id(0) * EXAMPLES + tl.arange(0, EXAMPLES)
-    if tl.load(mask + channel) == 0:
-        return
-    inside, signed, of_kl = example < B, tl.load(signs + slot), 2 * tl.load(of_twice_kl + channel)
+    inside, signed, of_kl = example < B, tl.load(signs + slot), tl.load(of_mean_kl + slot) / B
     mean_at = (3 * slot * Z + latent) * T * B + example
     a_at = mean_at + (Z + latent) * T * B
+    if tl.load(mask + channel) == 0:
+        for t in range(T):
+            tl.store(of_outputs + mean_at + t * B, 0.0, inside)
+            tl.store(of_outputs + a_at + t * B, 0.0, inside)
+            tl.store(of_outputs + a_at + (T + t) * B, 0.0, inside)
+        return
+    tl.store(of_outputs + a_at + (2 * T - 1) * B, 0.0, inside)  # no step follows the last b
 
     from_later = tl.zeros((EXAMPLES,), tl.float32)
     for back in range(T):
