@@ -73,7 +73,7 @@ def test_every_docker_builder_sees_the_code_and_nothing_else(clone):
 @pytest.mark.parametrize("project", ["clone", "study"])
 def test_a_ray_job_uploads_the_code_and_nothing_else(request, project, tmp_path):
     folder = request.getfixturevalue(project)
-    code = {name for name in files_in(folder) if name.endswith((".py", "page.html"))}
+    code = {name for name in files_in(folder) if name.endswith((".py", ".h", ".cpp", "page.html"))}
     plant(folder, [*NAMED_AS_DATA, *UNNAMED])
     create_package(str(folder), tmp_path / "upload.zip", include_gitignore=False)
     uploaded = {name for name in zipfile.ZipFile(tmp_path / "upload.zip").namelist() if not name.endswith("/")}

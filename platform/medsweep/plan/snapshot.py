@@ -21,7 +21,7 @@ from medsweep.plan.options import Invocation
 from medsweep.storage.folder import Folder
 from medsweep.storage.layout import CHANGES_FILE, OUR_PACKAGES, REQUIREMENTS_FILE, SNAPSHOTS
 
-_OUR_SUFFIXES = (".py", ".html", ".in")
+_OUR_SUFFIXES = (".py", ".cpp", ".h", ".html", ".in")
 
 
 def save_snapshot(sweep: Folder, invocation: Invocation) -> str:

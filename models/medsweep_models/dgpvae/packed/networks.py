@@ -1,13 +1,16 @@
 """The encoder and decoder as stacked matrix products. Activations are (K, features, T·B)."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from medsweep_models.autoencoding.model import Encode
+
 Weights = Mapping[str, Tensor]  # the readable module's parameters by name, each with K in front
 Layer = tuple[Tensor, Tensor]  # (K, outputs, inputs), (K, outputs, 1)
+EncoderBuilder = Callable[[list[Layer], int, int], Encode]
 
 
 def patches(x: Tensor, padding: tuple[int, int]) -> Tensor:
@@ -19,6 +22,18 @@ def patches(x: Tensor, padding: tuple[int, int]) -> Tensor:
 def causal_patches(stays: Tensor, width: int) -> Tensor:
     """Each step and the `width` - 1 before it, with zeros before admission: (N, T, D) -> (W·D, N·T)."""
     return F.pad(stays, (0, 0, width - 1, 0)).unfold(1, width, 1).mT.flatten(2).flatten(0, 1).T
+
+
+def encoder(layers: list[Layer], series: int, taps: int) -> Encode:
+    """The first layer takes `taps` steps of a stay's first `series` columns, and then as many last ones as it needs."""
+
+    def encode(stays: Tensor) -> Tensor:
+        recent, (slots, _, inputs) = causal_patches(stays[..., :series], taps), layers[0][0].shape
+        if static := inputs - series * taps:
+            recent = torch.cat([recent.T, stays[..., -static:].flatten(0, 1)], dim=1).T
+        return run(layers, recent.expand(slots, -1, -1)).mT.unflatten(1, stays.shape[:2])
+
+    return encode
 
 
 def encoder_layers(weights: Weights, heads: tuple[str, ...]) -> list[Layer]:

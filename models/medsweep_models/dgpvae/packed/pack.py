@@ -10,9 +10,10 @@ from medsweep_datasets import Shards
 from medsweep_datasets.shards.manifest import Split
 from medsweep_models.dgpvae.config import Config
 from medsweep_models.dgpvae.model import new_icu_model, trained_reach
+from medsweep_models.dgpvae.packed import native
 from medsweep_models.dgpvae.packed.cuda_graph import FUSED_GRAPH
 from medsweep_models.dgpvae.packed.stack import Newcomer, Stack
-from medsweep_models.dgpvae.packed.steppers import Step, Stepper, fastest_sound_stepper
+from medsweep_models.dgpvae.packed.steppers import FastPath, Stepper, fastest_sound_stepper
 from medsweep_models.icu.channels import rotated
 from medsweep_models.icu.scores import rung_scores
 from medsweep_models.icu.windows import TrainingWindows, window_of
@@ -49,7 +50,7 @@ class StackedPack:
         self.dtype = matmul_dtype(config.precision, device)
         self._shared, self._data, self._device = shared_settings(config), data, device
         self._graphed = may_compile and device.type == "cuda"
-        self._fast_path = FUSED_GRAPH if self._graphed else None
+        self._fast_path = _fast_path(device, self.dtype) if may_compile else None
         self._members: dict[str, _Member] = {}
         windows = data.cached(TrainingWindows, window_of(config, data), device)
         self._stack = Stack(self._shared, windows, slots=0, latents=1, dtype=self.dtype)
@@ -63,17 +64,17 @@ class StackedPack:
         del self._members[key]
 
     def train(self, steps: int) -> dict[str, Losses]:
-        slots, step = self._ready_to_train()
-        terms = torch.stack([step() for _ in range(steps)], dim=-1).cpu()
+        slots, stepper = self._ready_to_train()
+        terms = torch.stack([stepper.step() for _ in range(steps)], dim=-1).cpu()
         spare = self._stack.slots - _with_room(len(slots))
         self._spare_steps = self._spare_steps + spare * steps if spare > 0 else 0
         return {key: dict(zip(self._stack.terms, terms[:, slot], strict=True)) for key, slot in slots.items()}
 
     def score(self, keys: Sequence[str], split: Split) -> list[Score]:
-        slots = self._seat_members()
+        slots, stepper = self._ready_to_train()
         configs = [self._members[key].config for key in keys]
         scored = [slots[key] for key in keys], max(config.latent_dim for config in configs)
-        networks = self._stack.encoder(*scored), partial(self._stack.decode, *scored)
+        networks = self._stack.encoder(*scored, stepper.encoder), partial(self._stack.decode, *scored)
         encode, decode = rotated(*networks, configs, self._data, self._device)
         back, _ = trained_reach(self._shared, window_of(self._shared, self._data))
         return rung_scores(encode, decode, back, new_icu_model, configs, self._data, split, self._device)
@@ -92,16 +93,16 @@ class StackedPack:
         sizes = [self._best_size(), (self._stack.slots, self._stack.latents)]
         return max(slots * self._stack.slot_bytes(latents) for slots, latents in sizes)
 
-    def _ready_to_train(self) -> tuple[dict[str, int], Step]:
+    def _ready_to_train(self) -> tuple[dict[str, int], Stepper]:
         slots = self._seat_members()
         self._stepper = self._stepper or fastest_sound_stepper(self._stack, self._fast_path)
-        return slots, self._stepper.step
+        return slots, self._stepper
 
     def _seat_members(self) -> dict[str, int]:
         slots = {key: member.place for key, member in self._members.items() if isinstance(member.place, int)}
-        if (size := self._best_size()) != (self._stack.slots, self._stack.latents):
+        if (best := self._best_size()) != (self._stack.slots, self._stack.latents):
             self._stepper, self._spare_steps = None, 0  # first, since a graph's memory is then free
-            self._stack = self._stack.resized(*size, kept=list(slots.values()))
+            self._stack = self._stack.resized(*best, kept=list(slots.values()))
             for slot, key in enumerate(slots):
                 self._members[key].place = slots[key] = slot
 
@@ -141,6 +142,17 @@ def group(config: Config, device: torch.device) -> Hashable:
     return shared_settings(config), None if device.type == "cuda" else config.latent_dim
 
 
+def size(device: torch.device) -> int:
+    """The compiled step gains nothing from neighbours, and a lone trial tells the search its score sooner."""
+    return 1 if device.type == "cpu" and native.is_available() else _MOST_SLOTS[device.type]
+
+
+def _fast_path(device: torch.device, dtype: torch.dtype) -> FastPath | None:
+    if device.type == "cuda":
+        return FUSED_GRAPH
+    return native.COMPILED_STEP if native.is_available(dtype) else None
+
+
 def _with_room(slots: int) -> int:
     """Rounded up by at most a quarter: ..., 8, 10, 12, 14, 16, 20, ..."""
     return slots + -slots % max(1, _power_of_two_from(slots) // 8)
@@ -150,4 +162,4 @@ def _power_of_two_from(number: int) -> int:
     return 1 << (number - 1).bit_length()
 
 
-PACKING = Packing(build=StackedPack, group=group, size=lambda device: _MOST_SLOTS[device.type])
+PACKING = Packing(build=StackedPack, group=group, size=size)

@@ -1,12 +1,12 @@
 """A fixed number of slots at a fixed latent size: the tensors, and one training step for all of them."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from medsweep_models.autoencoding.model import Encode
 from medsweep_models.dgpvae.config import Config
 from medsweep_models.dgpvae.model import causal_filters
 from medsweep_models.dgpvae.packed import memory, networks, recurrence
@@ -55,6 +55,11 @@ class Stack:
     @property
     def changed_by_training(self) -> list[Tensor]:
         return [*self._rows.values(), self._steps]
+
+    @property
+    def tensors(self) -> list[Tensor]:
+        """All that it holds, in the order of the compiled step's `Slots`."""
+        return [*self._rows.values(), *self._settings, self._channel_mask, *self._prior]
 
     def slot_bytes(self, latents: int) -> int:
         """The device memory that each slot would take at this latent size."""
@@ -143,7 +148,7 @@ class Stack:
                 loss = loss + factor * term
             return torch.stack([nll, *others, loss, norms])
 
-    def encoder(self, slots: list[int], latents: int) -> Callable[[Tensor], Tensor]:
+    def encoder(self, slots: list[int], latents: int, build: networks.EncoderBuilder = networks.encoder) -> Encode:
         """The causal encoder in float32, for `step_inputs` that all slots share: (N, T, ...) -> (slots, N, T, Z)."""
         weights = self._named(self._rows["weights"][slots])
         (first, offsets), *body, (weight, bias) = networks.encoder_layers(weights, ("mean",))
@@ -152,15 +157,7 @@ class Stack:
         taps = causal_filters(filters.unflatten(2, (-1, width)), self.shared, self.windows.window)
         first = torch.cat([taps.mT.flatten(2), of_static], dim=2)
         layers = [(first, offsets), *body, (weight[:, :latents], bias[:, :latents])]
-
-        def encode(stays: Tensor) -> Tensor:
-            recent = networks.causal_patches(stays[..., :series], taps.shape[-1])
-            if static := of_static.shape[2]:
-                recent = torch.cat([recent.T, stays[..., -static:].flatten(0, 1)], dim=1).T
-            recent = recent.expand(len(slots), -1, -1)
-            return networks.run(layers, recent).mT.unflatten(1, stays.shape[:2])
-
-        return encode
+        return build(layers, series, taps.shape[-1])
 
     def decode(self, slots: list[int], latents: int, z: Tensor) -> Tensor:
         """The likelihood's mean in float32: (slots, N, T, Z) -> (slots, N, T, D)."""

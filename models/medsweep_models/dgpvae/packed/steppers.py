@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor
 
+from medsweep_models.dgpvae.packed import networks
 from medsweep_models.dgpvae.packed.stack import Stack
 from medsweep_models.icu.windows import TrainingWindows
 from medsweep_models.protocols.pack import STACKED_PACK
@@ -19,10 +20,11 @@ _VERDICTS = WeakKeyDictionary[TrainingWindows, dict[Hashable, bool]]()
 
 
 class Stepper(NamedTuple):
-    """A stack's step, and the name of its path for the journal."""
+    """A stack's step, the name of its path for the journal, and the encoder that scores on that path."""
 
     step: Step
     path: str
+    encoder: networks.EncoderBuilder = networks.encoder
 
 
 class FastPath(NamedTuple):
@@ -30,13 +32,14 @@ class FastPath(NamedTuple):
 
     name: str
     build: Callable[[Stack], Step]
+    encoder: networks.EncoderBuilder = networks.encoder
 
 
 def fastest_sound_stepper(stack: Stack, fast: FastPath | None) -> Stepper:
     """The fast path, if it can be built and gives the plain step's losses. Otherwise that step, with a warning."""
     if fast and is_compiling_wanted() and _is_sound(fast, stack):
         with or_fall_back():
-            return Stepper(fast.build(stack), fast.name)
+            return Stepper(fast.build(stack), fast.name, fast.encoder)
     return Stepper(stack.step, STACKED_PACK)
 
 

@@ -36,8 +36,9 @@ struct Slots {
     float *weights, *first_moments, *second_moments;
     int64_t* steps;
     const int64_t* seeds;
+    const float* betas;
     const bool* is_signed;
-    const float *betas, *outcome_weights, *rates, *clips, *channel_masks, *whitenings, *log_dets;
+    const float *rates, *clips, *outcome_weights, *channel_masks, *whitenings, *log_dets;
 };
 
 // A causal encoder, whose first layer takes `taps` steps of the series and then the static inputs.

@@ -49,8 +49,8 @@ class Windows(Structure):
 class Slots(Structure):
     _fields_ = (
         *_fields(c_int64, "count"),
-        *_fields(c_void_p, "weights first_moments second_moments steps seeds is_signed"),
-        *_fields(c_void_p, "betas outcome_weights rates clips channel_masks whitenings log_dets"),
+        *_fields(c_void_p, "weights first_moments second_moments steps seeds"),
+        *_fields(c_void_p, "betas is_signed rates clips outcome_weights channel_masks whitenings log_dets"),
     )
 
 

@@ -28,7 +28,7 @@ class NativeStep:
         ]
         has_step_labels = bool(windows.outcome and windows.outcome.per_step)
         self._windows = Windows(len(windows.starts), has_step_labels, *map(Tensor.data_ptr, self._tables))
-        self._model, self._slots = _model_of(stack), _slots_of(stack)
+        self._model, self._slots = _model_of(stack), Slots(stack.slots, *map(Tensor.data_ptr, stack.tensors))
         self._memory = torch.zeros(self._library.step_bytes(byref(self._model)), dtype=torch.uint8)
 
     def __call__(self) -> Tensor:
@@ -38,14 +38,8 @@ class NativeStep:
         return terms
 
 
-def _slots_of(stack: Stack) -> Slots:
-    settings = stack._seeds, stack._signed, stack._betas, stack._outcome_weights, stack._rates, stack._clips
-    tensors = *stack._rows.values(), stack._steps, *settings, stack._channel_mask, *stack._prior
-    return Slots(stack.slots, *map(Tensor.data_ptr, tensors))
-
-
 def _model_of(stack: Stack) -> Model:
-    config, windows, shapes = stack.shared, stack.windows, stack._shapes
+    config, windows, shapes = stack.shared, stack.windows, stack.layout(stack.latents).shapes
     starts = dict(zip(shapes, accumulate((shape.numel() for shape in shapes.values()), initial=0), strict=False))
 
     def place(layer: str) -> Place:
