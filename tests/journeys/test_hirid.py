@@ -92,7 +92,7 @@ def test_the_uploaded_code_runs_as_a_new_sweep_and_no_data_goes_with_it(journey)
     assert re.search("This is a new sweep. It differs from .* in: the model's source code", journey.uploaded)
     assert "Training plain trials" in journey.uploaded  # the pack still has the ReLU
     assert journey.versions[1].tags["git_commit"] == "abc123"
-    assert {path.name for path in journey.upload if path.suffix not in (".py", ".pyc")} == {
+    assert {path.name for path in journey.upload if path.suffix not in (".py", ".pyc", ".h", ".cpp")} == {
         "dvc.yaml",
         "dvc.lock",
         "params.yaml",
