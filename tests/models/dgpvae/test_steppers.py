@@ -12,7 +12,7 @@ from medsweep_models.dgpvae.packed.cuda_graph import FUSED_GRAPH
 from medsweep_models.dgpvae.packed.operations import PLAIN
 from medsweep_models.dgpvae.packed.pack import shared_settings
 from medsweep_models.dgpvae.packed.stack import Stack
-from medsweep_models.dgpvae.packed.steppers import FastPath, fastest_sound_stepper
+from medsweep_models.dgpvae.packed.steppers import FastPath, Stepper, fastest_sound_stepper
 from medsweep_models.training.compiling import uncompiled
 from tests.models.dgpvae.test_pack import CPU, PAPER, SMALL
 
@@ -41,13 +41,13 @@ def test_a_path_that_leaves_out_the_update_is_refused(icu_data, config, dtype):
     stack = stack_of(icu_data, config=config, dtype=dtype)
     with pytest.warns(match="which is slower"):
         stepper = fastest_sound_stepper(stack, FastPath("idle", lambda stack: partial(stack.step, idle)))
-    assert stepper == (stack.step, "stacked pack")
+    assert stepper == Stepper(stack.step, "stacked pack")
 
 
 def test_where_no_graph_can_be_captured_the_plain_step_trains_from_the_same_weights(icu_data):
     config = replace(SMALL, batch_size=5)  # the verdict on a shape is kept
     with patch("torch.cuda.Stream", side_effect=RuntimeError("no graphs")), pytest.warns(match="which is slower"):
-        step, path = fastest_sound_stepper(stack_of(icu_data, config=config), FUSED_GRAPH)
+        step, path, _ = fastest_sound_stepper(stack_of(icu_data, config=config), FUSED_GRAPH)
     expected = torch.stack(list(RECIPE.build(config, icu_data, 7, CPU).step().values()))
     torch.testing.assert_close(step()[:, 0], expected, rtol=1e-4, atol=0)
     assert path == "stacked pack"
@@ -68,5 +68,5 @@ def test_a_debugger_gets_the_plain_step_and_no_warning_and_leaves_no_verdict(icu
     stack, fast = stack_of(icu_data), FastPath("fast", lambda stack: stack.step)
     for _ in range(2):
         with uncompiled():
-            assert fastest_sound_stepper(stack, fast) == (stack.step, "stacked pack")
+            assert fastest_sound_stepper(stack, fast) == Stepper(stack.step, "stacked pack")
         assert fastest_sound_stepper(stack, fast).path == "fast"

@@ -1,4 +1,4 @@
-"""A trial's whole step as compiled C++, for an x86 CPU. It takes a few examples at a time, so they stay in the cache."""
+"""A whole step in compiled C++, for an x86 CPU. It takes a few examples at a time, so that they stay in the cache."""
 
 from medsweep_models.dgpvae.packed.native.encoding import encoder
 from medsweep_models.dgpvae.packed.native.library import is_available
