@@ -12,7 +12,7 @@ from medsweep_datasets.shards.manifest import Split
 from medsweep_models.autoencoding.model import NewModel
 from medsweep_models.protocols.recipe import Baseline
 from medsweep_models.protocols.trial import Score, State, Trial
-from medsweep_models.training.adam_state import adam_state, load_adam_state
+from medsweep_models.training.adam import Adam
 from medsweep_models.training.hashed_draws import example_keys, standard_normal
 from medsweep_models.training.replicas import Replicas, require_even_shares
 
@@ -23,7 +23,7 @@ class AutoencoderTrial(ABC):
         self.model = new_model(config, data, seed).to(device)
         self._replicas = Replicas.current()
         self._losses = self._replicas.wrap(self.model)
-        self._optimiser = torch.optim.Adam(self.model.parameter_groups(), config.learning_rate)
+        self._optimiser = Adam(self.model.parameter_groups(), config.learning_rate)
         self._seed = torch.tensor([seed], device=device)
         self._steps = 0
 
@@ -50,13 +50,13 @@ class AutoencoderTrial(ABC):
 
     def state(self) -> State:
         weights = {f"weights.{name}": weight.clone() for name, weight in self.model.state_dict().items()}
-        moments = adam_state(self._optimiser, self.model.named_parameters())
+        moments = self._optimiser.state(self.model.named_parameters())
         return {"steps": torch.tensor(self._steps), **weights, **moments}
 
     def load(self, state: State) -> None:
         self._steps = int(state["steps"])
         self.model.load_state_dict({name: state[f"weights.{name}"] for name in self.model.state_dict()})
-        load_adam_state(self._optimiser, self.model.named_parameters(), state, self._steps)
+        self._optimiser.load(self.model.named_parameters(), state, self._steps)
 
 
 def check_workers(config: Any, workers: int) -> None:
