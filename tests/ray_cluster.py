@@ -52,7 +52,7 @@ class Cluster:
     def __init__(self, folder, environment, scratch, stack):
         self._folder, self._scratch, self._stack = folder, scratch, stack
         self.port, self.dashboard, self.session = free_port(), free_port(), scratch / "ray/session_latest"
-        (scratch / "ray_bootstrap_config.yaml").write_text("{}")  # see medsweep.workers.cluster
+        (scratch / "ray_bootstrap_config.yaml").write_text("{}")  # in HOME, it keeps Ray from clouds' metadata
         self._environment = environment | {
             "HOME": str(scratch),
             "RAY_TMPDIR": str(scratch),

@@ -33,7 +33,7 @@ from medsweep.tracking.content import milliseconds, parameters
 from medsweep.tracking.tracker import Tracker
 from medsweep.workers.devices import Placement, local_device
 from medsweep.workers.messages import TrialSpec, log_interval
-from medsweep.workers.ray.actor import WORKER_ENVIRONMENT
+from medsweep.workers.ray.cluster import WORKER_ENVIRONMENT
 from medsweep.workers.worker import WorkerContext
 
 NAME = "peer"

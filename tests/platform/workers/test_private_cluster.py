@@ -1,10 +1,13 @@
+import json
 import os
+import re
 import stat
 import subprocess
 import sys
 
 import pytest
 
+from medsweep.workers.ray.cluster import WORKER_ENVIRONMENT
 from tests.mishaps import open_to_all
 
 pytestmark = pytest.mark.ray
@@ -20,13 +23,38 @@ def test_one_process_can_start_a_private_cluster_twice_and_its_logs_are_closed()
         (users_own / "logs").mkdir(parents=True)
         (users_own / "logs/runtime_env_agent.log").write_text("Starting")
         once = "with cluster.connection(): print(len(ray.nodes()))"
-        # The first session is put where the first release kept its own.
+        # The first session is put where the first release kept its own, with the line that Ray logged for that.
         move = f"os.rename(os.path.realpath('{closed}/s/session_latest'), '{folder}/ray/session_2024_ours')"
+        line = 'Creating runtime env: {"env_vars": {"RAY_API_SERVER_ADDRESS": "http://127.0.0.1:0"}}'
+        move += f"; open('{folder}/ray/session_2024_ours/logs/runtime_env_agent.log', 'a').write({line!r})"
         code = f"import os, ray; from medsweep.workers.ray import cluster\n{once}\n{move}\n{once}"
         environment = os.environ | {"RAY_TMPDIR": str(folder)}
         assert subprocess.check_output([sys.executable, "-c", code], env=environment, text=True).split() == ["1", "1"]
         assert list(closed.glob("s/session_2*/logs/raylet.out"))
         assert [mode(closed), mode(folder / "ray/session_2024_ours"), mode(users_own)] == [0o700, 0o700, 0o755]
+
+
+WHAT_RUNS = """
+import json, os, psutil, ray
+from medsweep.workers.ray import cluster
+
+with cluster.connection():
+    task = ray.remote(lambda: dict(os.environ)).options(runtime_env=cluster.worker_runtime_env())
+    in_a_worker, children = ray.get(task.remote()), psutil.Process().children(recursive=True)
+    programs = [" ".join(child.cmdline()[:4]) for child in children]
+print(json.dumps([in_a_worker, dict(os.environ), programs, len(psutil.wait_procs(children, 10)[1])]))
+"""
+
+
+def test_a_private_cluster_runs_no_dashboard_or_autoscaler_and_only_its_workers_get_their_variables():
+    output = subprocess.check_output([sys.executable, "-c", WHAT_RUNS], text=True)
+    in_a_worker, in_the_driver, programs, left = json.loads(output)
+    assert (
+        in_a_worker.items() >= {**WORKER_ENVIRONMENT, "GLOO_SOCKET_IFNAME": in_a_worker["NCCL_SOCKET_IFNAME"]}.items()
+    )
+    assert "RAY_API_SERVER_ADDRESS" not in in_the_driver
+    assert any("raylet" in program for program in programs) and not left
+    assert not [program for program in programs if re.search("dashboard|autoscaler", program, re.IGNORECASE)]
 
 
 THREADS_LEFT = """

@@ -9,13 +9,12 @@ from ray.exceptions import ActorDiedError, ActorUnavailableError, OutOfMemoryErr
 from medsweep.console import say
 from medsweep.errors import DeviceLost, SweepError
 from medsweep.workers.backend import Call, WorkerDied
+from medsweep.workers.ray.cluster import worker_runtime_env
 from medsweep.workers.ray.nodes import require_access
 from medsweep.workers.worker import Worker, WorkerContext
 from medsweep_datasets import InputError
 
 NAMESPACE = "medsweep"
-# Otherwise glibc returns a step's large buffers to the system, and the next step faults them in again.
-WORKER_ENVIRONMENT = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
 SELF_EXPLAINING = (InputError, SweepError)  # the driver raises these without the worker's traceback
 
 
@@ -37,7 +36,7 @@ class ActorHandle:
     def __init__(self, name: str, context: WorkerContext) -> None:
         options: dict[str, Any] = {"num_cpus": context.placement.cpus, "num_gpus": context.placement.gpus}
         worker = ray.remote(RayWorker).options(
-            name=name, namespace=NAMESPACE, **options, runtime_env={"env_vars": WORKER_ENVIRONMENT}
+            name=name, namespace=NAMESPACE, **options, runtime_env=worker_runtime_env()
         )
         self._actor: Any = worker.remote(context)
 

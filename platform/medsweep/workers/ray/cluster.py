@@ -4,32 +4,35 @@ import logging
 import os
 import secrets
 import signal
-import site
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import ray
 from ray._common.utils import get_default_ray_temp_dir
 from ray._private import ray_constants
 
 from medsweep import settings
-from medsweep.storage.home import private_cache
-from medsweep.storage.layout import open_folder
+from medsweep.workers.ray.idle_processes import without_idle_processes
 from medsweep_datasets import InputError
 
 _TOKEN = secrets.token_hex(32)  # Ray reads one only once in a process, so a second private cluster must share it
+_private_addresses: set[str] = set()
+
+# Otherwise glibc returns a step's large buffers to the system, and the next step faults them in again.
+WORKER_ENVIRONMENT = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
 
 _WITHOUT_EXTRAS = {
-    # Our workers have their own environment, so they cannot use the processes that Ray would start and wait for.
+    # Ray would start and wait for a process on every core, and a sweep on a GPU uses one.
     "enable_worker_prestart": False,
     "prestart_worker_first_driver": False,
     # No dashboard reads these metrics. A second cluster's exporter outlives `ray.shutdown` and can crash the exit.
     "enable_open_telemetry": False,
 }
 
-# A variable that we give the workers. Ray logs its name, which tells our sessions from others.
+# A variable that earlier releases gave their workers. Ray logged its name, which tells their sessions from others.
 _OUR_MARK = b'"RAY_API_SERVER_ADDRESS"'
 
 
@@ -43,7 +46,14 @@ def connection() -> Iterator[None]:
         _connect()
         yield
     finally:
+        _private_addresses.clear()
         ray.shutdown()
+
+
+def worker_runtime_env() -> dict[str, Any] | None:
+    """None on a cluster that this process started, where every worker already has the variables."""
+    is_ours = ray.get_runtime_context().gcs_address in _private_addresses
+    return None if is_ours else {"env_vars": WORKER_ENVIRONMENT}
 
 
 def _connect() -> None:
@@ -58,6 +68,7 @@ def _connect() -> None:
             ) from None
     else:
         _start_private_cluster()
+        _private_addresses.add(ray.get_runtime_context().gcs_address)
     if signal.getsignal(signal.SIGTERM) is not on_sigterm:  # Ray's own handler would skip our clean-up
         signal.signal(signal.SIGTERM, on_sigterm)
 
@@ -72,33 +83,37 @@ def _start_private_cluster() -> None:
     sessions = _private_sessions_folder()
     _close_old_sessions()
 
-    # Ray asks three clouds' metadata addresses where it runs, unless HOME holds an autoscaler file.
-    real_home = str(Path.home())
-    stand_in = open_folder(private_cache() / "ray-home")
-    stand_in.write("ray_bootstrap_config.yaml", b"{}")
-    os.environ["HOME"] = str(stand_in)
-    os.environ.setdefault("PYTHONUSERBASE", site.getuserbase())  # packages installed under the real HOME
     loopback = "lo0" if sys.platform == "darwin" else "lo"
     for_workers = {
-        "HOME": real_home,
+        **WORKER_ENVIRONMENT,
         "GLOO_SOCKET_IFNAME": loopback,
         "NCCL_SOCKET_IFNAME": loopback,
         "RAY_LOGGER_LEVEL": "error",  # Ray Train warns every few seconds that there is no dashboard
         # A port that nothing can answer on, or Ray Train would ask another Ray on this machine about our actors.
         "RAY_API_SERVER_ADDRESS": "http://127.0.0.1:0",
     }
-    try:
+    # Workers inherit these from the raylet. With a `runtime_env`, each would import Ray twice.
+    with _variables(for_workers), without_idle_processes():
         ray.init(
             address="local",
             include_dashboard=False,
             logging_level=logging.ERROR,
             object_store_memory=2**28,  # only small messages pass through it
-            runtime_env={"env_vars": for_workers},
             _system_config=_WITHOUT_EXTRAS,
             _temp_dir=str(sessions),
         )
+
+
+@contextmanager
+def _variables(values: dict[str, str]) -> Iterator[None]:
+    before = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
+    try:
+        yield
     finally:
-        os.environ["HOME"] = real_home
+        for name in values:
+            del os.environ[name]
+        os.environ.update(before)
 
 
 def _private_sessions_folder() -> Path:

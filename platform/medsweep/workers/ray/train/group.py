@@ -16,7 +16,8 @@ from medsweep.errors import DeviceLost, StorageError
 from medsweep.storage.folder import Folder
 from medsweep.storage.s3 import S3Folder, s3_filesystem
 from medsweep.workers.backend import WorkerDied
-from medsweep.workers.ray.actor import NAMESPACE, WORKER_ENVIRONMENT
+from medsweep.workers.ray.actor import NAMESPACE
+from medsweep.workers.ray.cluster import WORKER_ENVIRONMENT
 from medsweep.workers.ray.train.mailbox import Mailbox
 from medsweep.workers.ray.train.ranks import run_rank
 from medsweep.workers.ray.train.rendezvous import Rendezvous
