@@ -4,6 +4,8 @@ import importlib
 import os
 from typing import TYPE_CHECKING, Any
 
+from medsweep.garbage import without_collections
+
 if TYPE_CHECKING:
     from medsweep.api.comparison import Comparison
     from medsweep.api.results import SweepResult, load
@@ -39,4 +41,5 @@ def __getattr__(name: str) -> Any:
     # Late, so that `medsweep --help` and `status` do not wait for Ray and torch.
     if name not in _MODULE_OF:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+    with without_collections():
+        return getattr(importlib.import_module(f"{__name__}.{_MODULE_OF[name]}"), name)

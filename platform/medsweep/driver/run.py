@@ -17,6 +17,7 @@ from medsweep.driver.pool import Pool
 from medsweep.driver.rerun import rerun_trial
 from medsweep.driver.stages.check import check
 from medsweep.driver.stages.preflight import require_metrics
+from medsweep.garbage import without_collections
 from medsweep.journal.facts import Created, Started
 from medsweep.journal.lease import holding_lease
 from medsweep.journal.segments import segment_count
@@ -98,9 +99,10 @@ def _drive(plan: Plan, created: Created, began: float, with_heading: bool) -> Sw
 
 
 def _open_tracker(plan: Plan) -> "Tracker":
-    from medsweep.tracking.tracker import Tracker
+    with without_collections():
+        from medsweep.tracking.tracker import Tracker
 
-    return Tracker(plan.model_name)
+        return Tracker(plan.model_name)
 
 
 def _started(plan: Plan, sweep: Folder, state: SweepState, created: Created, data_origin: Origin) -> Started:

@@ -2,6 +2,7 @@
 
 import json
 
+from medsweep.garbage import without_collections
 from medsweep.journal.state import SweepState
 from medsweep.storage.folder import Folder
 from medsweep.storage.layout import REPORT
@@ -14,8 +15,9 @@ def store_report(sweep: Folder, state: SweepState) -> bool:
     stored, stamp = sweep / REPORT, _stamp(state)
     if stored.exists(STAMP_FILE) and stored.read(STAMP_FILE) == stamp:
         return False
-    from medsweep.pages.files import files_of  # late, since Matplotlib and SciPy take seconds
-    from medsweep.report.build import report_page
+    with without_collections():  # late, since Matplotlib and SciPy take seconds
+        from medsweep.pages.files import files_of
+        from medsweep.report.build import report_page
 
     files = files_of(report_page(state))
     sweep.delete(REPORT)

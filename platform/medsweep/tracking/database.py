@@ -1,5 +1,6 @@
 """A tracker's SQLite file: made whole or not at all, and migrated only behind a backup."""
 
+import os
 import shlex
 import sqlite3
 from collections.abc import Iterator
@@ -10,10 +11,11 @@ from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from alembic.script import ScriptDirectory
 from mlflow.db import upgrade
-from sqlalchemy import make_url
+from sqlalchemy import Pool, event, make_url
 
 from medsweep.console import say
 from medsweep.errors import StorageError
@@ -66,6 +68,8 @@ def _create(database: Path) -> None:
     """MLflow takes seconds to make its tables, and cannot open a file that has only some of them."""
     with _staged(database) as staged:
         _upgrade(staged, database)
+        with staged.open("rb") as file:
+            os.fsync(file.fileno())
         if not database.exists() or not database.stat().st_size:  # a client that is not ours takes no lock
             staged.replace(database)
 
@@ -92,12 +96,21 @@ def _staged(database: Path) -> Iterator[Path]:
 
 
 def _upgrade(staged: Path, database: Path) -> None:
+    def skip_syncs(connection: Any, _: object) -> None:
+        """Each of hundreds of statements would wait for the disk, and no one reads the file until it is whole."""
+        files = connection.execute("PRAGMA database_list") if isinstance(connection, sqlite3.Connection) else ()
+        if str(staged) in [file for *_, file in files]:
+            connection.executescript("PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY")
+
     assert upgrade.callback  # of `mlflow db upgrade`
+    event.listen(Pool, "connect", skip_syncs)
     try:
         upgrade.callback(f"sqlite:///{staged}")
     except Exception as error:  # a migration raises Alembic's, SQLAlchemy's or its own kinds
         cause = str(error).partition("\n")[0]  # the rest is its SQL
         raise StorageError(f"Cannot make MLflow's tables in {database}: {cause}") from None
+    finally:
+        event.remove(Pool, "connect", skip_syncs)
 
 
 def _copy(source: Path, target: Path) -> None:
