@@ -1,15 +1,16 @@
-"""Trials that do nothing, from the start of the command to the last verdict: ours in turn with Ray's `Tuner`."""
+"""Trials that do nothing, from the start of the command to the last verdict and the exit: ours beside Ray's `Tuner`."""
 
 import json
 from collections import defaultdict
-from collections.abc import Callable
 from functools import partial
-from statistics import median
 
 from benchmarks.commands import Finished, new_home, run_module
 from benchmarks.random_stays import random_shards
 from benchmarks.timing import new_parser, spread, write_json
 from medsweep.journal.status import read_state
+
+TUNERS = {"mlflow": "Tuner with MLflow", "none": "Tuner alone"}
+TO_THE_EXIT = "seconds until it exits"  # by when MLflow has every run, and our report is written
 
 
 def figures(finished: Finished, trials_ended: list[float]) -> dict[str, float]:
@@ -17,6 +18,7 @@ def figures(finished: Finished, trials_ended: list[float]) -> dict[str, float]:
         "seconds": max(trials_ended) - finished.started,
         "of them before a trial ends": min(trials_ended) - finished.started,
         "seconds more until it exits": finished.ended - max(trials_ended),
+        TO_THE_EXIT: finished.seconds,
         "peak GiB": finished.peak_gibibytes,
     }
 
@@ -37,25 +39,31 @@ def tuner(tracker: str, trials: int) -> dict[str, float]:
 
 def main() -> None:
     parser = new_parser(__doc__)
-    parser.add_argument("--trials", type=int, default=1000, help="we then run ten times as many, once")
+    parser.add_argument("--trials", type=int, default=1000, help="in each round")
+    parser.add_argument("--many", type=int, default=10_000, help="the trials of one more run of ours; 0 skips it")
+    parser.add_argument("--trackers", nargs="*", choices=TUNERS, default=list(TUNERS), help="Tuner's")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
-    sides: dict[str, Callable[[int], dict[str, float]]] = {
-        "medsweep": ours,
-        "Tuner with MLflow": partial(tuner, "mlflow"),
-        "Tuner alone": partial(tuner, "none"),
-    }
-    turns = [*sides.items()] * options.rounds + [("medsweep, ten times the trials", lambda trials: ours(10 * trials))]
+    sides = {"medsweep": partial(ours, options.trials)}
+    sides |= {TUNERS[tracker]: partial(tuner, tracker, options.trials) for tracker in options.trackers}
+    turns = [*sides.items()] * options.rounds
+    turns += [(f"medsweep, {options.many:,} trials", partial(ours, options.many))] * bool(options.many)
     results = defaultdict(list)
     for side, measure in turns:
-        results[side].append(measure(options.trials))
+        results[side].append(measure())
         print(side, results[side][-1], flush=True)
 
-    our_seconds = median(run["seconds"] for run in results["medsweep"])
+    def times_ours(side: str, name: str) -> list[float]:
+        return [run[name] / our[name] for run, our in zip(results[side], results["medsweep"], strict=True)]
+
     for side, runs in results.items():
         parts = "; ".join(f"{name} {spread([run[name] for run in runs], 2)}" for name in runs[0])
-        print(f"{side}: {parts}; {median(run['seconds'] for run in runs) / our_seconds:.1f}× ours")
-    write_json(options.json, results)
+        print(f"{side}: {parts}")
+    ratios = {side: {name: times_ours(side, name) for name in ("seconds", TO_THE_EXIT)} for side in [*sides][1:]}
+    for side, ratio in ratios.items():
+        last_trial, exit = map(spread, ratio.values())
+        print(f"{side}: {last_trial} times ours to the last trial, and {exit} to the exit, with MLflow caught up")
+    write_json(options.json, {"runs": results, "times ours": ratios})
 
 
 if __name__ == "__main__":

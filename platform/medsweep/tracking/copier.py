@@ -1,8 +1,8 @@
 """Bringing MLflow's runs up to a sweep's state. Any call may be cut short and made again."""
 
 import hashlib
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag, ViewType
@@ -10,6 +10,7 @@ from mlflow.exceptions import MlflowException
 
 from medsweep.journal.state import SweepState
 from medsweep.report.description import description
+from medsweep.tracking.bulk import insert_runs
 from medsweep.tracking.content import RunContent, milliseconds, within_limit
 from medsweep.tracking.leaderboard import saved_view, view_tag
 from medsweep.tracking.sweep_run import data_input, sweep_run
@@ -43,7 +44,7 @@ class RunCopier:
     """Starts from what MLflow holds, since a killed driver may have made a run that its journal lacks."""
 
     def __init__(self, tracker: Tracker, state: SweepState) -> None:
-        self._client, self._state = tracker.client, state
+        self._client, self._database, self._state = tracker.client, tracker.database, state
         # A resumed sweep stays in its experiment, even if the setting has changed.
         self.experiment_id = experiment_of(self._client, state) or tracker.experiment_id
         self._runs: dict[str | None, _Run] = {}
@@ -76,6 +77,21 @@ class RunCopier:
                 self._client.set_terminated(run.id, content.status, milliseconds(content.updated))
             run.status = content.status
         return run.id
+
+    def copy_new(self, trials: Iterable[str]) -> dict[str, str]:
+        """Copies at once those that have no run yet, if the tracker is a file. Returns their runs' ids."""
+        if not (self._database and (new := [trial for trial in trials if trial not in self._runs])):
+            return {}
+        contents = [trial_run(self._state, self._state.trials[trial]) for trial in new]
+        contents = [
+            replace(content, tags=content.tags | self._identifying_tags(trial) | _progress_tags(content))
+            for trial, content in zip(new, contents, strict=True)
+        ]
+        ids = insert_runs(self._database, self.experiment_id, contents)
+        for trial, content, id in zip(new, contents, ids, strict=True):
+            if id:
+                self._runs[trial] = _Run(id, content.status, content.state, len(content.metrics), tags=content.tags)
+        return {trial: id for trial, id in zip(new, ids, strict=True) if id}
 
     def _copy_sweep(self, run: _Run, content: RunContent) -> None:
         client, stored = self._client, self._client.get_run(run.id)
@@ -118,14 +134,16 @@ class RunCopier:
                 self._client.delete_run(run.id)
 
     def _create(self, trial: str | None, content: RunContent) -> _Run:
-        tags = {**content.tags, _SWEEP_TAG: self._state.created.id}
-        if trial is not None:
-            tags |= {_TRIAL_TAG: trial, "mlflow.parentRunId": self._runs[None].id}
-            if content.status != "RUNNING":  # this saves a call. The tags count only once the run has its status.
-                tags |= _progress_tags(content)
+        tags = content.tags | self._identifying_tags(trial)
+        if trial and content.status != "RUNNING":  # this saves a call. The tags count only once the run has its status.
+            tags |= _progress_tags(content)
         run = self._client.create_run(self.experiment_id, milliseconds(content.started), tags, content.name)
         self._runs[trial] = _Run(run.info.run_id, tags=tags)
         return self._runs[trial]
+
+    def _identifying_tags(self, trial: str | None) -> dict[str, str]:
+        as_a_child = {_TRIAL_TAG: trial, "mlflow.parentRunId": self._runs[None].id} if trial else {}
+        return {_SWEEP_TAG: self._state.created.id, **as_a_child}
 
 
 def _progress_tags(content: RunContent) -> dict[str, str]:

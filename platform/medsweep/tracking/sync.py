@@ -2,6 +2,7 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Sequence
+from itertools import islice
 
 from mlflow import MlflowClient
 
@@ -31,6 +32,7 @@ from medsweep_datasets import InputError
 
 OUTAGE_PATIENCE_SECONDS = 30.0
 _RETRY_SECONDS = 2
+_RUNS_AT_ONCE = 200
 
 
 class MlflowSync:
@@ -111,7 +113,7 @@ class MlflowSync:
                 receive()
             if self._stale and not self._closed:
                 try:
-                    self._copy_one()
+                    self._copy_some()
                 except SweepError:  # the journal is broken, and the driver's own thread raises that
                     return
             while waiting and not self._stale:
@@ -131,13 +133,11 @@ class MlflowSync:
             if isinstance(fact, Evaluated | Exported | Ended) and self._state.chosen:  # its run shows its test scores
                 self._stale[self._state.chosen.model_trial] = None
 
-    def _copy_one(self) -> None:
-        state = self._state
-        trial = None if None in self._stale else next(iter(self._stale))
+    def _copy_some(self) -> None:
         self._journal.check_still_driving()
         try:
-            self._copier = self._copier or RunCopier(self._tracker, state)
-            run_id = self._copier.copy(trial)
+            self._copier = self._copier or RunCopier(self._tracker, self._state)
+            run_ids = self._copy_next(self._copier)
         except Exception as error:  # each of MLflow's stores raises its own kinds
             self._copier, self._failures = None, self._failures + 1
             self._stale[None] = None  # another server may answer, and a child needs its parent
@@ -146,10 +146,18 @@ class MlflowSync:
             time.sleep(_RETRY_SECONDS * (self._failures > 1))
             return
         known = self._journal.state
-        if trial and run_id != known.trials[trial].run_id:
-            self._journal.append(Tracked(trial, run_id))
-        elif not trial and (run_id, self._copier.experiment_id) != (known.parent_run_id, known.experiment_id):
-            self._journal.append(Tracked(None, run_id, self._copier.experiment_id))
-        del self._stale[trial]
-        if trial or not self._stale:  # the parent's success says nothing of a child that keeps failing
+        for trial, run_id in run_ids.items():
+            if trial and run_id != known.trials[trial].run_id:
+                self._journal.append(Tracked(trial, run_id))
+            elif not trial and (run_id, self._copier.experiment_id) != (known.parent_run_id, known.experiment_id):
+                self._journal.append(Tracked(None, run_id, self._copier.experiment_id))
+            del self._stale[trial]
+        if any(run_ids) or not self._stale:  # the parent's success says nothing of a child that keeps failing
             self._failures = 0
+
+    def _copy_next(self, copier: RunCopier) -> dict[str | None, str]:
+        """The ids of the runs that it has brought up to date."""
+        if None in self._stale:
+            return {None: copier.copy(None)}
+        trials = list(filter(None, islice(self._stale, _RUNS_AT_ONCE)))
+        return dict(copier.copy_new(trials).items() or [(trials[0], copier.copy(trials[0]))])

@@ -49,6 +49,7 @@ class Tracker:
     def __init__(self, default_experiment: str) -> None:
         self._name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or default_experiment
         try:
+            self.database = sqlite_file(settings.tracking_uri())
             self.client = open_client()
             _ = self.experiment_id
         except (InputError, StorageError):
