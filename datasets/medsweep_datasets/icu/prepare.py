@@ -83,11 +83,12 @@ def prepare(
         }
         training = [stays_of[patient] for patient in splits["train"]]
         scaling, is_rare = fit_scaling(grid, (map(spool.read, stays) for stays in training))
+        mean, std = scaling["mean"], scaling["std"]
         inputs, written = fit_static(static, training), 0
         for split in SPLITS:
             for stays in groups_of_size(places[split], spool.steps.__getitem__, CELLS_PER_SHARD // len(grid.variables)):
                 arrays = {
-                    "values": np.concatenate([scale_and_fill(spool.read(stay), **scaling) for stay in stays]),
+                    "values": np.concatenate([scale_and_fill(spool.read(stay), mean, std) for stay in stays]),
                     "observed": np.concatenate([~np.isnan(spool.read(stay)) for stay in stays]),
                     "lengths": np.array([spool.steps[stay] for stay in stays], np.int64),
                     "labels": census.labels_of(stays),

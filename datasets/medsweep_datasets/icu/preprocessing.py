@@ -57,18 +57,25 @@ class Grid:
     def measurements(self, values: np.ndarray) -> np.ndarray:
         """(rows, variables) in float32, whatever the file's width, with NaN for impossible values."""
         with np.errstate(over="ignore"):
-            values = values.astype(np.float32)
+            values = values.astype(np.float32, order="C")
         low, high = self.bounds
-        return np.where((values >= low) & (values <= high), values, np.float32(np.nan))
+        values[(values < low) | (values > high)] = np.nan
+        return values
+
+    def step_of(self, minutes: np.ndarray) -> np.ndarray:
+        position = minutes / self.step_minutes
+        return (np.floor(position) if self.closed == "left" else np.maximum(np.ceil(position) - 1, 0)).astype(np.int64)
 
     def place(self, minutes: np.ndarray, measurements: np.ndarray) -> np.ndarray:
         """(steps, variables): each step's mean, logged where the variable asks for it, or NaN."""
-        position = minutes / self.step_minutes
-        steps = np.floor(position) if self.closed == "left" else np.maximum(np.ceil(position) - 1, 0)
+        return self.place_at(self.step_of(minutes), measurements)
+
+    def place_at(self, steps: np.ndarray, measurements: np.ndarray) -> np.ndarray:
+        """As `place`, given each row's step."""
         shape = (max(int(steps.max()) + 1, self.min_steps), len(self.variables))
-        present = ~np.isnan(measurements)
-        cells = (steps.astype(np.int64)[:, None] * shape[1] + np.arange(shape[1]))[present]
-        totals = np.bincount(cells, measurements[present], minlength=shape[0] * shape[1])
+        present = np.flatnonzero(~np.isnan(measurements))
+        cells = (steps[:, None] * shape[1] + np.arange(shape[1])).take(present)
+        totals = np.bincount(cells, measurements.take(present), minlength=shape[0] * shape[1])
         with np.errstate(invalid="ignore"):
             gridded = (totals / np.bincount(cells, minlength=len(totals))).reshape(shape)
         logged = self.columns_scaled_by("log")
@@ -76,14 +83,20 @@ class Grid:
         return gridded.astype(np.float32)
 
 
-def scale_and_fill(gridded: np.ndarray, mean: list[float], std: list[float]) -> np.ndarray:
-    """Standardise, then hold each value until the next. Before the first, a variable is 0: its mean."""
+def scale_and_fill(
+    gridded: np.ndarray, mean: list[float], std: list[float], firsts: np.ndarray | int = 0
+) -> np.ndarray:
+    """Standardise, then hold each value until the next. Before the first, a variable is 0: its mean.
+
+    Stays may lie end to end, from the steps `firsts`.
+    """
     scaled = (gridded - np.array(mean, np.float32)) / np.array(std, np.float32)
     missing = np.isnan(scaled)
     if not missing.any():
         return scaled
-    latest = np.maximum.accumulate(np.where(missing, 0, np.arange(len(scaled))[:, None]), axis=0)
-    return np.nan_to_num(np.take_along_axis(scaled, latest, axis=0))
+    scaled[firsts], missing[firsts] = np.nan_to_num(scaled[firsts]), False
+    latest = np.maximum.accumulate(np.arange(scaled.size).reshape(scaled.shape) * ~missing, axis=0)
+    return np.nan_to_num(scaled.take(latest), copy=False)
 
 
 def step_inputs(values: np.ndarray, observed: np.ndarray, static: np.ndarray) -> np.ndarray:

@@ -3,7 +3,7 @@
 Registered models embed this file, so it imports only NumPy and the standard library.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -29,19 +29,28 @@ class UnitCheck:
         self._usual = np.array([usual["low"], usual["high"]] if usual else [unknown, unknown], float)
         self._counts = np.zeros((7, len(grid.variables)), np.int64)
 
-    def add(self, values: np.ndarray) -> None:
-        """One stay's (rows, variables) as they were given, with NaN where nothing was measured."""
+    def add(self, values: np.ndarray, firsts: Sequence[int] | np.ndarray = (0,)) -> None:
+        """(rows, variables) as they were given, with NaN where nothing was measured. Stays start at rows `firsts`."""
+        if not len(values):
+            return
         with np.errstate(over="ignore"):
-            values = np.sort(values.astype(np.float32), axis=0)
-        (low, high), (usual_low, usual_high) = self._bounds, self._usual
-        is_measured, is_outside = ~np.isnan(values), (values < low) | (values > high)
-        measured, outside = is_measured.sum(0), is_outside.sum(0)
+            values = values.T.astype(np.float32, order="C")
+
+        def by_stay(flags: np.ndarray) -> np.ndarray:
+            return np.add.reduceat(flags, firsts, axis=1, dtype=np.int32)
+
+        low, high, usual_low, usual_high = (limits[:, None] for limits in (*self._bounds, *self._usual))
+        is_outside = (values < low) | (values > high)
+        measured, outside = by_stay(~np.isnan(values)), by_stay(is_outside)
         # In any unit, a detached sensor gives zero or less, and one slip may be carried forward for hours.
-        is_wrong, is_new = is_outside & (values > 0), is_measured.copy()
-        is_new[1:] &= values[1:] != values[:-1]
-        wrong = is_wrong.sum(0) * (2 * (is_wrong & is_new).sum(0) > is_new.sum(0))
-        below, above = (2 * beyond.sum(0) > measured for beyond in (values < usual_low, values > usual_high))
-        self._counts += np.array([measured, outside, wrong, measured > 0, outside > 0, below, above])
+        is_wrong, ends = is_outside & (values > 0), [*firsts[1:], None]
+        wrong = by_stay(is_wrong)
+        for variable, stay in np.argwhere(wrong):
+            own = variable, slice(firsts[stay], ends[stay])
+            distinct = np.unique(values[own][~np.isnan(values[own])])
+            wrong[variable, stay] *= 2 * len(np.unique(values[own][is_wrong[own]])) > len(distinct)
+        below, above = (2 * by_stay(beyond) > measured for beyond in (values < usual_low, values > usual_high))
+        self._counts += np.array([measured, outside, wrong, measured > 0, outside > 0, below, above]).sum(2)
 
     def verify(self) -> None:
         """Raises ValueError. Its message holds none of the values, since it may end up in a log."""

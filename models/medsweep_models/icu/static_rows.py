@@ -22,12 +22,14 @@ def static_of_stays(
     stays = stay_of_row.max(initial=-1) + 1
     encoded = [np.zeros((stays, 0))]
     for column, one in inputs.items():
-        cells = _cells(rows[column], one) if column in rows else pd.Series(np.nan, rows.index)
-        by_stay = cells.reset_index(drop=True).groupby(stay_of_row)
-        if (by_stay.nunique() > 1).any():
+        cells = _cells(rows[column], one) if column in rows else np.full(len(rows), np.nan)
+        of_stay, is_given = np.full(stays, np.nan), ~np.isnan(cells)
+        of_stay[stay_of_row[is_given]] = cells[is_given]
+        if (is_given & (cells != of_stay[stay_of_row])).any():
             raise ValueError(f"Column {column} is a static input, and changes within a stay.")
-        found = [one.encode(None if pd.isna(value) else value) for value in by_stay.first().tolist()]
-        encoded.append(own := np.array(found, float).reshape(stays, len(one.columns)))
+        distinct, codes = np.unique(of_stay, return_inverse=True)
+        values = (None if np.isnan(x) else one.categories[int(x)] if one.categories else x for x in distinct.tolist())
+        encoded.append(own := np.array([*map(one.encode, values)], float).reshape(-1, len(one.columns))[codes])
         known = abs(own[own != 0])
         if not one.is_flag and len(known) >= COHORT_STAYS and (known > FAR).mean() >= WHOLE_COHORT:
             raise ValueError(f"Column {column} is far from the training data in nearly every stay. Check its unit.")
@@ -35,6 +37,8 @@ def static_of_stays(
 
 
 def plain_numbers(cells: pd.Series) -> np.ndarray:
+    if cells.dtype == np.float64:
+        return cells.to_numpy()
     numbers = pd.to_numeric(cells, errors="coerce")
     wrong = numbers.isna() & cells.notna()
     if cells.dtype.kind in "mM" or wrong.any():
@@ -42,9 +46,11 @@ def plain_numbers(cells: pd.Series) -> np.ndarray:
     return numbers.to_numpy(np.float64, na_value=np.nan)
 
 
-def _cells(cells: pd.Series, one: StaticInput) -> pd.Series:
+def _cells(cells: pd.Series, one: StaticInput) -> np.ndarray:
+    """Each number, or each category's place in `one.categories`. NaN is unknown."""
     if not one.categories:
-        return pd.Series(plain_numbers(cells)).replace([np.inf, -np.inf], np.nan)
+        numbers = plain_numbers(cells)
+        return np.where(np.isinf(numbers), np.nan, numbers)
     codes, distinct = pd.factorize(cells)
     names = [as_category(cell) or None for cell in distinct.tolist()]
     if wrong := [code for code, name in enumerate(names) if name and name not in one.categories]:
@@ -52,4 +58,4 @@ def _cells(cells: pd.Series, one: StaticInput) -> pd.Series:
             f"Column {cells.name} must hold one of: {', '.join(one.categories)}. Row "
             f"{np.isin(codes, wrong).argmax() + 1} does not. Give NaN for any other category."
         )
-    return pd.Series(np.array([*names, None], object)[codes])
+    return np.array([one.categories.index(name) if name else np.nan for name in [*names, None]], float)[codes]

@@ -1,12 +1,14 @@
 """A registered ICU model: raw rows in, a row for each step out. Models embed this file, so it has no torch."""
 
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from medsweep_datasets.icu.preprocessing import Grid, longest_stay_minutes, scale_and_fill, step_inputs
+from medsweep_datasets.icu.gridding import batches_of_stays, inputs_of_stays
+from medsweep_datasets.icu.preprocessing import Grid, longest_stay_minutes
 from medsweep_datasets.icu.static_input import StaticInput
 from medsweep_datasets.icu.unit_check import UnitCheck
 from medsweep_models.icu.causal_rows import RunNetwork, in_blocks, in_trailing_windows
@@ -37,21 +39,22 @@ class LatentTrajectories:
             raise ValueError(f"This model's output is {' or '.join(map(repr, offered))}.")
         if output != LATENTS:
             return self.predict_with_outcome(rows)[1]
-        stays, inputs = self._inputs(rows, with_outcome=False)
-        return self._table(stays, inputs, self._latents(inputs), self._channels)
+        stays, lengths, inputs = self._inputs(rows, with_outcome=False)
+        return self._table(stays, lengths, self._latents(lengths, inputs), self._channels)
 
     def predict_with_outcome(self, rows: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The latents, and the risk or the prediction."""
         assert self._head
-        stays, inputs = self._inputs(rows, with_outcome=True)
-        latents, outputs, end = self._latents(inputs), [np.zeros(0)], 0
-        for stay in inputs:
-            own, sizes = latents[end : (end := end + len(stay))], (len(self._grid.variables), self._settings["recent"])
+        stays, lengths, inputs = self._inputs(rows, with_outcome=True)
+        latents, outputs = self._latents(lengths, inputs), [np.zeros(0)]
+        sizes = len(self._grid.variables), self._settings["recent"]
+        for first, end in pairwise([0, *np.cumsum(lengths)]):
+            stay, own = inputs[first:end], latents[first:end]
             for steps in np.array_split(np.arange(len(stay)), len(stay) // _STEPS_AT_ONCE + 1):
                 outputs.append(self._head(summaries(stay[: steps[-1] + 1], own[: steps[-1] + 1], *sizes, steps)))
         name, outcome = self._settings["output"], np.concatenate(outputs)[:, None]
         outcome = np.exp(-np.logaddexp(0, -outcome)) if name == "risk" else outcome
-        return self._table(stays, inputs, latents, self._channels), self._table(stays, inputs, outcome, [name])
+        return self._table(stays, lengths, latents, self._channels), self._table(stays, lengths, outcome, [name])
 
     def decode(self, latents: np.ndarray) -> np.ndarray:
         """(N, steps, Z) -> (N, steps, variables), scaled."""
@@ -59,47 +62,51 @@ class LatentTrajectories:
             raise ValueError("Only a model that was trained without labels has a decoder.")
         return self._decoder(latents.reshape(-1, 1, latents.shape[2])).reshape(*latents.shape[:2], -1)
 
-    def _inputs(self, rows: pd.DataFrame, with_outcome: bool) -> tuple[pd.Index, list[np.ndarray]]:
-        """The stays, and each one's `step_inputs`."""
+    def _inputs(self, rows: pd.DataFrame, with_outcome: bool) -> tuple[pd.Index, np.ndarray, np.ndarray]:
+        """The stays, their numbers of steps, and their `step_inputs` end to end."""
         grid = self._grid
         if rows["stay"].isna().any():
             raise ValueError("Column stay has empty cells.")
         minutes, longest = plain_numbers(rows["minute"]), longest_stay_minutes(grid.step_minutes)
         if not ((minutes >= 0) & (minutes <= longest)).all():
             raise ValueError(f"Column minute must count from admission, from 0 up to {longest // (24 * 60):,} days.")
-        values = np.column_stack([plain_numbers(rows[name]) for name in grid.names])
+        columns = [plain_numbers(rows[name]) for name in grid.names]
         stay_of_row, stays = pd.factorize(rows["stay"])
-        by_stay = pd.Series(minutes).groupby(stay_of_row)
-        if by_stay.max().sum() / grid.step_minutes > MAX_STEPS_IN_ALL:
+        last_minutes = pd.Series(minutes).groupby(stay_of_row).max().to_numpy()
+        if last_minutes.sum() / grid.step_minutes > MAX_STEPS_IN_ALL:
             raise ValueError(f"These stays span over {MAX_STEPS_IN_ALL:,} steps. Check column minute, or send fewer.")
         static = np.zeros((len(stays), sum(len(one.columns) for one in self._static.values())))
         if with_outcome or self._settings["encodes_static"]:
             static = static_of_stays(rows, stay_of_row, self._static, is_needed=with_outcome)
 
-        check, measurements, inputs = UnitCheck(grid, self._settings["usual"]), grid.measurements(values), []
-        for stay, own in sorted(by_stay.indices.items()):
-            check.add(values[own])
-            gridded = grid.place(minutes[own], measurements[own])
-            inputs.append(
-                step_inputs(scale_and_fill(gridded, **self._settings["scaling"]), ~np.isnan(gridded), static[stay])
-            )
+        counts, lengths = np.bincount(stay_of_row), grid.step_of(last_minutes) + 1
+        inputs, end = np.empty((lengths.sum(), 2 * len(columns) + static.shape[1]), np.float32), 0
+        check, by_stay = UnitCheck(grid, self._settings["usual"]), np.argsort(stay_of_row, kind="stable")
+        for batch, places in batches_of_stays(counts, lengths, len(columns)):
+            own, sizes = by_stay[places], counts[batch]
+            values = np.array([column[own] for column in columns]).T
+            check.add(values, np.cumsum(sizes) - sizes)
+            measurements = grid.measurements(values)
+            found = inputs_of_stays(grid, self._settings["scaling"], sizes, minutes[own], measurements, static[batch])
+            inputs[end : (end := end + len(found))] = found
         check.verify()
-        return stays, inputs
+        return stays, lengths, inputs
 
-    def _latents(self, inputs: list[np.ndarray]) -> np.ndarray:
-        if not inputs:
+    def _latents(self, lengths: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+        if not len(inputs):
             return np.empty((0, len(self._channels)), np.float32)
-        taken, steps = np.concatenate([stay[:, : self._settings["network_width"]] for stay in inputs]), _steps(inputs)
+        taken, steps = inputs[:, : self._settings["network_width"]], _steps(lengths)
         if (look_back := self._settings["look_back"]) is None:
             return in_trailing_windows(self._network, taken, steps, self._settings["window"])
         return in_blocks(self._network, taken, steps, look_back)
 
-    def _table(self, stays: pd.Index, inputs: list[np.ndarray], outputs: np.ndarray, names: list[str]) -> pd.DataFrame:
+    def _table(self, stays: pd.Index, lengths: np.ndarray, outputs: np.ndarray, names: list[str]) -> pd.DataFrame:
         table = pd.DataFrame(outputs, columns=names)
-        table.insert(0, "stay", stays.repeat(np.array([len(stay) for stay in inputs], np.int64)))
-        table.insert(1, "minute", _steps(inputs) * self._grid.step_minutes)
+        table.insert(0, "stay", stays.repeat(lengths))
+        table.insert(1, "minute", _steps(lengths) * self._grid.step_minutes)
         return table
 
 
-def _steps(inputs: list[np.ndarray]) -> np.ndarray:
-    return np.concatenate([np.zeros(0, np.int64), *(np.arange(len(stay)) for stay in inputs)])
+def _steps(lengths: np.ndarray) -> np.ndarray:
+    """Each step's number within its stay."""
+    return np.arange(lengths.sum()) - (np.cumsum(lengths) - lengths).repeat(lengths)
