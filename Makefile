@@ -46,4 +46,6 @@ bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.report
 	$(BIN)/python -m benchmarks.many_sweeps
 	$(BIN)/python -m benchmarks.platform_cost
-	for name in start_up worker_time feeding whole_sweep; do $(BIN)/python -m benchmarks.$$name $(DATA) || exit; done
+	$(BIN)/python -m benchmarks.predict
+	$(BIN)/python -m benchmarks.host_time
+	for name in start_up worker_time feeding whole_sweep time_to_score; do $(BIN)/python -m benchmarks.$$name $(DATA) || exit; done

@@ -36,14 +36,14 @@ from medsweep_models.metrics.dci import dci_from_importance
 from medsweep_models.metrics.dci_estimate import estimated_importance
 from sweeps.dgpvae_hirid import sweep
 
-STAYS, ROWS, MIXED_VARIABLES = 1000, 4000, 18
+ROWS, MIXED_VARIABLES = 4000, 18
 ROTATIONS = {"simulator": "sparsity", "mixed": "time_scale"}
 SCALES = {"per-channel scales": sweep.space["length_scales"], "one shared scale": [tune.loguniform(1, 40)]}
 CPU = torch.device("cpu")
 
 
-def write_cohorts(scratch: Path) -> None:
-    simulate(scratch / "raw", STAYS)
+def write_cohorts(scratch: Path, stays: int) -> None:
+    simulate(scratch / "raw", stays)
     prepare(hirid.SOURCE, scratch / "raw", scratch / "simulator")
     concepts, random = pd.read_parquet(scratch / "raw/concepts"), np.random.default_rng(0)
     u = concepts[list(CONCEPTS)].to_numpy() @ random.standard_normal((len(CONCEPTS), MIXED_VARIABLES)) / 3
@@ -59,7 +59,7 @@ def recovery(encode: Encode, data: Shards, concepts: pd.DataFrame, split: Split 
     latents = torch.cat([encode(torch.from_numpy(stays.inputs(rows))[None])[0, 0] for rows in each])
     truth = concepts.loc[[*map(int, stays.ids)], list(CONCEPTS)].to_numpy()
     strengths = abs(np.corrcoef(latents.T, truth.T)[: latents.shape[1], latents.shape[1] :])
-    chosen = np.random.default_rng(0).choice(len(truth), ROWS, replace=False)
+    chosen = np.random.default_rng(0).choice(len(truth), min(ROWS, len(truth)), replace=False)
     quartiles = torch.from_numpy(np.digitize(truth[chosen], norm.ppf([0.25, 0.5, 0.75])))
     (importance,) = estimated_importance(latents[None, chosen], quartiles)
     paired = float(strengths[linear_sum_assignment(strengths, maximize=True)].mean())
@@ -92,16 +92,18 @@ def study(scratch: Path, cohort: str, seed: int, budget: Budget) -> dict[str, An
 def main() -> None:
     parser = new_parser(__doc__)
     parser.add_argument("--seeds", type=int, default=5, choices=range(2, 101), metavar="N")
+    parser.add_argument("--cohorts", nargs="+", choices=ROTATIONS, default=list(ROTATIONS))
+    parser.add_argument("--stays", type=int, default=1000)
     parser.add_argument("--trials", type=int, default=18)
     parser.add_argument("--steps", type=int, default=1080)
     parser.add_argument("--cores", type=int)
     options = parser.parse_args()
     budget = sweep.presets["quick"].overridden(trials=options.trials, steps=options.steps, seeds=0)
     with tempfile.TemporaryDirectory() as scratch:
-        write_cohorts(Path(scratch))
-        cases = [(Path(scratch), cohort, seed, budget) for cohort in ROTATIONS for seed in range(options.seeds)]
+        write_cohorts(Path(scratch), options.stays)
+        cases = [(Path(scratch), cohort, seed, budget) for cohort in options.cohorts for seed in range(options.seeds)]
         results = list(on_each_core(study, cases, options.cores))
-    for cohort in ROTATIONS:
+    for cohort in options.cohorts:
         seeds = [result["scores"] for result in results if result["cohort"] == cohort]
         for name, first in seeds[0].items():
             scores = {score: [seed[name][score] for seed in seeds] for score in first}

@@ -3,8 +3,7 @@
 python -m benchmarks.coverage [--runs 1000] [intervals] [comparisons] [reports]
 """
 
-import argparse
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
@@ -16,6 +15,7 @@ from scipy import integrate
 from scipy.special import ndtr, ndtri
 from torch import Tensor
 
+from benchmarks.timing import new_parser, write_json
 from medsweep.comparison.results import Result
 from medsweep.comparison.tables import tests_table
 from medsweep.driver.stages.confirm import choose_winner
@@ -180,47 +180,54 @@ def false_verdicts(random: Generator, noise: Noise, seeds: int, runs: int) -> tu
     return baselines / runs, runners_up / runs
 
 
-def _print_row(label: str, shares: Iterable[float]) -> None:
-    print(f"{label:58}", *(f"{share:6.1%}" for share in shares), flush=True)
+Row = tuple[str, str, Iterable[float]]  # its table's heading, its label and its shares
 
 
-def intervals(random: Generator, runs: int) -> None:
-    print("Coverage of a mean, at a true Dice of 0.5, 0.8 and 0.9")
+def intervals(random: Generator, runs: int) -> Iterator[Row]:
+    heading = "Coverage of a mean, at a true Dice of 0.5, 0.8 and 0.9"
     for patients, stays in (*product((10, 15, 50), (1, 4)), (10, None)):
         samples = {mean: partial(dices, random, patients, stays, mean) for mean in (0.5, 0.8, 0.9)}
         shares = (coverage(DICE, sample, mean, runs) for mean, sample in samples.items())
-        _print_row(f"{patients} patients, {stays or '1 to 4'} stays", shares)
-    print("At 0.8, where 5% of patients score 0, with 15, 50 and 100 patients")
+        yield heading, f"{patients} patients, {stays or '1 to 4'} stays", shares
+    heading = "At 0.8, where 5% of patients score 0, with 15, 50 and 100 patients"
     failing = (partial(dices, random, patients, 1, 0.8, 0.05) for patients in (15, 50, 100))
-    _print_row("", (coverage(DICE, sample, 0.76, runs) for sample in failing))
+    yield heading, "", (coverage(DICE, sample, 0.76, runs) for sample in failing)
     for metric in SORTED:
-        print(f"Coverage of {metric}, where the true AUROC is 0.5, 0.7, 0.85 and 0.95")
+        heading = f"Coverage of {metric}, where the true AUROC is 0.5, 0.7, 0.85 and 0.95"
         for deaths, survivors, stays in ((15, 30, 1), (15, 30, 4), (20, 100, 1), (30, 30, 4)):
             shares = (rank_coverage(random, metric, deaths, survivors, stays, a, runs) for a in (0.5, 0.7, 0.85, 0.95))
-            _print_row(f"{deaths} died and {survivors} survived, {stays} stays", shares)
+            yield heading, f"{deaths} died and {survivors} survived, {stays} stays", shares
 
 
-def comparisons(random: Generator, runs: int) -> None:
-    print("Comparisons with p under 0.05, on 15 patients a fold: 1, 2, 3 and 5 seeds, and 3 seeds on 3 folds")
+def comparisons(random: Generator, runs: int) -> Iterator[Row]:
+    heading = "Comparisons with p under 0.05, on 15 patients a fold: 1, 2, 3 and 5 seeds, and 3 seeds on 3 folds"
     for name, noise in NOISES.items():
         designs = ((1, 1), (2, 1), (3, 1), (5, 1), (3, 3))
-        _print_row(name, (false_differences(random, noise, seeds, folds, runs) for seeds, folds in designs))
+        yield heading, name, (false_differences(random, noise, seeds, folds, runs) for seeds, folds in designs)
 
 
-def reports(random: Generator, runs: int) -> None:
-    print("Reports that show a difference from a baseline, and over the runner-up, with 2, 3 and 5 seeds")
+def reports(random: Generator, runs: int) -> Iterator[Row]:
+    heading = "Reports that show a difference from a baseline, and over the runner-up, with 2, 3 and 5 seeds"
     for deviation in (0.02, 0.005):
         noise = Noise(deviation, methods=0.01)
         shares = (share for seeds in (2, 3, 5) for share in false_verdicts(random, noise, seeds, runs))
-        _print_row(f"seeds' sd {deviation}", shares)
+        yield heading, f"seeds' sd {deviation}", shares
+
+
+def main() -> None:
+    parts, parser = {part.__name__: part for part in (intervals, comparisons, reports)}, new_parser(__doc__)
+    parser.add_argument("parts", nargs="*", help=f"Of: {', '.join(parts)}. By default, all.")
+    parser.add_argument("--runs", type=int, default=1000)
+    options, tables = parser.parse_args(), dict[str, dict[str, list[float]]]()
+    torch.set_num_threads(1)
+    for part in options.parts or parts:
+        for heading, label, shares in parts[part](np.random.default_rng(0), options.runs):
+            if heading not in tables:
+                print(heading)
+            tables.setdefault(heading, {})[label] = row = list(shares)
+            print(f"{label:58}", *(f"{share:6.1%}" for share in row), flush=True)
+    write_json(options.json, tables)
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (intervals, comparisons, reports)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"Of: {', '.join(parts)}. By default, all.")
-    parser.add_argument("--runs", type=int, default=1000)
-    arguments = parser.parse_args()
-    torch.set_num_threads(1)
-    for part in arguments.parts or parts:
-        parts[part](np.random.default_rng(0), arguments.runs)
+    main()

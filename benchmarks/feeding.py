@@ -8,6 +8,7 @@ import asyncio
 import itertools
 import threading
 import time
+from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -37,7 +38,6 @@ from medsweep.workers.ray.actor import ActorHandle
 from medsweep.workers.ray.backend import RayBackend
 from medsweep.workers.worker import WorkerContext
 
-_WARM_UP_SECONDS = 15.0
 _FED = 0.9  # the busy share below which no more devices are tried
 
 
@@ -123,11 +123,11 @@ class StandInBackend(RayBackend):
         return StandIn(self._actor, next(self._numbers))
 
 
-def busy_share(plan: Plan, recording: Sequence[TrialRecord], speed_up: float, count: int, seconds: float) -> float:
+def busy_share(plan: Plan, recording: Sequence[TrialRecord], count: int, options: Namespace) -> float:
     actor: Any = ray.remote(Devices).options(max_concurrency=2 * count)
-    devices = actor.remote([trial.reports[0] for trial in recording], speed_up)
+    devices = actor.remote([trial.reports[0] for trial in recording], options.speed_up)
     ray.get(devices.start.remote(0))
-    until = time.time() + _WARM_UP_SECONDS + seconds
+    until = time.time() + options.warm_up + options.seconds
     backend = partial(StandInBackend, devices, count, until)
     with new_home(), patch("medsweep.driver.run.RayBackend", backend):
         with suppress(KeyboardInterrupt):
@@ -135,7 +135,7 @@ def busy_share(plan: Plan, recording: Sequence[TrialRecord], speed_up: float, co
         for thread in threading.enumerate():
             if thread.name == "mlflow":
                 thread.join()  # its last write needs the home
-    return ray.get(devices.busy_share.remote(until - seconds, until))
+    return ray.get(devices.busy_share.remote(until - options.seconds, until))
 
 
 def main() -> None:
@@ -145,16 +145,20 @@ def main() -> None:
     parser.add_argument("--pack", type=int, default=1, help="trials on each device")
     parser.add_argument("--speed-up", type=float, default=1, help="of a device over the recording")
     parser.add_argument("--seconds", type=float, default=40, help="to watch each number of devices")
+    parser.add_argument("--warm-up", type=float, default=15, help="the seconds before that")
+    parser.add_argument("--recorded", type=int, nargs=2, default=[8, 100], metavar=("TRIALS", "STEPS"))
     options = parser.parse_args()
     torch.set_num_threads(1)
     full = sweep.presets["full"]
     plan = make_plan(sweep, Options(data=options.data, trials=1_000_000, pack=options.pack))
-    recording = in_process.train(replace(plan, budget=replace(full, trials=8, steps=100))).search_trials
+    recording = in_process.train(
+        replace(plan, budget=replace(full, trials=options.recorded[0], steps=options.recorded[1]))
+    ).search_trials
     step_seconds = fmean(trial.reports[0].device_seconds / trial.step for trial in recording) / options.speed_up
     shares = {}
     with cluster.connection():
         for count in options.devices:
-            shares[count] = busy_share(plan, recording, options.speed_up, count, options.seconds)
+            shares[count] = busy_share(plan, recording, count, options)
             if shares[count] < _FED:
                 break
     print(f"Simulated: packs of {options.pack} at {1000 * step_seconds:.3g} ms a trial-step, on the rungs of full")

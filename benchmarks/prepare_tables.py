@@ -138,10 +138,12 @@ def main() -> None:
     parser = new_parser(__doc__)
     parser.add_argument("--rows", type=int, nargs="*", default=[1_000_000, 10_000_000], help="in three files")
     parser.add_argument("--stay-rows", type=int, nargs="*", default=[500_000, 2_000_000], help="of a single stay")
+    parser.add_argument("--limits", nargs="*", choices=LIMITS, default=list(LIMITS), metavar="NAME", help="to refuse")
     options, results = parser.parse_args(), {}
     jobs: dict[str, Write] = {f"{rows:,} rows in three files": partial(three_files, rows) for rows in options.rows}
     jobs |= {f"one stay of {rows:,} rows": partial(one_stay, rows) for rows in options.stay_rows}
-    for name, write in {**jobs, **LIMITS}.items():
+    jobs |= {name: LIMITS[name] for name in options.limits}
+    for name, write in jobs.items():
         results[name] = found = measure(write, is_refused=name in LIMITS)
         verb = "refused" if name in LIMITS else "prepared"
         print(

@@ -15,8 +15,11 @@ def main() -> None:
     parser.add_argument("--label-fraction", type=float, default=1.0)
     parser.add_argument("--cycles", type=int, default=9)
     parser.add_argument("--device", type=torch.device, default=default_device())
+    parser.add_argument("--width", type=int, default=Config.base_width)
+    parser.add_argument("--cycle-steps", type=int, default=Config.cycle_steps)
     options = parser.parse_args()
-    config, start, cycles = Config(label_fraction=options.label_fraction), time.perf_counter(), []
+    config = Config(label_fraction=options.label_fraction, base_width=options.width, cycle_steps=options.cycle_steps)
+    start, cycles = time.perf_counter(), []
     trial = RECIPE.build(config, options.data, 0, options.device)
     print(describe_device(options.device))
     for _ in range(options.cycles):
