@@ -7,7 +7,8 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from importlib.metadata import version
+from importlib import import_module
+from importlib.util import find_spec
 from itertools import count, islice
 from pathlib import Path
 from typing import Any
@@ -67,7 +68,8 @@ class Part:
         with self.stage("setting up"), warnings.catch_warnings():
             warnings.filterwarnings("always", _FALLBACK)
             warnings.showwarning = self._note_warning
-            libraries = f"torch {torch.__version__}, Triton {version('triton')}"
+            names = filter(find_spec, ("torch", "triton"))
+            libraries = ", ".join(f"{library} {import_module(library).__version__}" for library in names)
             self.figures["machine"] = f"{describe_device(self.device)}, {libraries}"
             parts[name]()
 
