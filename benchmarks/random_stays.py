@@ -12,6 +12,7 @@ from medsweep_datasets.shards.writer import writing_shards
 
 STAYS: dict[Split, int] = {"train": 500, "validation": 40}
 STEPS, VARIABLES, STATIC, WINDOW = 400, 18, 3, 25
+_SIGNAL = 0.1  # of the outcome. With none, a probe ignores its latents, and any two models score alike.
 
 
 def random_shards(out: Path) -> Shards:
@@ -24,12 +25,14 @@ def random_shards(out: Path) -> Shards:
     with writing_shards(out) as writer:
         for split, stays in STAYS.items():
             values = rng.standard_normal((stays * STEPS, VARIABLES), np.float32)
+            labels = np.arange(stays, dtype=np.float32) % 2
+            values += _SIGNAL * labels.repeat(STEPS)[:, None]
             shard = {
                 "values": values,
                 "observed": rng.random(values.shape) < 0.8,
                 "lengths": np.full(stays, STEPS),
                 "static": rng.standard_normal((stays, STATIC), np.float32),
-                "labels": np.arange(stays, dtype=np.float32) % 2,
+                "labels": labels,
             }
             writer.add(split, shard)
             counts[split] = {"stays": stays, "steps": len(values), "longest stay": STEPS}

@@ -114,3 +114,13 @@ def test_the_pretend_gpu_refuses_what_a_real_one_does():
             there + torch.ones(3)
         with pytest.raises(TypeError, match="numpy"):
             there.numpy()
+
+
+@pytest.mark.slow
+def test_scores_in_a_lower_precision_fail(on_a_pretend_gpu, monkeypatch):
+    def rounded_encoder(*given, encoder=Stack.encoder):
+        return lambda stays: encoder(*given)(stays.bfloat16().float())
+
+    monkeypatch.setattr(Stack, "encoder", rounded_encoder)
+    _, failed = on_a_pretend_gpu("dgpvae-float32")
+    assert "scores beside a CPU's" in failed[0]
