@@ -34,7 +34,8 @@ class KeyedNoise(TorchFunctionMode):
     def dropout(self, input: Tensor, p: float | Tensor = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
         if not training:
             return input
-        p = torch.as_tensor(p)  # as in a pack, so that both round alike
+        # A tensor, as in a pack, so that both round alike. A CUDA graph could not copy one from the host.
+        p = p if isinstance(p, Tensor) else torch.full((), p, dtype=torch.float32, device=input.device)
         kept = torch.where(self.rand_like(input, torch.float32) >= p, 1 / (1 - p), 0).to(input.dtype)
         return input.mul_(kept) if inplace else input * kept
 

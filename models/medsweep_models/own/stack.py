@@ -14,52 +14,94 @@ from medsweep_models.training.adam_state import ADAM_MOMENTS
 from medsweep_models.training.hashed_draws import example_keys
 from medsweep_models.training.stacked_adam import Scales, update
 
+# A row's parts, beside the module's untrained tensors, whose names have no spaces.
+_WEIGHTS, _COUNTS, _OPTIMISER, _FLOATS = "weights and moments", "seed and steps", "rate and decay", "own floats"
+_PREFIXES = ("", *(f"{moment}." for moment in ADAM_MOMENTS))
+
 
 class Stack:
-    """Copies of K trials' states, each a row. The first trial's module runs on them all."""
+    """K trials' states, each a row, on which the first trial's module runs. All changes are in place, for a graph.
 
-    def __init__(self, trials: Sequence[ModuleTrial], own_floats: Sequence[list[Attribute]]) -> None:
-        self._first, self._own = trials[0], own_floats[0]
-        device, trained, states = self._first.device, self._first.trained, [trial.state() for trial in trials]
-        if any(weight.dtype != torch.float32 for weight in trained.values()):
+    A spare row holds the first trial's state at a rate of zero, so that the user's code meets only sound values.
+    """
+
+    def __init__(self, first: ModuleTrial, own: list[Attribute]) -> None:
+        """It has no rows until it is resized."""
+        if any(weight.dtype != torch.float32 for weight in first.trained.values()):
             raise TypeError("Only float32 weights are packed.")
+        self._first, self._own = first, own
+        self._untrained = [name for name in first.tensors() if name not in first.trained]
+        self._spare = self._row_of(first, own)
+        self._spare[_OPTIMISER] = torch.tensor([0.0, 1.0], device=first.device)
+        self._rows = {name: tensor.new_empty(0, *tensor.shape) for name, tensor in self._spare.items()}
+        self.terms: list[str] = []  # known after a step
 
-        def flat(prefix: str) -> Tensor:
-            return torch.stack([torch.cat([state[prefix + name].flatten() for name in trained]) for state in states])
+    @property
+    def slots(self) -> int:
+        return len(self._rows[_COUNTS])
 
-        self._weights, self._moments = flat(""), {moment: flat(f"{moment}.") for moment in ADAM_MOMENTS}
-        untrained = self._first.tensors().keys() - trained.keys()
-        self._untrained = {name: torch.stack([state[name] for state in states]) for name in untrained}
-        self._floats = torch.tensor([[getattr(*attribute) for attribute in own] for own in own_floats], device=device)
-        self._seeds, self._steps = torch.tensor([(trial.seed, trial.steps) for trial in trials], device=device).T
-        rates = [(trial.config.learning_rate, 1 - trial.config.learning_rate * trial.weight_decay) for trial in trials]
-        self._rates, self._decays = torch.tensor(rates, device=device).T
+    @property
+    def changed_by_training(self) -> list[Tensor]:
+        return list(self._rows.values())
 
-    def step(self) -> dict[str, Tensor]:
-        """Each term is (K,)."""
-        keys = example_keys(self._seeds, self._steps, self._first.config.batch_size)
-        weights = self._weights.detach().requires_grad_()
-        batch = self._first.examples("train").draw(keys)
-        terms, self._untrained = vmap(self._terms)(self._named(weights), self._untrained, self._floats, keys, *batch)
-        (gradient,) = torch.autograd.grad(terms["loss"].sum(), weights)
-        self._steps = self._steps + 1
-        ones = torch.ones_like(self._rates)
-        unclipped = Scales.of(ones, self._steps, self._rates, clips=torch.inf * ones)
-        first, second = self._moments.values()
-        update(self._weights.mul_(self._decays[:, None]), first, second, gradient, unclipped)
-        return {name: term.detach() for name, term in terms.items()}
+    def resize(self, slots: int, kept: list[int]) -> None:
+        """The kept rows come first, and the rest are spare. A graph of the old rows is no longer valid."""
+        sources = torch.tensor(kept, dtype=torch.int64, device=self._first.device)
+        for name, spare in self._spare.items():
+            self._rows[name] = torch.cat([self._rows[name][sources], spare.expand(slots - len(kept), *spare.shape)])
 
-    def states(self) -> list[State]:
-        stacked = {"steps": self._steps, **self._named(self._weights), **self._untrained}
-        for moment, flat in self._moments.items():
-            stacked |= {f"{moment}.{name}": tensor for name, tensor in self._named(flat).items()}
-        return [{name: tensor[row] for name, tensor in stacked.items()} for row in range(len(self._steps))]
+    def put(self, slot: int, trial: ModuleTrial, own: list[Attribute]) -> None:
+        for name, tensor in self._row_of(trial, own).items():
+            self._rows[name][slot] = tensor
+
+    def vacate(self, slot: int) -> None:
+        for name, tensor in self._spare.items():
+            self._rows[name][slot] = tensor
+
+    def state(self, slot: int, steps: int, device: torch.device) -> State:
+        """A copy. The caller knows the row's steps without waiting for the device."""
+        row = {name: self._rows[name][slot].to(device, copy=True) for name in (_WEIGHTS, *self._untrained)}
+        state = {"steps": torch.tensor(steps)}
+        for prefix, flat in zip(_PREFIXES, row.pop(_WEIGHTS), strict=True):
+            state |= {prefix + name: part[0] for name, part in self._named(flat[None]).items()}
+        return state | row
+
+    def step(self) -> Tensor:
+        """Trains every row for one step, and returns (terms, K)."""
+        rows = self._rows
+        (weights, first, second), (seeds, steps) = rows[_WEIGHTS].unbind(1), rows[_COUNTS].unbind(1)
+        keys, tracked = example_keys(seeds, steps, self._first.config.batch_size), weights.detach().requires_grad_()
+        batch, untrained = self._first.examples("train").draw(keys), {name: rows[name] for name in self._untrained}
+        terms, replaced = vmap(self._terms)(self._named(tracked), untrained, rows[_FLOATS], keys, *batch)
+        (gradient,) = torch.autograd.grad(terms["loss"].sum(), tracked)
+        self.terms, values = list(terms), torch.stack([term.detach() for term in terms.values()])
+        for name, tensor in replaced.items():
+            rows[name].copy_(tensor)
+        rates, decays = rows[_OPTIMISER].unbind(1)
+        ones = torch.ones_like(rates)
+        unclipped = Scales.of(ones, steps.add_(1), rates, clips=torch.inf * ones)
+        update(weights.mul_(decays[:, None]), first, second, gradient, unclipped)
+        return values
+
+    def _row_of(self, trial: ModuleTrial, own: list[Attribute]) -> State:
+        state, rate = trial.state(), trial.config.learning_rate
+        flat = torch.cat([state[prefix + name].flatten() for prefix in _PREFIXES for name in trial.trained])
+        numbers = {
+            _COUNTS: torch.tensor([trial.seed, trial.steps]),
+            _OPTIMISER: torch.tensor([rate, 1 - rate * trial.weight_decay], dtype=torch.float32),
+            _FLOATS: torch.tensor([getattr(*attribute) for attribute in own]),
+        }
+        row = {name: tensor.to(trial.device, non_blocking=True) for name, tensor in numbers.items()}
+        return row | {_WEIGHTS: flat.view(len(_PREFIXES), -1), **{name: state[name] for name in self._untrained}}
 
     def _terms(self, weights: State, untrained: State, floats: Tensor, keys: Tensor, *batch: Tensor) -> tuple:
+        """With the buffers that the module has replaced."""
         tensors = weights | untrained
         with _lent(self._own, floats.unbind()):
             terms = functional_call(self._first.model.train(), tensors, (keys[0], *batch))
-        return terms, {name: tensors[name].detach() for name in untrained}  # a module may replace its buffers
+        return terms, {
+            name: tensors[name].detach().clone() for name, old in untrained.items() if tensors[name] is not old
+        }
 
     def _named(self, flat: Tensor) -> State:
         trained = self._first.trained

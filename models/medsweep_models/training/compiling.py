@@ -49,6 +49,18 @@ def or_fall_back() -> Iterator[None]:
         warnings.warn(f"Training without compilation and CUDA graphs, which is slower: {error}", stacklevel=1)
 
 
+def require_no_wait(step: Callable[[], Tensor]) -> None:
+    """Makes a step, and raises if it waits for the GPU. In a capture, that could leave PyTorch's CUDA state broken."""
+    before = torch.cuda.get_sync_debug_mode()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Synchronization debug mode")
+        torch.cuda.set_sync_debug_mode("error")
+        try:
+            step()
+        finally:
+            torch.cuda.set_sync_debug_mode(before)
+
+
 def captured(step: Callable[[], Tensor]) -> Callable[[], Tensor]:
     """Makes a few real steps first. From then on, each tensor that the step reads must be changed only in place."""
     # Compilation and lazy allocation must be over before the capture, and happen off the default stream.

@@ -35,7 +35,6 @@ def test_every_kernel_is_launched_and_compiles_for_an_a100_and_an_h100(found):
     assert [build for build in found["builds"] if build["shared"] > SHARED_BYTES[build["sm"]]] == []
 
 
-@pytest.mark.xfail(strict=True, reason="`_product` spills in bfloat16 when its inputs are no multiple of 8")
 def test_no_register_spills(found):
     spills = [str(build) for build in found["builds"] if build["spilled"]]
     assert not spills, "\n".join(spills)

@@ -20,8 +20,8 @@ def packed(data, trials):
 @pytest.fixture
 def stack_sizes(monkeypatch):
     """Of the stacks that have trained."""
-    sizes, states = [], packs.Stack.states
-    monkeypatch.setattr(packs.Stack, "states", lambda self: sizes.append(len(found := states(self))) or found)
+    sizes, train = [], packs.Alike.train
+    monkeypatch.setattr(packs.Alike, "train", lambda *given: sizes.append(len(found := train(*given))) or found)
     return sizes
 
 

@@ -70,6 +70,5 @@ def _shapes(layout: Layout) -> dict[str, torch.Size]:
 def _places(own: Layout, larger: Layout, device: torch.device) -> Tensor:
     sizes = [shape.numel() for shape in larger.shapes.values()]
     parts = zip(torch.arange(sum(sizes)).split(sizes), larger.shapes.values(), own.shapes.values(), strict=True)
-    return torch.cat([part.view(padded)[tuple(map(slice, shape))].flatten() for part, padded, shape in parts]).to(
-        device
-    )
+    corners = [part.view(padded)[tuple(map(slice, shape))].flatten() for part, padded, shape in parts]
+    return torch.cat(corners).to(device)

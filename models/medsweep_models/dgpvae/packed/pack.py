@@ -19,11 +19,11 @@ from medsweep_models.icu.scores import rung_scores
 from medsweep_models.icu.windows import TrainingWindows, window_of
 from medsweep_models.protocols.pack import STACKED_PACK, Losses, Packing
 from medsweep_models.protocols.trial import Score, State
+from medsweep_models.training.graph_size import GraphSize, power_of_two_from
 from medsweep_models.training.precision import matmul_dtype
 
 _MOST_SLOTS = {"cpu": 4, "cuda": 128}
 _LEAST_GRAPH_LATENTS = 8  # the tensor cores want rows of 16 bytes
-_STEPS_WORTH_A_GRAPH = 2**15  # of one slot: about half a second, by the bytes that a step moves
 
 _PER_SLOT_FIELDS = (
     "beta",
@@ -54,7 +54,7 @@ class StackedPack:
         self._members: dict[str, _Member] = {}
         windows = data.cached(TrainingWindows, window_of(config, data), device)
         self._stack = Stack(self._shared, windows, slots=0, latents=1, dtype=self.dtype)
-        self._spare_steps = 0  # that slots have made which a smaller stack would not have, since it last fitted
+        self._graph_size = GraphSize()
         self._stepper: Stepper | None = None
 
     def add(self, key: str, config: Config, seed: int, state: State | None) -> None:
@@ -66,8 +66,7 @@ class StackedPack:
     def train(self, steps: int) -> dict[str, Losses]:
         slots, stepper = self._ready_to_train()
         terms = torch.stack([stepper.step() for _ in range(steps)], dim=-1).cpu()
-        spare = self._stack.slots - _with_room(len(slots))
-        self._spare_steps = self._spare_steps + spare * steps if spare > 0 else 0
+        self._graph_size.count(self._stack.slots, len(slots), steps)
         return {key: dict(zip(self._stack.terms, terms[:, slot], strict=True)) for key, slot in slots.items()}
 
     def score(self, keys: Sequence[str], split: Split) -> list[Score]:
@@ -101,7 +100,7 @@ class StackedPack:
     def _seat_members(self) -> dict[str, int]:
         slots = {key: member.place for key, member in self._members.items() if isinstance(member.place, int)}
         if (best := self._best_size()) != (self._stack.slots, self._stack.latents):
-            self._stepper, self._spare_steps = None, 0  # first, since a graph's memory is then free
+            self._stepper = None  # first, since a graph's memory is then free
             self._stack = self._stack.resized(*best, kept=list(slots.values()))
             for slot, key in enumerate(slots):
                 self._members[key].place = slots[key] = slot
@@ -115,17 +114,12 @@ class StackedPack:
         return slots
 
     def _best_size(self) -> tuple[int, int]:
-        """An exact fit where a new stack costs milliseconds. Where it costs a new graph, one that lasts.
-
-        That one shrinks only once its spare slots have cost about as much as a new graph does.
-        """
+        """An exact fit where a new stack costs milliseconds. Where it costs a new graph, one that lasts."""
         slots, latents = (len(self._members), max(member.config.latent_dim for member in self._members.values()))
         if not self._graphed:
             return slots, latents
-        stack = self._stack
-        if slots <= stack.slots and latents <= stack.latents and self._spare_steps < _STEPS_WORTH_A_GRAPH:
-            return stack.slots, stack.latents
-        return _with_room(slots), max(_LEAST_GRAPH_LATENTS, stack.latents, _power_of_two_from(latents))
+        latents = max(_LEAST_GRAPH_LATENTS, self._stack.latents, power_of_two_from(latents))
+        return self._graph_size.best(self._stack.slots, slots), latents
 
 
 def shared_settings(config: Config) -> Config:
@@ -151,15 +145,6 @@ def _fast_path(device: torch.device, dtype: torch.dtype) -> FastPath | None:
     if device.type == "cuda":
         return FUSED_GRAPH
     return native.COMPILED_STEP if native.is_available(dtype) else None
-
-
-def _with_room(slots: int) -> int:
-    """Rounded up by at most a quarter: ..., 8, 10, 12, 14, 16, 20, ..."""
-    return slots + -slots % max(1, _power_of_two_from(slots) // 8)
-
-
-def _power_of_two_from(number: int) -> int:
-    return 1 << (number - 1).bit_length()
 
 
 PACKING = Packing(build=StackedPack, group=group, size=size)

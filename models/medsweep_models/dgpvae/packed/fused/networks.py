@@ -13,6 +13,7 @@ from medsweep_models.dgpvae.packed.networks import Layer
 # The largest tile's outputs, columns and inputs. Float32 is multiplied exactly, which leaves the tensor cores out.
 _TILE = {torch.bfloat16: (128, 128, 64), torch.float32: (64, 64, 16)}
 _LEAST_SIDE = 16
+_ROW_ALIGNMENT = 8
 
 
 def run(layers: list[Layer], x: Tensor) -> Tensor:
@@ -22,7 +23,7 @@ def run(layers: list[Layer], x: Tensor) -> Tensor:
 class _Network(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, x: Tensor, *parameters: Tensor) -> Tensor:
-        weights, biases, inputs = [weight.to(x.dtype) for weight in parameters[::2]], parameters[1::2], []
+        weights, biases, inputs = [_aligned(weight, x.dtype) for weight in parameters[::2]], parameters[1::2], []
         for number, (weight, bias) in enumerate(zip(weights, biases, strict=True), start=1):
             inputs.append(x)
             x, _ = _multiply(weight, x, bias=bias, relu=number < len(weights))
@@ -32,7 +33,8 @@ class _Network(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         saved, gradient = context.saved_tensors, gradient.contiguous()
-        weights, inputs = saved[: len(saved) // 2], saved[len(saved) // 2 :]
+        inputs = saved[len(saved) // 2 :]
+        weights = [padded[..., : x.shape[1]] for padded, x in zip(saved, inputs, strict=False)]
         of_parameters: list[Tensor] = []
         row_sums = gradient
         for number in reversed(range(len(weights))):
@@ -42,11 +44,21 @@ class _Network(torch.autograd.Function):
         return _multiply(weights[0].mT, gradient)[0] if context.needs_input_grad[0] else None, *of_parameters
 
 
+def _aligned(weight: Tensor, dtype: torch.dtype) -> Tensor:
+    """With zeros after a ragged row, which would be loaded a number at a time, and spill the product's registers."""
+    slots, outputs, inputs = weight.shape
+    if not inputs % _ROW_ALIGNMENT:
+        return weight.to(dtype)
+    padded = weight.new_zeros(slots, outputs, inputs + -inputs % _ROW_ALIGNMENT, dtype=dtype)
+    padded[..., :inputs] = weight
+    return padded
+
+
 def _multiply(
     weight: Tensor, x: Tensor, bias: Tensor | None = None, relu: bool = False, gate: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
     """weight @ x. With a gate it is zero where that is not positive, and each tile's sum of each row comes with it."""
-    (slots, outputs, inputs), columns = weight.shape, x.shape[2]
+    (slots, outputs, padded_inputs), (inputs, columns) = weight.shape, x.shape[1:]
     sizes = outputs, columns, inputs
     tile = [
         min(max(_LEAST_SIDE, triton.next_power_of_2(size)), most)
@@ -54,8 +66,8 @@ def _multiply(
     ]
     grid = triton.cdiv(outputs, tile[0]), triton.cdiv(columns, tile[1]), slots
     out, row_sums = x.new_empty(slots, outputs, columns), x.new_empty(slots, outputs, grid[1], dtype=torch.float32)
-    strides = *weight.stride(), 0 if bias is None else bias.stride(0)
-    _product[grid](weight, x, bias, gate, out, row_sums, *strides, *sizes, *tile, relu, num_warps=4, num_stages=3)
+    layout = *weight.stride(), 0 if bias is None else bias.stride(0), padded_inputs
+    _product[grid](weight, x, bias, gate, out, row_sums, *layout, *sizes, *tile, relu, num_warps=4, num_stages=3)
     return out, row_sums
 
 
@@ -71,6 +83,7 @@ def _product(
     OUTPUT_STRIDE: tl.constexpr,
     INPUT_STRIDE: tl.constexpr,
     BIAS_STRIDE: tl.constexpr,
+    PADDED_INPUTS: tl.constexpr,
     OUTPUTS: tl.constexpr,
     COLUMNS: tl.constexpr,
     INPUTS: tl.constexpr,
@@ -88,7 +101,8 @@ def _product(
     for first in range(0, INPUTS, TILE_INPUTS):
         inner = first + tl.arange(0, TILE_INPUTS)
         across, down = inner[None, :], inner[:, None]
-        left = tl.load(weight + row * OUTPUT_STRIDE + across * INPUT_STRIDE, (row < OUTPUTS) & (across < INPUTS), 0.0)
+        is_stored = (row < OUTPUTS) & (across < PADDED_INPUTS)
+        left = tl.load(weight + row * OUTPUT_STRIDE + across * INPUT_STRIDE, is_stored, 0.0)
         right = tl.load(x + down * COLUMNS + column, (down < INPUTS) & (column < COLUMNS), 0.0)
         total = tl.dot(left, right, total, input_precision="ieee")
 

@@ -42,7 +42,8 @@ class _HeadNll(torch.autograd.Function):
         weight, means, slopes = context.saved_tensors
         (tiles, slots), latents = context.grid, means.shape[1]
         of_means, shares = means.new_empty(means.shape), weight.new_empty(slots, tiles, 2 * latents + 2)
-        _head_backward[context.grid](weight, means, slopes, gradient.contiguous(), of_means, shares, *context.sizes)
+        tensors = weight, means, slopes, gradient.contiguous(), of_means, shares
+        _head_backward[context.grid](*tensors, slopes.shape[1], *context.sizes)
         of_weight, of_bias = shares.sum(1).split([2 * latents, 2], dim=1)
         return of_weight.unflatten(1, (2, latents)), of_bias[..., None], of_means, None, None
 
@@ -108,6 +109,7 @@ def _head_backward(
     of_loss: tl.tensor,
     of_means: tl.tensor,
     shares: tl.tensor,  # each tile's, of the weights' and then the biases' gradients
+    steps: tl.tensor,  # T. With a constant, the compiler unrolls the loop until it spills.
     WEIGHT_STRIDE: tl.constexpr,
     MEAN_STRIDE: tl.constexpr,
     Z: tl.constexpr,
@@ -123,7 +125,7 @@ def _head_backward(
 
     of_to_level, of_to_present = tl.zeros((CHANNELS, EXAMPLES), tl.float32), tl.zeros((CHANNELS, EXAMPLES), tl.float32)
     of_level, of_bias = tl.zeros((1, EXAMPLES), tl.float32), tl.zeros((1, EXAMPLES), tl.float32)
-    for back in range(T):
+    for back in range(steps):
         t = T - 1 - back
         at, of_output = (latent * T + t) * B + example, tl.load(slopes + (slot * T + t) * B + example, example < B, 0.0)
         of_output *= scale
