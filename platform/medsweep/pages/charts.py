@@ -22,6 +22,8 @@ _STYLE: Any = {
     "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
+    "figure.autolayout": False,  # with the next, what lets `render` turn the layout off
+    "figure.constrained_layout.use": False,
     "legend.frameon": False,
     "text.parse_math": False,  # a name may hold a $
     "pdf.fonttype": 42,  # journals refuse Type 3
@@ -36,6 +38,7 @@ def render(chart: Chart, formats: Sequence[str]) -> list[bytes]:
         files = [io.BytesIO() for _ in formats]
         for file, kind in zip(files, formats, strict=True):
             figure.savefig(file, format=kind)
+            figure.set_layout_engine(None)  # the first file's layout serves the others, and finding it takes a draw
     return [file.getvalue() for file in files]
 
 
