@@ -3,21 +3,26 @@
 Its constants were chosen on the tuning tasks of `benchmarks.curves`.
 """
 
-from collections.abc import Iterator
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from sklearn.gaussian_process.kernels import Kernel
-from sklearn.tree import DecisionTreeClassifier
 
 from medsweep.search.history import Evidence, History, on_ladder
 from medsweep.search.searchers import Validate
-from medsweep.search.surrogate import Surrogate, fitted_kernel
 from medsweep.space.configs import Values
 from medsweep.space.description import describe
 from medsweep.space.space import Space
 from medsweep_datasets import InputError
+
+if TYPE_CHECKING:  # scikit-learn takes a second to import, and the first trials are drawn without it
+    from sklearn.gaussian_process.kernels import Kernel
+    from sklearn.tree import DecisionTreeClassifier
+
+    from medsweep.search.surrogate import Surrogate
 
 _FEWEST_RESULTS = 6  # before which it draws at random
 # Most standings come from the first rung. A search that trusted them more would fill up with fast starters.
@@ -56,20 +61,17 @@ class GPSearch:
 
     @cached_property
     def _earlier(self) -> list[Surrogate]:
-        return [
-            Surrogate(*self._arrays(sweep, _MOST_TRIALS), fitted_kernel(*self._arrays(sweep, _MOST_FOR_THE_KERNEL)))
-            for sweep in self._history.earlier
-        ]
+        return [self._surrogate_of(sweep, self._kernel_of(sweep)) for sweep in self._history.earlier]
 
     def _fit_kernel(self, results: int) -> Kernel:
-        return fitted_kernel(*self._arrays(self._history.evidence(results), _MOST_FOR_THE_KERNEL))
+        return self._kernel_of(self._history.evidence(results))
 
     def _fit(self, results: int) -> tuple[Surrogate, np.ndarray]:
         """With the points of the best trials, of this sweep and of the earlier ones."""
         evidence = self._history.evidence(results)
         kernel = self._kernel(on_ladder(min(results, _LAST_KERNEL_FIT), _KERNEL_GROWTH))
         best = [config for sweep in (evidence, *self._history.earlier) for config in sweep.configs[:_PARENTS]]
-        return Surrogate(*self._arrays(evidence, _MOST_TRIALS), kernel, self._earlier), self._located(best)
+        return self._surrogate_of(evidence, kernel, self._earlier), self._located(best)
 
     def _score(self, results: int, cell: int) -> _Candidates:
         (surrogate, parents), rng = self._surrogate(results), np.random.default_rng([self._seed, results, 2])
@@ -84,6 +86,16 @@ class GPSearch:
         if self._validity and (is_likely := self._validity.predict(features)).any():
             points, features = points[is_likely], features[is_likely]
         return _Candidates(points, *surrogate.predict(features))
+
+    def _kernel_of(self, evidence: Evidence) -> Kernel:
+        from medsweep.search.surrogate import fitted_kernel
+
+        return fitted_kernel(*self._arrays(evidence, _MOST_FOR_THE_KERNEL))
+
+    def _surrogate_of(self, evidence: Evidence, kernel: Kernel, earlier: Sequence[Surrogate] = ()) -> Surrogate:
+        from medsweep.search.surrogate import Surrogate
+
+        return Surrogate(*self._arrays(evidence, _MOST_TRIALS), kernel, earlier)
 
     def _arrays(self, evidence: Evidence, most: int) -> tuple[np.ndarray, np.ndarray]:
         kept = evidence.thinned(most)
@@ -109,4 +121,6 @@ def _validity_of(space: Space, validate: Validate, rng: np.random.Generator) -> 
     points = rng.random((_TRIED_FOR_VALIDITY, len(space.cube.axes)))
     if all(are_valid := [*map(is_valid, points)]):
         return None
+    from sklearn.tree import DecisionTreeClassifier
+
     return DecisionTreeClassifier(random_state=0).fit(space.cube.features(points), are_valid)
