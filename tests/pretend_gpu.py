@@ -5,6 +5,7 @@ operations with their very tensors and numbers, so its replay shows a stale poin
 """
 
 from contextlib import ExitStack, contextmanager, nullcontext
+from functools import partial
 from types import SimpleNamespace
 from unittest.mock import MagicMock, patch
 from weakref import WeakSet
@@ -42,7 +43,7 @@ class _Operators(TorchDispatchMode):
 
     def __init__(self):
         super().__init__()
-        self._destination = self.tape = None
+        self._destination, self.tape, self.sync_debug_mode = None, None, "default"
 
     def holds(self, tensor):
         return _storage(tensor) in _ON_GPU
@@ -54,6 +55,8 @@ class _Operators(TorchDispatchMode):
     def involve_host(self, what):
         if self.tape is not None:
             raise RuntimeError(f"{what} is not permitted while a stream is capturing")
+        if self.sync_debug_mode == "error":
+            raise RuntimeError(f"{what} is a synchronizing CUDA operation")
 
     @contextmanager
     def sending_to(self, device):
@@ -167,6 +170,8 @@ def pretend_gpu():
         "graph": capture,
         "stream": nullcontext,
         "synchronize": lambda device=None: operators.involve_host("synchronize"),
+        "get_sync_debug_mode": lambda: operators.sync_debug_mode,
+        "set_sync_debug_mode": partial(setattr, operators, "sync_debug_mode"),
         "is_bf16_supported": lambda **options: False,
         "get_device_name": lambda device: "a pretend GPU",
         "get_device_properties": lambda device: SimpleNamespace(total_memory=2**36),

@@ -25,7 +25,7 @@ def run_with_only(packages, folder, *arguments):
 
 def test_the_cuda_tests_start(tmp_path):
     """Every file that has one is imported, and the fixtures of those tests' data are made for their CPU twins."""
-    files = [path for path in (ROOT / "tests/models").rglob("test_*.py") if "needs CUDA" in path.read_text()]
+    files = [path for path in (ROOT / "tests/models").rglob("test_*.py") if "cuda.is_available" in path.read_text()]
     chosen = "cuda or a_debugger_gets_the_plain_step or (tuned_path and bfloat16)"
     options = ["-q", "-p", "no:cacheprovider", "--basetemp", tmp_path / "tests", "-k", chosen]
     finished = run_with_only([*PACKAGES, "pytest"], tmp_path, "-m", "pytest", *options, *files)

@@ -70,7 +70,7 @@ def on_a_pretend_gpu(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["dgpvae-bfloat16"])
+@pytest.mark.parametrize("name", ["dgpvae-bfloat16", "own-model"])
 def test_a_packs_graph_passes(on_a_pretend_gpu, name):
     figures, failed = on_a_pretend_gpu(name)
     assert (failed, "CUDA graph" in figures["path"]) == ([], True)
