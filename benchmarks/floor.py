@@ -63,8 +63,12 @@ def in_a_second(device: torch.device, dtype: torch.dtype) -> Work:
     side = _MATRIX_SIDE[device.type]
     matrix = torch.randn(side, side, device=device).to(dtype)
     source, target = torch.ones(2, _COPIED_BYTES, dtype=torch.uint8, device=device)
-    seconds = alternate({"product": lambda: matrix @ matrix, "copy": lambda: target.copy_(source)}, 5, device)
-    return Work(int(2 * side**3 / min(seconds["product"])), int(2 * _COPIED_BYTES / min(seconds["copy"])))
+    jobs = {"copy": lambda: target.copy_(source), "product": lambda: matrix @ matrix}
+    if device.type == "cpu" and dtype == torch.float32 and torch.backends.mkldnn.is_available():
+        blocked = matrix.to_mkldnn()  # on an AMD CPU, oneDNN is twice as fast as PyTorch's own choice of MKL
+        jobs["oneDNN's product"] = lambda: nn.functional.linear(blocked, blocked)
+    copy, *products = map(min, alternate(jobs, 5, device).values())
+    return Work(int(2 * side**3 / min(products)), int(2 * _COPIED_BYTES / copy))
 
 
 def floor_seconds(step: Work, second: Work, device: torch.device) -> float:
