@@ -9,7 +9,8 @@ struct Encoding {
     const Encoder& encoder;
     Network<float> network;
 
-    Encoding(Arena& arena, const Encoder& encoder) : encoder(encoder), network(arena, BLOCK, encoder.layers, encoder.widths) {}
+    Encoding(Arena& arena, const Encoder& encoder)
+        : encoder(encoder), network(arena, BLOCK, encoder.layers, encoder.widths) {}
 
     // Each layer's weights, and then its biases.
     void load_weights(const float* weights) {
@@ -35,7 +36,8 @@ struct Encoding {
                 memcpy(patch, inputs + (row + 1) * columns - statics, 4 * statics);
             }
             network.forward();
-            for (long row = first; row < end; row++) memcpy(latents + row * outputs, network.output[row - first], 4 * outputs);
+            for (long row = first; row < end; row++)
+                memcpy(latents + row * outputs, network.output[row - first], 4 * outputs);
         }
     }
 };

@@ -39,7 +39,8 @@ extern "C" void load_encoder(const Encoder* encoder, char* memory, const float* 
 }
 
 // (stays, steps, columns) -> (stays, steps, latents)
-extern "C" void encode(const Encoder* encoder, char* memory, const float* inputs, const int64_t* shape, float* latents) {
+extern "C" void encode(const Encoder* encoder, char* memory, const float* inputs, const int64_t* shape,
+                       float* latents) {
     Arena arena{(uintptr_t)memory};
     Encoding(arena, *encoder).run(inputs, shape[0] * shape[1], shape[1], shape[2], latents);
 }

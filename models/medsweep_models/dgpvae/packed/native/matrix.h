@@ -56,43 +56,38 @@ inline void add_product(BFloat16, Floats& sum, Floats left, Floats right) {
     sum = held;
 }
 
-template <class Number, int VECTORS>
-__attribute__((noinline)) void tile(Left left, const float* right, long stride, long inner, Floats* out) {
-    Floats sums[TILE_ROWS][VECTORS] = {};
-    const uint32_t* words = (const uint32_t*)left.words;
-    for (long k = 0; k < inner; k++, words += left.inner_stride, right += stride) {
-        Floats along[VECTORS];
+// The product's columns from `column` on, in as many panels of VECTORS as fit. Returns the next column.
+template <class Number, int VECTORS, class Finish>
+long panels(const Left left, const Matrix<float> right, long column, Finish finish) {
+    for (; column + (VECTORS - 1) * LANES < right.columns; column += VECTORS * LANES)
+        for (long row = 0; row < left.rows; row += TILE_ROWS) {
+            Floats sums[TILE_ROWS][VECTORS] = {};
+            const uint32_t* words = (const uint32_t*)left.words + row * left.row_stride;
+            const float* panel = right[0] + column;
+            for (long k = 0; k < right.rows; k++, words += left.inner_stride, panel += right.stride) {
+                Floats along[VECTORS];
 #pragma GCC unroll 4
-        for (int v = 0; v < VECTORS; v++) along[v] = load(right + v * LANES);
+                for (int v = 0; v < VECTORS; v++) along[v] = load(panel + v * LANES);
 #pragma GCC unroll 6
-        for (int r = 0; r < TILE_ROWS; r++) {
-            Floats same = (Floats)(read<uint32_t>(words + r * left.row_stride) + Words{});
+                for (int r = 0; r < TILE_ROWS; r++) {
+                    Floats same = (Floats)(read<uint32_t>(words + r * left.row_stride) + Words{});
 #pragma GCC unroll 4
-            for (int v = 0; v < VECTORS; v++) add_product(Number{}, sums[r][v], same, along[v]);
+                    for (int v = 0; v < VECTORS; v++) add_product(Number{}, sums[r][v], same, along[v]);
+                }
+            }
+#pragma GCC unroll 6
+            for (int r = 0; r < TILE_ROWS; r++)
+#pragma GCC unroll 4
+                for (int v = 0; v < VECTORS; v++) finish(row + r, column + v * LANES, sums[r][v]);
         }
-    }
-#pragma GCC unroll 6
-    for (int r = 0; r < TILE_ROWS; r++)
-#pragma GCC unroll 4
-        for (int v = 0; v < VECTORS; v++) out[v * TILE_ROWS + r] = sums[r][v];
+    return column;
 }
 
 // Calls finish(row, column, sums) for each vector of left @ right. `right` holds words.
-template <class Number, class Finish> void multiply(Left left, const Matrix<float> right, Finish finish) {
-    constexpr decltype(&tile<Number, 1>) TILES[] = {tile<Number, 1>, tile<Number, 2>, tile<Number, 3>, tile<Number, 4>};
-    Floats sums[TILE_VECTORS * TILE_ROWS];
-    for (long column = 0; column < right.columns; column += TILE_VECTORS * LANES) {
-        long vectors = rounded_up(right.columns - column, LANES) / LANES;
-        vectors = vectors < TILE_VECTORS ? vectors : TILE_VECTORS;
-        for (long row = 0; row < left.rows; row += TILE_ROWS) {
-            Left part = left;
-            part.words = (const uint32_t*)left.words + row * left.row_stride;
-            TILES[vectors - 1](part, right[0] + column, right.stride, right.rows, sums);
-            for (long v = 0; v < vectors; v++)
-#pragma GCC unroll 6
-                for (int r = 0; r < TILE_ROWS; r++) finish(row + r, column + v * LANES, sums[v * TILE_ROWS + r]);
-        }
-    }
+template <class Number, class Finish> void multiply(const Left& left, const Matrix<float>& right, Finish finish) {
+    long column = panels<Number, TILE_VECTORS>(left, right, 0, finish);
+    column = panels<Number, 2>(left, right, column, finish);
+    panels<Number, 1>(left, right, column, finish);
 }
 
 template <class Number> void convert(const float* from, Number* to, long count) {

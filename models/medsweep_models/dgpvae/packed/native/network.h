@@ -13,11 +13,11 @@ template <class Number> struct Layer {
 
     Layer() = default;
     Layer(Arena& arena, Arena& scratch, long rows, long inputs, long outputs)
-        : weight(arena, outputs, inputs), of_weight(arena, outputs, inputs),
-          bias(arena.take<float>(outputs + LANES)), of_bias(arena.take<float>(outputs + LANES)),
-          input(arena, rows, inputs), of_output(arena, rows, outputs), rounded(arena, outputs, inputs),
-          forward_words(arena, words_of<Number>(inputs), outputs), paired_weight(arena, outputs, inputs),
-          paired_input(scratch, rows, inputs), paired_of_output(scratch, rows, outputs) {}
+        : weight(arena, outputs, inputs), of_weight(arena, outputs, inputs), bias(arena.take<float>(outputs + LANES)),
+          of_bias(arena.take<float>(outputs + LANES)), input(arena, rows, inputs), of_output(arena, rows, outputs),
+          rounded(arena, outputs, inputs), forward_words(arena, words_of<Number>(inputs), outputs),
+          paired_weight(arena, outputs, inputs), paired_input(scratch, rows, inputs),
+          paired_of_output(scratch, rows, outputs) {}
 
     // Once `weight` and `bias` are set.
     void start_step() {
@@ -39,8 +39,9 @@ template <class Number> struct Layer {
                 store(sums + column, load(sums + column) + part);
             }
         const Matrix<float> sum = of_weight;
-        multiply<Number>(transposed(paired_of_output.of(of_output)), paired_input.of(input),
-                         [=](long row, long column, Floats x) { store(sum[row] + column, load(sum[row] + column) + x); });
+        multiply<Number>(
+            transposed(paired_of_output.of(of_output)), paired_input.of(input),
+            [=](long row, long column, Floats x) { store(sum[row] + column, load(sum[row] + column) + x); });
     }
 };
 
@@ -50,9 +51,11 @@ template <class Number> struct Network {
     Matrix<float> output;
 
     // `widths` has the input's, and then each of the `count` layers'.
-    Network(Arena& arena, long rows, long count, const int64_t* widths) : count(count), output(arena, rows, widths[count]) {
+    Network(Arena& arena, long rows, long count, const int64_t* widths)
+        : count(count), output(arena, rows, widths[count]) {
         long widest = 0;  // of a layer's two sides. All layers pair their rows in one place, which stays in the cache.
-        for (long n = 0; n < count; n++) widest = widths[n] + widths[n + 1] > widest ? widths[n] + widths[n + 1] : widest;
+        for (long n = 0; n < count; n++)
+            widest = widths[n] + widths[n + 1] > widest ? widths[n] + widths[n + 1] : widest;
         const uintptr_t shared = (uintptr_t)arena.take<float>((rows / 2 + TILE_ROWS) * (widest + 64));
         for (long n = 0; n < count; n++) {
             Arena scratch{shared};

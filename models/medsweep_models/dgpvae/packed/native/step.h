@@ -40,9 +40,9 @@ template <class Number> struct Step {
         : model(model), steps(model.window), rows(steps * LANES), latents(model.latents),
           encoder(arena, rows, model.encoder_layers, model.encoder_widths),
           decoder(arena, rows, model.decoder_layers, model.decoder_widths),
-          fold(arena, model, model.encoder_widths[0], model.encoder_widths[1]),
-          targets(arena, rows, model.variables), counted(arena, rows, model.variables), z(arena, rows, latents),
-          of_z(arena, rows, latents), of_encoded(arena, rows, 3 * latents), cells(arena.take<Cell>(latents * steps)),
+          fold(arena, model, model.encoder_widths[0], model.encoder_widths[1]), targets(arena, rows, model.variables),
+          counted(arena, rows, model.variables), z(arena, rows, latents), of_z(arena, rows, latents),
+          of_encoded(arena, rows, 3 * latents), cells(arena.take<Cell>(latents * steps)),
           labels(arena.take<Floats>(steps)), of_outcome(arena.take<Floats>(steps)),
           padded(arena.take<float>((steps + model.conv_width - 1) * model.series)),
           patch(arena.take<float>(model.encoder_widths[0] + LANES)), gradient(arena.take<float>(model.parameters)) {}
