@@ -27,6 +27,7 @@ class ReplicatedPack(PackOfOne):
         self._replicas = Replicas(distributed.get_rank(), distributed.get_world_size())
         # Apart from the gradients' group, whose timeout would end a rank that merely has no work.
         self._orders = distributed.new_group(backend="gloo", timeout=timedelta(days=365))
+        self._losses = distributed.new_group(backend="gloo")  # no rank is idle then, so the usual timeout holds
         self._failures = distributed.new_group(backend="gloo", timeout=timedelta(seconds=10))
 
     def on_fold(self, fold: Fold) -> "ReplicatedPack":
@@ -47,7 +48,7 @@ class ReplicatedPack(PackOfOne):
             ((key, losses),) = super().train(steps).items()
             if losses:
                 totals = torch.stack([values.double() for values in losses.values()])
-                distributed.all_reduce(totals, group=self._orders)
+                distributed.all_reduce(totals, group=self._losses)
                 losses = dict(zip(losses, totals / self._replicas.count, strict=True))
         return {key: losses}
 
