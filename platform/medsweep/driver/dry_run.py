@@ -33,6 +33,7 @@ from medsweep.workers.loop import TrainingLoop
 from medsweep.workers.messages import StepResult, TrialSpec
 from medsweep.workers.usage import peak_process_bytes
 from medsweep_models import Recipe
+from medsweep_models.training.precision import without_tf32
 
 TIMED_SECONDS = 5.0
 _SAMPLES_SHOWN = 5
@@ -96,6 +97,7 @@ def _reaching(plan: Plan) -> list[int]:
 
 
 @one_thread()
+@without_tf32()
 def _measure(plan: Plan, device: torch.device) -> _Cost:
     """Through a worker's own loop. Its first rung loads the data, and its second is timed."""
     recipe = _as_trained(plan)

@@ -10,10 +10,12 @@ from medsweep.workers.devices import local_device, one_thread
 from medsweep.workers.packs import lone_pack
 from medsweep_datasets import InputError
 from medsweep_models.training.compiling import uncompiled
+from medsweep_models.training.precision import without_tf32
 
 
 @uncompiled()
 @one_thread()
+@without_tf32()
 def rerun_trial(plan: Plan, trial_id: str) -> None:
     created = identify(as_recorded(plan))
     try:

@@ -20,6 +20,7 @@ from medsweep.workers.packs import Fold
 from medsweep.workers.usage import measuring
 from medsweep_datasets import Shards
 from medsweep_models import Objective, Pack, Recipe, Trial
+from medsweep_models.training.precision import without_tf32
 
 Result = TypeVar("Result")
 
@@ -84,6 +85,7 @@ class Worker:
         )
         return context.recipe.packing.size(device) if context.recipe.packing else 1
 
+    @without_tf32()
     def advance(self, admit: Sequence[TrialSpec], drop: Sequence[str], seconds: float) -> StepResult:
         """If the device is lost, so is the whole result, whose failures would be no fault of their trials."""
         device = self._context.device
@@ -91,6 +93,7 @@ class Worker:
             result = self._loop.advance(admit, drop, seconds)
         return replace(result, usage=usage)
 
+    @without_tf32()
     def run(self, job: Callable[..., Result], *arguments: Any) -> Result:
         with watching(self._context.device), text_withheld(self._context.sweep):
             return job(self._context, *arguments)

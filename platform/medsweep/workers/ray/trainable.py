@@ -11,6 +11,7 @@ from medsweep.storage.checkpoints import latest_checkpoint, save_checkpoint
 from medsweep.storage.layout import open_folder
 from medsweep.workers.devices import local_device
 from medsweep.workers.packs import lone_pack
+from medsweep_models.training.precision import without_tf32
 
 _KEY = "trial"
 
@@ -19,7 +20,8 @@ def trainable_for(plan: Plan) -> type[tune.Trainable]:
     class SweepTrial(tune.Trainable):
         def setup(self, config: dict[str, Any]) -> None:
             self._config = make_config(plan.recipe.config, plan.space.values(config))
-            self._pack = lone_pack(plan, self._config, local_device("auto"))
+            with without_tf32():
+                self._pack = lone_pack(plan, self._config, local_device("auto"))
             self._pack.add(_KEY, self._config, plan.seed, None)
             self._steps = 0
 
@@ -29,9 +31,10 @@ def trainable_for(plan: Plan) -> type[tune.Trainable]:
 
         def step(self) -> dict[str, Any]:
             steps = min(plan.budget.first_rung, plan.budget.steps - self._steps)
-            losses = self._pack.train(steps)[_KEY]
+            with without_tf32():
+                losses = self._pack.train(steps)[_KEY]
+                metrics = self._pack.score([_KEY], "validation")[0].metrics
             self._steps += steps
-            metrics = self._pack.score([_KEY], "validation")[0].metrics
             if not (
                 all(values.isfinite().all() for values in losses.values())
                 and math.isfinite(metrics[plan.objective.name])
