@@ -10,11 +10,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
-from mlflow.pyfunc import PyFuncModel, load_model
+from mlflow.pyfunc import load_model
 
 from benchmarks.timing import alternate, new_parser, spread, write_json
 from medsweep.export.model import export_model
@@ -104,7 +105,7 @@ def main() -> None:
     write_json(options.json, results)
 
 
-def compare(model: PyFuncModel, folder: Path, rows: pd.DataFrame, rounds: int) -> dict:
+def compare(model: Any, folder: Path, rows: pd.DataFrame, rounds: int) -> dict:
     gridding, network = baseline(folder, rows)
     inputs = gridding()
     np.testing.assert_array_equal(model.predict(rows).iloc[:, 2:], network(inputs))
