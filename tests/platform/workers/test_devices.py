@@ -102,13 +102,15 @@ def test_trials_of_mixed_sizes_all_train_within_the_memory(run_sweep, home, icu_
     ids=["DGP-VAE", "a user's module"],
 )
 def test_a_worker_declines_from_the_first_trial_that_does_not_fit(icu_data, tmp_path, recipe, small, large):
+    recipe = replace(recipe, packing=replace(recipe.packing, size=lambda device: 4))
+
     def admitting(*configs):
         loop = TrainingLoop(recipe, icu_data, recipe.objectives[0].name, open_folder(tmp_path), CPU, memory=6e7)
         return loop.advance([TrialSpec(str(n), config, n, 0, [9], 1) for n, config in enumerate(configs)], [], 1e-9)
 
     mixed = admitting(small, small, large, small)
     assert (list(mixed.steps), mixed.declined, mixed.capacity, mixed.reports) == (["0", "1"], ["2", "3"], 2, [])
-    assert admitting(small).capacity == recipe.packing.size(CPU)
+    assert admitting(small).capacity == 4
     assert (alone := admitting(large)).steps == {"0": 1} and alone.capacity == 1
 
 
