@@ -1,15 +1,18 @@
 """The seconds until a trial of the ICU sweep first reaches a validation score: ours beside Optuna's TPE and Hyperband.
 
-The score is the median, over sweep seeds, of the best with which Optuna ends. Each side then sweeps again on another
-seed: ours with --warm-start, and Optuna from its first best trial. Times are from the command's start.
+One score is the median, over sweep seeds, of the best with which Optuna ends. Some of its own sweeps never reach that,
+so the other is the lowest. Each side then sweeps again on another seed: ours with --warm-start, and Optuna from its
+first best trial. Times are from the command's start. Ours uses bfloat16 where the device has it, and Optuna float32.
 """
 
 import math
+import os
 from statistics import median
 
 from benchmarks.commands import new_home, run_module
 from benchmarks.timing import new_parser, spread, write_json
 from medsweep.tracking.tracker import open_client
+from medsweep.workers.ray.cluster import WORKER_ENVIRONMENT
 
 SCRIPT = "sweeps.dgpvae_hirid"
 SWEEPS = ("cold", "second")
@@ -35,7 +38,8 @@ def both_sweeps(side: str, seed: int, flags: list[str]) -> dict[str, list[Report
     else:
         command = [SCRIPT, "--confirm=0", "--no-test", *flags]
         first, second = ["--name=first"], ["--name=second", "--warm-start", "first"]
-    with new_home():
+    with new_home() as home:
+        os.environ.update(WORKER_ENVIRONMENT, XDG_CACHE_HOME=str(home))  # so that a cold sweep compiles
         cold = reports_of(*command, f"--seed={seed}", *first)
         return {"cold": cold, "second": reports_of(*command, f"--seed={seed + _NEXT_SEED}", *second)}
 
@@ -62,17 +66,19 @@ def main() -> None:
         for side, own in runs.items():
             own.append(both_sweeps(side, seed, flags))
 
-    figures = {}
+    figures: dict[str, dict[str, object]] = {}
     for sweep in SWEEPS:
         finals = {side: [final_score(run[sweep]) for run in own] for side, own in runs.items()}
-        target = median(finals["Optuna"])
-        seconds = {side: [seconds_to(target, run[sweep]) for run in own] for side, own in runs.items()}
-        ratio = median(seconds["Optuna"]) / median(seconds["medsweep"])
-        print(f"{sweep}: {target:.4f} is reached {ratio:.2f}× sooner")
+        figures[sweep] = {"finals": finals}
         for side, own in runs.items():
             ends = spread([run[sweep][-1][0] for run in own])
-            print(f"  {side}: after {spread(seconds[side])} s; ends with {spread(finals[side], 4)} after {ends} s")
-        figures[sweep] = {"target": target, "ratio": ratio, "seconds": seconds, "finals": finals}
+            print(f"{sweep}: {side} ends with {spread(finals[side], 4)} after {ends} s")
+        for name, target in {"median": median(finals["Optuna"]), "lowest": min(finals["Optuna"])}.items():
+            seconds = {side: [seconds_to(target, run[sweep]) for run in own] for side, own in runs.items()}
+            ratio = median(seconds["Optuna"]) / median(seconds["medsweep"])
+            times = "; ".join(f"{side} {spread(own)} s" for side, own in seconds.items())
+            print(f"  Optuna's {name}, {target:.4f}, is reached {ratio:.2f}× sooner: {times}")
+            figures[sweep][name] = {"target": target, "ratio": ratio, "seconds": seconds}
     write_json(options.json, {**figures, "reports": runs})
 
 

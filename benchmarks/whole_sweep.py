@@ -1,9 +1,12 @@
 """A whole ICU sweep, from the start of its command to a registered model: ours in turn with each peer."""
 
+import os
+
 from benchmarks.commands import new_home, run_module
 from benchmarks.scripts.paper_size import sweep
 from benchmarks.timing import new_parser, spread, write_json
 from medsweep.tracking.tracker import open_client
+from medsweep.workers.ray.cluster import WORKER_ENVIRONMENT
 
 OURS = {"medsweep": "benchmarks.scripts.paper_size", "medsweep in float32": "benchmarks.scripts.float32"}
 PEERS = {"Optuna": "benchmarks.peers.optuna_sweep", "Tuner": "benchmarks.peers.tuner_sweep"}
@@ -12,6 +15,7 @@ PEERS = {"Optuna": "benchmarks.peers.optuna_sweep", "Tuner": "benchmarks.peers.t
 def measure(module: str, flags: list[str]) -> dict[str, float]:
     """Every side's figures are read from its MLflow."""
     with new_home():
+        os.environ.update(WORKER_ENVIRONMENT)  # our workers' allocator settings help theirs too
         started, client = run_module(module, *flags).started, open_client()
         (version,) = client.search_model_versions()
         runs = client.search_runs([experiment.experiment_id for experiment in client.search_experiments()])

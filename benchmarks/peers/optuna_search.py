@@ -1,11 +1,10 @@
 """A search by Optuna's TPE and Hyperband. In a home that has an earlier one, it starts from that one's best trial."""
 
-from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
-from multiprocessing import get_context
 from typing import Any
 
 import optuna
+from optuna.trial import TrialState
 from ray.tune.search.sample import Categorical, Float, LogUniform
 
 from benchmarks.peers.optuna_sweep import storage, train_until_pruned
@@ -44,7 +43,7 @@ def search(study: Study, process: int) -> None:
     earlier = [name for name in optuna.get_all_study_names(storage()) if name != searched.study_name]
     if earlier and not process:
         searched.enqueue_trial(optuna.load_study(study_name=earlier[0], storage=storage()).best_params)
-    while len(searched.get_trials(deepcopy=False)) < study.trials:
+    while sum(trial.state != TrialState.WAITING for trial in searched.get_trials(deepcopy=False)) < study.trials:
         trial = searched.ask()
         values = {name: suggest(trial, name, domain) for name, domain in sweep_of(study).space.items()}
         train_until_pruned(study, trial, searching(study, trial.number, config_values(make_config(config, values))))
@@ -52,7 +51,7 @@ def search(study: Study, process: int) -> None:
 
 def main() -> None:
     study = Study.from_arguments()
-    with ProcessPoolExecutor(study.processes, get_context("spawn")) as pool:
+    with study.pool() as pool:
         list(pool.map(partial(search, study), range(study.processes)))
 
 

@@ -1,9 +1,7 @@
 """The ICU sweep on Optuna's successive halving, in long-lived processes that share a journal file."""
 
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from functools import cache, partial
-from multiprocessing import get_context
 
 import optuna
 from optuna.storages.journal import JournalFileBackend
@@ -47,7 +45,7 @@ def train_until_pruned(study: Study, trial: optuna.Trial, spec: TrialSpec) -> tu
 
 def main() -> None:
     study = Study.from_arguments()
-    with ProcessPoolExecutor(study.processes, get_context("spawn")) as pool:
+    with study.pool() as pool:
         reached = dict(enumerate(pool.map(partial(run_trial, study), range(study.trials))))
         conclude(study, reached, partial(pool.map, partial(train_to_the_end, study)))
 

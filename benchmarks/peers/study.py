@@ -5,16 +5,20 @@ They get our own seeds, so that luck favours no side. To their advantage, they k
 
 import argparse
 import os
+import sys
 import time
 from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib import import_module
+from multiprocessing import get_context
 from statistics import fmean
 from typing import Any
 
 import torch
 from mlflow.entities import Metric, Param
+from threadpoolctl import threadpool_limits
 
 from medsweep import Sweep
 from medsweep.driver.stages.evaluate import score_rows
@@ -33,7 +37,6 @@ from medsweep.tracking.content import milliseconds, parameters
 from medsweep.tracking.tracker import Tracker
 from medsweep.workers.devices import Placement, local_device
 from medsweep.workers.messages import TrialSpec, log_interval
-from medsweep.workers.ray.cluster import WORKER_ENVIRONMENT
 from medsweep.workers.worker import WorkerContext
 
 NAME = "peer"
@@ -54,12 +57,18 @@ class Study:
         parser = argparse.ArgumentParser()
         for name, kind in cls.__annotations__.items():
             parser.add_argument(f"--{name.replace('_', '-')}", type=kind, required=True)
-        os.environ.update(WORKER_ENVIRONMENT)  # our workers' allocator settings help theirs too
+        os.environ["OMP_NUM_THREADS"] = "1"  # as Ray does
+        threadpool_limits(1, "blas")
         return cls(**vars(parser.parse_args()))
 
     @property
     def processes(self) -> int:
         return self.per_device * (torch.cuda.device_count() or os.cpu_count() or 1)
+
+    def pool(self) -> ProcessPoolExecutor:
+        """Forked where that is safe, so that they import nothing again."""
+        can_fork = sys.platform == "linux" and not torch.cuda.device_count()
+        return ProcessPoolExecutor(self.processes, get_context("fork" if can_fork else "spawn"))
 
 
 def sweep_of(study: Study) -> Sweep:

@@ -8,6 +8,7 @@ from ray import tune
 
 from benchmarks.peers import tuner
 from benchmarks.peers.study import Study, conclude, plan_of, searching, train, train_to_the_end
+from medsweep.workers.ray import cluster
 
 
 def main() -> None:
@@ -27,4 +28,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with cluster.connection():  # one Ray for the search and the confirmation
+        main()

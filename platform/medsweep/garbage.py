@@ -15,8 +15,6 @@ def without_collections() -> Iterator[None]:
     finally:
         if was_enabled:
             # Freezing and thawing moves the new objects to the oldest generation without a look at them.
-            was_frozen = gc.get_freeze_count()
             gc.freeze()
-            if not was_frozen:
-                gc.unfreeze()
+            gc.unfreeze()
             gc.enable()

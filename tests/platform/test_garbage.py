@@ -7,6 +7,7 @@ from medsweep.garbage import without_collections
 
 class Node: ...
 
+gc.freeze()  # Python 3.12 starts with some objects frozen
 with without_collections():
     node = Node()
     node.itself, is_paused = node, not gc.isenabled()

@@ -87,8 +87,8 @@ class ModulePack:
         return alike.path if (alike := self._holder(key)) else PLAIN_TRIAL
 
     def peak_bytes(self) -> int:
-        examples = next(iter(self._members.values())).trial.examples("train").tensors
-        total = sum(tensor.nbytes for tensor in examples)
+        """Without the examples, which take as much for one trial as for many."""
+        total = 0
         for structure, count in Counter(member.structure for member in self._members.values()).items():
             slots = self._stacked[structure].stack.slots if structure in self._stacked else 0
             has_room = self._graphed and not structure.obstacle

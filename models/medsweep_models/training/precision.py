@@ -18,12 +18,15 @@ def matmul_dtype(precision: Precision, device: torch.device) -> torch.dtype:
 def without_tf32() -> Iterator[None]:
     """Inside, float32 keeps its 23 bits on a GPU too. By default, cuDNN rounds a convolution's inputs to 10."""
     # PyTorch has two sets of switches. Reading the older raises if they differ, and only writing the older sets both.
-    cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
-    operators: list[Any] = [cudnn.conv, cudnn.rnn, matmul]  # type: ignore[attr-defined]
+    backends: Any = torch.backends
+    operators = [backends.cudnn.conv, backends.cudnn.rnn, backends.cuda.matmul, backends.mkldnn.matmul]
     before = [operator.fp32_precision for operator in operators]
 
     def switch(precisions: list[str]) -> None:
-        cudnn.allow_tf32, matmul.allow_tf32 = precisions[0] == "tf32", precisions[-1] == "tf32"
+        convolutions, _, on_a_gpu, on_a_cpu = precisions
+        backends.cudnn.allow_tf32 = convolutions == "tf32"
+        level = "highest" if on_a_gpu != "tf32" else "medium" if on_a_cpu == "bf16" else "high"
+        torch.set_float32_matmul_precision(level)
         for operator, precision in zip(operators, precisions, strict=True):
             operator.fp32_precision = precision
 

@@ -28,9 +28,9 @@ _COLUMNS = {
 
 
 def insert_runs(database: Path, experiment_id: str, runs: Sequence[RunContent]) -> list[str | None]:
-    """Each run's id, or None where it is left to the client. So are all of them, if MLflow's tables have changed."""
-    with closing(sqlite3.connect(f"{database.as_uri()}?mode=rw", 60, uri=True)) as connection, connection:
-        if not (artifacts := _has_known_tables(connection) and _artifacts_of(connection, experiment_id)):
+    """Each run's id, or None where it is left to the client."""
+    with closing(_connect(database)) as connection, connection:
+        if not (artifacts := has_known_tables(database) and _artifacts_of(connection, experiment_id)):
             return [None] * len(runs)
         ids = [uuid.uuid4().hex if _is_ordinary(run) else None for run in runs]
         rows = [_rows(run, id, experiment_id, artifacts) for run, id in zip(runs, ids, strict=True) if id]
@@ -40,11 +40,17 @@ def insert_runs(database: Path, experiment_id: str, runs: Sequence[RunContent]) 
         return ids
 
 
-def _has_known_tables(connection: sqlite3.Connection) -> bool:
-    def columns(table: str) -> tuple[str, ...]:
-        return tuple(name for _, name, *_ in connection.execute(f"PRAGMA table_info({table})"))
+def has_known_tables(database: Path) -> bool:
+    """If MLflow's tables have changed, only its client may write to them."""
+    with closing(_connect(database)) as connection:
+        found = {
+            table: tuple(row[1] for row in connection.execute(f"PRAGMA table_info({table})")) for table in _COLUMNS
+        }
+    return found == _COLUMNS and not MLFLOW_ENABLE_WORKSPACES.get()
 
-    return not MLFLOW_ENABLE_WORKSPACES.get() and all(columns(table) == known for table, known in _COLUMNS.items())
+
+def _connect(database: Path) -> sqlite3.Connection:
+    return sqlite3.connect(f"{database.as_uri()}?mode=rw", 60, uri=True)
 
 
 def _artifacts_of(connection: sqlite3.Connection, experiment_id: str) -> str | None:

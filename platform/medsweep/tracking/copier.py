@@ -10,7 +10,7 @@ from mlflow.exceptions import MlflowException
 
 from medsweep.journal.state import SweepState
 from medsweep.report.description import description
-from medsweep.tracking.bulk import insert_runs
+from medsweep.tracking.bulk import has_known_tables, insert_runs
 from medsweep.tracking.content import RunContent, milliseconds, within_limit
 from medsweep.tracking.leaderboard import saved_view, view_tag
 from medsweep.tracking.sweep_run import data_input, sweep_run
@@ -44,7 +44,8 @@ class RunCopier:
     """Starts from what MLflow holds, since a killed driver may have made a run that its journal lacks."""
 
     def __init__(self, tracker: Tracker, state: SweepState) -> None:
-        self._client, self._database, self._state = tracker.client, tracker.database, state
+        self._client, self._state = tracker.client, state
+        self._database = tracker.database if tracker.database and has_known_tables(tracker.database) else None
         # A resumed sweep stays in its experiment, even if the setting has changed.
         self.experiment_id = experiment_of(self._client, state) or tracker.experiment_id
         self._runs: dict[str | None, _Run] = {}

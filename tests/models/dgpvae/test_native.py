@@ -2,6 +2,8 @@
 
 import ctypes
 import random
+import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
@@ -162,11 +164,11 @@ def new_cache(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_damaged_library_is_built_again_and_a_sound_one_is_not(new_cache, monkeypatch):
-    library.library()
+def test_two_workers_keep_one_library_which_is_built_again_only_if_damaged(new_cache, monkeypatch):
+    command = [sys.executable, "-c", f"from {library.__name__} import library; library()"]
+    assert [process.wait() for process in [subprocess.Popen(command), subprocess.Popen(command)]] == [0, 0]
     (kept,) = new_cache.iterdir()
     kept.write_bytes(b"not a library")
-    library._library.cache_clear()
     library.library()
     assert ctypes.CDLL(str(kept)).step
     library._library.cache_clear()
@@ -184,7 +186,8 @@ def test_with_no_compiler_trials_stack_in_pytorch(icu_data, monkeypatch):
 
 def test_a_compiler_that_fails_costs_only_speed(icu_data, monkeypatch, new_cache):
     monkeypatch.setenv("CXX", "false")
-    pack = pack_of({"ours": SMALL}, icu_data, may_compile=True)
     with pytest.warns(match="which is slower.*false failed"):
-        assert_losses_agree(pack.train(3)["ours"], readable_losses(SMALL, icu_data, 3))
+        assert PACKING.size(CPU) == 4
+    pack = pack_of({"ours": SMALL}, icu_data, may_compile=True)
+    assert_losses_agree(pack.train(3)["ours"], readable_losses(SMALL, icu_data, 3))
     assert pack.step_path("ours") == "stacked pack"

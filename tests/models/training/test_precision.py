@@ -33,3 +33,12 @@ def test_tf32_is_off_inside_however_it_was_allowed_and_is_then_allowed_again(swi
             assert {operator.fp32_precision for operator in operators} == {"ieee"}
             assert not (cudnn.allow_tf32 or matmul.allow_tf32)  # the compiler and the exporter read these
         assert {operator.fp32_precision for operator in operators} == {"tf32"}
+
+
+@pytest.mark.parametrize("level", ["highest", "high", "medium"])
+def test_a_users_level_of_precision_can_be_read_inside_and_comes_back(level):
+    with without_tf32():  # which restores the other tests' settings
+        torch.set_float32_matmul_precision(level)
+        with without_tf32():
+            assert torch.get_float32_matmul_precision() == "highest"
+        assert torch.get_float32_matmul_precision() == level
