@@ -159,6 +159,7 @@ def hash_after(request, tmp_path, monkeypatch):
     return hash_after
 
 
+@pytest.mark.slow
 def test_an_edit_that_changes_no_result_keeps_the_sweep(hash_after):
     original = hash_after()
     assert [edit for edit in SAME if hash_after(*edit) != original] == []
