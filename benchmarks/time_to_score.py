@@ -11,7 +11,7 @@ from statistics import median
 
 from benchmarks.commands import new_home, run_module
 from benchmarks.timing import new_parser, spread, write_json
-from medsweep.tracking.tracker import open_client
+from benchmarks.tracked import validation_histories
 from medsweep.workers.ray.cluster import WORKER_ENVIRONMENT
 
 SCRIPT = "sweeps.dgpvae_hirid"
@@ -24,10 +24,8 @@ Report = tuple[float, int, float]  # seconds, step and score
 
 def reports_of(module: str, *flags: str) -> list[Report]:
     """Those that the command adds to the home's MLflow."""
-    started, client = run_module(module, *flags).started, open_client()
-    runs = client.search_runs([experiment.experiment_id for experiment in client.search_experiments()])
-    metrics = (one for run in runs for one in client.get_metric_history(run.info.run_id, "validation_auroc"))
-    reports = ((one.timestamp / 1000 - started, one.step, one.value) for one in metrics if one.step)
+    started = run_module(module, *flags).started
+    reports = ((one.timestamp / 1000 - started, one.step, one.value) for own in validation_histories() for one in own)
     return sorted(report for report in reports if report[0] > 0)
 
 
@@ -56,15 +54,17 @@ def seconds_to(target: float, reports: list[Report]) -> float:
 def main() -> None:
     parser = new_parser(__doc__)
     parser.add_argument("data", help="a folder of ICU shards")
-    parser.add_argument("--trials", type=int, default=64)
+    parser.add_argument("--trials", type=int, default=64, help="Optuna's, which set the score to reach")
+    parser.add_argument("--our-trials", type=int, default=256, help="as many as take no longer than Optuna's")
     parser.add_argument("--steps", type=int, default=360)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     options = parser.parse_args()
-    flags = [f"--data={options.data}", "--preset=quick", f"--trials={options.trials}", f"--steps={options.steps}"]
+    flags = [f"--data={options.data}", "--preset=quick", f"--steps={options.steps}"]
+    trials = {"medsweep": options.our_trials, "Optuna": options.trials}
     runs: dict[str, list[dict[str, list[Report]]]] = {"medsweep": [], "Optuna": []}
     for seed in options.seeds:
         for side, own in runs.items():
-            own.append(both_sweeps(side, seed, flags))
+            own.append(both_sweeps(side, seed, [*flags, f"--trials={trials[side]}"]))
 
     figures: dict[str, dict[str, object]] = {}
     for sweep in SWEEPS:

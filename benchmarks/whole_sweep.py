@@ -5,6 +5,7 @@ import os
 from benchmarks.commands import new_home, run_module
 from benchmarks.scripts.paper_size import sweep
 from benchmarks.timing import new_parser, spread, write_json
+from benchmarks.tracked import validation_histories
 from medsweep.tracking.tracker import open_client
 from medsweep.workers.ray.cluster import WORKER_ENVIRONMENT
 
@@ -16,10 +17,8 @@ def measure(module: str, flags: list[str]) -> dict[str, float]:
     """Every side's figures are read from its MLflow."""
     with new_home():
         os.environ.update(WORKER_ENVIRONMENT)  # our workers' allocator settings help theirs too
-        started, client = run_module(module, *flags).started, open_client()
-        (version,) = client.search_model_versions()
-        runs = client.search_runs([experiment.experiment_id for experiment in client.search_experiments()])
-        histories = (client.get_metric_history(run.info.run_id, "validation_auroc") for run in runs)
+        started = run_module(module, *flags).started
+        (version,), histories = open_client().search_model_versions(), validation_histories()
         return {
             "seconds": version.creation_timestamp / 1000 - started,
             "validation": float(version.tags["validation"]),

@@ -134,7 +134,7 @@ TINY = {
         forks=False,
     ),
     "time_to_score": Tiny(
-        "{stays} --trials 2 --steps 2 --seeds 0",
+        "{stays} --trials 1 --our-trials 2 --steps 2 --seeds 0",
         lambda found: all(shares(found[sweep]["finals"], 2) for sweep in ("cold", "second")),
         starts_ray=True,
     ),
