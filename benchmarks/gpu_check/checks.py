@@ -17,9 +17,9 @@ from medsweep_models.protocols.trial import State
 from medsweep_models.sdtnet.trial import SegmentationTrial
 from medsweep_models.sdtnet.updates import CHECKED_TERMS
 from medsweep_models.sdtnet.updates import TOLERANCE as SDTNET_TOLERANCE
+from medsweep_models.training.precision import PACK_TOLERANCE
 
 STEPS = 3  # at a large learning rate, later ones part through rounding alone
-_PACK_TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 5e-2}
 _UPDATE_TOLERANCE = 5e-2  # in any precision, since Adam takes a whole step on a gradient that is mere rounding
 
 
@@ -27,7 +27,7 @@ def check_pack(
     recipe: Recipe, pack: Any, configs: Sequence[Any], data: Shards, device: torch.device
 ) -> Iterator[Figures]:
     """Of an untrained `filled_pack`: its first and last members, and then a newcomer, which a graph must notice."""
-    tolerance, last = _PACK_TOLERANCE[pack.dtype], len(configs) - 1
+    tolerance, last = PACK_TOLERANCE[pack.dtype], len(configs) - 1
 
     def follow(key: str, config: Any, seed: int, losses: Losses, who: str) -> Iterator[Figures]:
         plain = recipe.build(config, data, seed, device)

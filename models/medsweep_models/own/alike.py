@@ -14,9 +14,9 @@ from medsweep_models.protocols.pack import STACKED_PACK
 from medsweep_models.protocols.trial import State
 from medsweep_models.training import compiling
 from medsweep_models.training.graph_size import GraphSize
+from medsweep_models.training.precision import PACK_TOLERANCE
 
 _GRAPH = "stacked CUDA graph"
-_TOLERANCE = 1e-3
 
 
 @dataclass(eq=False)
@@ -83,7 +83,7 @@ class Alike:
         if self._graphed and compiling.is_compiling_wanted():
             if structure.has_sound_graph is None:
                 sides = (lambda: terms(graph())), (lambda: terms(stack.step))
-                structure.has_sound_graph = compiling.matches_plain(*sides, _TOLERANCE)
+                structure.has_sound_graph = compiling.matches_plain(*sides, PACK_TOLERANCE[torch.float32])
             if structure.has_sound_graph:
                 with compiling.or_fall_back():
                     return graph(), _GRAPH

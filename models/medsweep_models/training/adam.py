@@ -9,8 +9,9 @@ from torch.optim.adam import adam
 
 from medsweep_models.protocols.trial import State
 from medsweep_models.training.adam_state import ADAM_MOMENTS, Named
+from medsweep_models.training.stacked_adam import BETAS, EPSILON
 
-_DEFAULTS = {"betas": (0.9, 0.999), "eps": 1e-8, "weight_decay": 0.0}
+_DEFAULTS = {"betas": BETAS, "eps": EPSILON, "weight_decay": 0.0}
 
 
 class Adam:

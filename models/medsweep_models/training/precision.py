@@ -8,6 +8,8 @@ import torch
 
 Precision = Literal["auto", "float32", "bfloat16"]
 
+PACK_TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 5e-2}  # between a pack's losses and the plain path's
+
 
 def matmul_dtype(precision: Precision, device: torch.device) -> torch.dtype:
     use_bfloat16 = _has_native_bfloat16(device) if precision == "auto" else precision == "bfloat16"

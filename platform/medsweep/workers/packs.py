@@ -13,8 +13,7 @@ from medsweep_datasets.shards.manifest import Split
 from medsweep_models import Pack, Packing, Recipe, Score, Trial
 from medsweep_models.protocols.pack import PLAIN_TRIAL, Losses
 from medsweep_models.protocols.trial import State
-
-_TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 5e-2}
+from medsweep_models.training.precision import PACK_TOLERANCE
 
 Fold = tuple[int, ...] | None
 
@@ -78,7 +77,7 @@ def pack_disagreement(recipe: Recipe, packing: Packing, config: Any, data: Shard
     try:
         pack.add("check", config, 0, None)
         found = pack.train(1)["check"]
-        tolerance = _TOLERANCE[pack.dtype]
+        tolerance = PACK_TOLERANCE[pack.dtype]
         for term, values in expected.items():
             # A trial that is blowing up says nothing of the pack.
             if values.isfinite().all() and not torch.allclose(found[term][0], values[0], tolerance, tolerance):

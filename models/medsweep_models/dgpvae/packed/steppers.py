@@ -12,10 +12,10 @@ from medsweep_models.dgpvae.packed.stack import Stack
 from medsweep_models.icu.windows import TrainingWindows
 from medsweep_models.protocols.pack import STACKED_PACK
 from medsweep_models.training.compiling import CHECKED_STEPS, is_compiling_wanted, matches_plain, or_fall_back
+from medsweep_models.training.precision import PACK_TOLERANCE
 
 Step = Callable[[], Tensor]
 
-_TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 5e-2}
 _VERDICTS = WeakKeyDictionary[TrainingWindows, dict[Hashable, bool]]()
 
 
@@ -56,5 +56,5 @@ def _is_sound(fast: FastPath, stack: Stack) -> bool:
     verdicts, shape = _VERDICTS.setdefault(stack.windows, {}), (fast, stack.shared, stack.latents, stack.dtype)
     if shape not in verdicts:
         sides = (lambda: terms(fast.build)), (lambda: terms(lambda pair: pair.step))
-        verdicts[shape] = matches_plain(*sides, _TOLERANCE[stack.dtype])
+        verdicts[shape] = matches_plain(*sides, PACK_TOLERANCE[stack.dtype])
     return verdicts[shape]
