@@ -25,6 +25,7 @@ from tests.probes import probe_for
 from tests.ray_cluster import ray_cluster
 from tests.records import Home
 from tests.standalone import run_standalone
+from tests.test_layout import ROOT
 
 pytestmark = pytest.mark.ray
 
@@ -92,7 +93,9 @@ def test_the_uploaded_code_runs_as_a_new_sweep_and_no_data_goes_with_it(journey)
     assert re.search("This is a new sweep. It differs from .* in: the model's source code", journey.uploaded)
     assert "Training plain trials" in journey.uploaded  # the pack still has the ReLU
     assert journey.versions[1].tags["git_commit"] == "abc123"
-    assert {path.name for path in journey.upload if path.suffix not in (".py", ".pyc", ".h", ".cpp")} == {
+    native = ROOT / "models/medsweep_models/dgpvae/packed/native"
+    assert {path.name for path in journey.upload if path.suffix not in (".py", ".pyc")} == {
+        *(file.name for pattern in ("*.h", "*.cpp") for file in native.glob(pattern)),
         "dvc.yaml",
         "dvc.lock",
         "params.yaml",
