@@ -30,7 +30,7 @@ _COLUMNS = {
 def insert_runs(database: Path, experiment_id: str, runs: Sequence[RunContent]) -> list[str | None]:
     """Each run's id, or None where it is left to the client."""
     with closing(_connect(database)) as connection, connection:
-        if not (artifacts := has_known_tables(database) and _artifacts_of(connection, experiment_id)):
+        if not (artifacts := _knows_tables(connection) and _artifacts_of(connection, experiment_id)):
             return [None] * len(runs)
         ids = [uuid.uuid4().hex if _is_ordinary(run) else None for run in runs]
         rows = [_rows(run, id, experiment_id, artifacts) for run, id in zip(runs, ids, strict=True) if id]
@@ -43,9 +43,11 @@ def insert_runs(database: Path, experiment_id: str, runs: Sequence[RunContent]) 
 def has_known_tables(database: Path) -> bool:
     """If MLflow's tables have changed, only its client may write to them."""
     with closing(_connect(database)) as connection:
-        found = {
-            table: tuple(row[1] for row in connection.execute(f"PRAGMA table_info({table})")) for table in _COLUMNS
-        }
+        return _knows_tables(connection)
+
+
+def _knows_tables(connection: sqlite3.Connection) -> bool:
+    found = {table: tuple(row[1] for row in connection.execute(f"PRAGMA table_info({table})")) for table in _COLUMNS}
     return found == _COLUMNS and not MLFLOW_ENABLE_WORKSPACES.get()
 
 

@@ -36,7 +36,6 @@ def is_available(dtype: torch.dtype = torch.float32) -> bool:
 def library() -> ctypes.CDLL:
     loaded = _library(instruction_flags(), _compiler())
     assert loaded, "the library is not available"
-    loaded.step_bytes.restype = loaded.encoder_bytes.restype = ctypes.c_int64
     return loaded
 
 
@@ -45,7 +44,9 @@ def _library(flags: tuple[str, ...], compiler: str | None) -> ctypes.CDLL | None
     """A compiler that fails gives one warning."""
     if compiler:
         with or_fall_back():
-            return _load([compiler, *_COMMON_FLAGS, *flags])
+            loaded = _load([compiler, *_COMMON_FLAGS, *flags])
+            loaded.step_bytes.restype = loaded.encoder_bytes.restype = ctypes.c_int64
+            return loaded
     return None
 
 
