@@ -41,6 +41,7 @@ bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.dgpvae_step
 	$(BIN)/python -m benchmarks.sdtnet_step
 	$(BIN)/python -m benchmarks.own_model
+	$(BIN)/python -m benchmarks.own_dataset
 	$(BIN)/python -m benchmarks.prepare_hirid
 	$(BIN)/python -m benchmarks.prepare_tables
 	$(BIN)/python -m benchmarks.report

@@ -16,7 +16,7 @@ from benchmarks.timing import new_parser, write_json
 from medsweep.space.space import Space
 from medsweep_datasets import Shards
 from medsweep_models import dgpvae
-from medsweep_models.icu.heads.cases import cases_to_fit, cases_to_score
+from medsweep_models.icu.heads.cases import case_source, cases_to_fit, cases_to_score
 from medsweep_models.icu.heads.fitting import KINDS, choose_head
 from medsweep_models.icu.probe import probe_steps
 from medsweep_models.metrics.auroc import auroc
@@ -31,7 +31,10 @@ def study(folder: Path, seed: int, steps: int, few: int) -> dict[str, Any]:
     trial: Any = dgpvae.RECIPE.build(dgpvae.Config(**fixed | SETTINGS | WIDTHS), data, seed, torch.device("cpu"))
     for _ in range(steps):
         trial.step()
-    train, scored = cases_to_fit(trial, "train"), cases_to_score(trial, "validation", [probe_steps(trial.config, data)])
+    train, scored = (
+        cases_to_fit(case_source(trial), "train"),
+        cases_to_score(case_source(trial), "validation", [probe_steps(trial.config, data)]),
+    )
     order, found = np.random.default_rng(seed).permutation(train.patients.max() + 1)[train.patients], {}
     for name, count in (("all labels", order.max() + 1), (f"{few} labels", few)):
         is_fitted = order < 0.75 * count

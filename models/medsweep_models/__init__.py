@@ -3,6 +3,7 @@
 from medsweep_models.protocols.exact import ExactScores, Findings
 from medsweep_models.protocols.inference import Inference
 from medsweep_models.protocols.pack import Pack, Packing
+from medsweep_models.protocols.pretrained import Pretrained
 from medsweep_models.protocols.recipe import Baseline, Objective, Recipe
 from medsweep_models.protocols.trial import Score, Trial
 from medsweep_models.training.replicas import Replicas
@@ -15,6 +16,7 @@ __all__ = [
     "Objective",
     "Pack",
     "Packing",
+    "Pretrained",
     "Recipe",
     "Replicas",
     "Score",

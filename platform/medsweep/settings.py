@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import platformdirs
@@ -86,3 +88,16 @@ def _folder(variable: str, default: Path) -> Path:
     if value and "://" in value:
         raise InputError(f"{variable} must be a folder, not {value}.")
     return Path(value).expanduser().resolve() if value else default
+
+
+@contextmanager
+def variables(values: dict[str, str]) -> Iterator[None]:
+    """Sets environment variables for the block."""
+    before = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in values:
+            del os.environ[name]
+        os.environ.update(before)

@@ -97,6 +97,11 @@ TINY = {
         lambda found: positive([found["milliseconds"]["in all"], found["checkpoint_bytes"]], 2),
     ),
     "many_sweeps": Tiny("--sweeps 2 --trials 4 --rounds 1", lambda found: positive(found, 3)),
+    "own_dataset": Tiny(
+        "--device cpu --examples 20 --steps 1 --rounds 1",
+        lambda found: positive(found, 2 + 1 + 1),
+        forks=False,
+    ),
     "own_model": Tiny(
         "--device cpu --pack 2 --steps 1 --rounds 1",
         is_a_step_beside_its_floor,

@@ -6,7 +6,8 @@ import pytest
 
 from tests.test_layout import ROOT
 
-SCRIPTS = sorted(path for path in (ROOT / "sweeps").glob("*.py") if not path.stem.startswith("table_"))
+IN_JOURNEYS = ("table_", "own_monai", "own_gru", "own_fine_tune")
+SCRIPTS = sorted(path for path in (ROOT / "sweeps").glob("*.py") if not path.stem.startswith(IN_JOURNEYS))
 
 
 @pytest.mark.slow

@@ -5,7 +5,7 @@ from dataclasses import replace
 from medsweep_datasets.errors import InputError
 from medsweep_datasets.folds.kinds import KINDS, Arrays, Kind, Outline
 from medsweep_datasets.shards.loading import Shards
-from medsweep_datasets.shards.manifest import Split
+from medsweep_datasets.shards.manifest import OWN_DATA, Split
 from medsweep_datasets.shards.splits import joined_by_content, shuffled
 
 _POOLED: tuple[Split, ...] = ("train", "validation")
@@ -59,6 +59,8 @@ def fold_of(data: Shards, number: int, count: int) -> Fold:
 
 
 def _kind_of(data: Shards) -> Kind:
+    if data.manifest.kind == OWN_DATA:
+        raise InputError("--folds needs shards, and this sweep's recipe makes its own splits.")
     if data.manifest.kind not in KINDS:
         raise InputError(f"Folds are of patients, and {data.manifest.name} holds {data.manifest.kind}.")
     return KINDS[data.manifest.kind](data)

@@ -8,6 +8,7 @@ from medsweep_datasets.errors import InputError, require_known_format
 
 FORMAT_VERSION = 2  # 1 lacks the fields from `fingerprints` on, and an ICU cohort's outcome and static inputs
 MANIFEST_FILE = "manifest.json"
+OWN_DATA = "own-data"  # the name, kind and source of data that a recipe reads by itself, with no shards
 
 Split = Literal["train", "validation", "test"]
 Scored = Split | Literal["all"]

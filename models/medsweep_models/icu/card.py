@@ -49,11 +49,12 @@ It refuses a variable that is mostly outside its range, one that is far from the
 
 
 def about_outputs(trial: IcuTrial, fitted: Fitted | None) -> str:
-    parts = [_about_static(trial.data), fitted and _about_head(trial, fitted), _about_latents(trial)]
+    head = fitted and about_head(trial.data, probe_steps(trial.config, trial.data), KINDS[fitted["chosen"]].label)
+    parts = [about_static(trial.data), head, _about_latents(trial)]
     return "\n\n".join(part for part in parts if part)
 
 
-def _about_static(data: Shards) -> str:
+def about_static(data: Shards) -> str:
     described = [
         f"{_as_text(column)} ({_as_text(', '.join(one.categories)) or f'a number, with a mean of {one.mean:.3g}'})"
         for column, one in static_columns(data).items()
@@ -61,16 +62,16 @@ def _about_static(data: Shards) -> str:
     return f"Its static inputs are further columns, with NaN where unknown: {'; '.join(described)}." * bool(described)
 
 
-def _about_head(trial: IcuTrial, fitted: Fitted) -> str:
-    outcome = outcome_of(trial.data.manifest)
+def about_head(data: Shards, horizon: int, label: str) -> str:
+    outcome = outcome_of(data.manifest)
     assert outcome
     what = "the probability of" if outcome.kind == "binary" else "the predicted"
-    hours = probe_steps(trial.config, trial.data) * grid_of(trial.data).step_minutes / 60
+    hours = horizon * grid_of(data).step_minutes / 60
     later = f" It was fitted on stays' first {hours:g} hours, and later steps are extrapolated."
     return (
         f'**`predict(rows, params={{"output": "{outcome.output}"}})` returns `stay`, `minute` and `{outcome.output}`**'
         f": at each step, {what} {_as_text(outcome.name)}{' at that step' * outcome.per_step}, from the stay so far. "
-        f"Its head is {KINDS[fitted['chosen']].label}, and holds only for stays like those of the training data."
+        f"Its head is {label}, and holds only for stays like those of the training data."
     ) + later * (not outcome.per_step and not outcome.is_death)
 
 

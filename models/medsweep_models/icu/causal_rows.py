@@ -1,6 +1,6 @@
-"""Two ways to run a network over stays, so that a step's output uses no later step and no other stay.
+"""Ways to run a network over stays, so that a step's output uses no later step and no other stay.
 
-Both take the stays end to end: `inputs` is (steps, variables), and `steps` counts each from its stay's admission.
+All take the stays end to end: `inputs` is (steps, variables), and `steps` counts each from its stay's admission.
 Registered models embed this file, so it has no torch.
 """
 
@@ -39,6 +39,16 @@ def in_trailing_windows(network: RunNetwork, inputs: np.ndarray, steps: np.ndarr
         windows = inputs[rows[:, None] - place + np.minimum(offsets, place)]
         windows[offsets > place] = 0
         outputs.append(network(windows)[np.arange(len(rows)), place[:, 0]])
+    return np.concatenate(outputs)
+
+
+def in_windows_that_end_there(network: RunNetwork, inputs: np.ndarray, steps: np.ndarray, window: int) -> np.ndarray:
+    """For a network with one output for a window, (N, outputs). Early in a stay, the window has zeros before it."""
+    ages, outputs = np.arange(window)[::-1], []
+    for rows in _batches_of(np.arange(len(steps)), window):
+        windows = inputs[rows[:, None] - np.minimum(ages, steps[rows, None])]
+        windows[ages > steps[rows, None]] = 0
+        outputs.append(network(windows))
     return np.concatenate(outputs)
 
 

@@ -87,10 +87,9 @@ def score(model: RegisteredModel, data: Shards, split: Scored) -> dict[str, Scor
 
 def _frozen(model: RegisteredModel, encode: Encode, data: Shards, split: Scored) -> dict[str, Score]:
     """Empty if the model has no prediction of its own for this kind of outcome."""
-    if _scored_output(model, data):
-        return {"model": joined([_own_score(model, encode, data, own) for own in splits_in(split)])}
     if not _output(model, data):
-        return {}
+        own_scores = [_own_score(model, encode, data, own) for own in splits_in(split) if _scored_output(model, data)]
+        return {"model": joined(own_scores)} if own_scores else {}
     predict = _on_rows(lambda rows: model.predict_with_outcome(rows)[1], model, data)
     scores = [
         score_of(cases.outcome, outcome_through(predict, data, cases), cases.labels.numpy(), cases.ids)
@@ -107,7 +106,7 @@ def _refitted(model: RegisteredModel, encode: Encode, data: Shards, split: Split
         return torch.from_numpy(_rescaled(model.decode(latents[0].numpy())[..., columns], model, data, columns))[None]
 
     (found,) = patient_scores(encode, decode, task, data, split, _CPU)
-    probed = "outputs" if _scored_output(model, data) else "latents"
+    probed = "outputs" if _scored_output(model, data) or "inputs" in model.settings else "latents"
     baselines = {baseline.name: baseline.score(task, data, 0, _CPU, split) for baseline in BASELINES}
     rows = {f"refitted probe on its {probed}" if has_labels(data) else "model": found}
     return rows | {name: found for name, found in baselines.items() if found.metrics}

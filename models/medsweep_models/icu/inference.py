@@ -20,10 +20,11 @@ from medsweep_datasets.icu.stays import grid_of
 from medsweep_models.autoencoding.model import Autoencoder
 from medsweep_models.icu import card as cards
 from medsweep_models.icu.causal_rows import BLOCK_STEPS
-from medsweep_models.icu.heads.cases import cases_to_score
+from medsweep_models.icu.heads.cases import CaseSource, case_source, cases_to_score
 from medsweep_models.icu.heads.head import Head
 from medsweep_models.icu.heads.scoring import ranking, score_of
-from medsweep_models.icu.probe import inputs_of, probe_steps
+from medsweep_models.icu.probe import probe_steps
+from medsweep_models.icu.probe_inputs import probe_inputs
 from medsweep_models.icu.raw_rows import encoding_through, outcome_through, raw_rows
 from medsweep_models.icu.scores import rung_scores
 from medsweep_models.icu.trial import IcuTrial
@@ -58,19 +59,27 @@ def inference(trial: IcuTrial, fitted: Fitted | None = None) -> Inference:
         look_back=model.reach[0],
         horizon=probe_steps(trial.config, data),
     )
-    outcome, static, variables = outcome_of(data.manifest), static_columns(data), len(grid_of(data).variables)
+    outcome, variables = outcome_of(data.manifest), len(grid_of(data).variables)
     width = 2 * variables + static_width(data.manifest) if model.takes_context else variables
     settings = {"network_width": width, "encodes_static": getattr(trial.config, "sees_static", False)}
-    settings["static"] = {column: asdict(one) for column, one in static.items()}
     if outcome and fitted:
         settings |= {"output": outcome.output, "outcome": asdict(outcome), "head": head, "recent": fitted["recent"]}
-    made_up = {column: one.categories[0] if one.categories else one.mean for column, one in static.items()}
-    return replace(
+    served = replace(
         served,
-        network_input=torch.zeros(*served.network_input.shape[:2], width),
+        network_input=torch.zeros(*served.inputs[0][0].shape[:2], width),
         # `medsweep evaluate` needs the decoder to impute.
         extra_networks={} if outcome else {"decoder": (_Decoder(model), (torch.zeros(2, 1, channels),))},
         settings=served.settings | settings,
+    )
+    return with_static_inputs(served, data)
+
+
+def with_static_inputs(served: Inference, data: Shards) -> Inference:
+    static = static_columns(data)
+    made_up = {column: one.categories[0] if one.categories else one.mean for column, one in static.items()}
+    return replace(
+        served,
+        settings=served.settings | {"static": {column: asdict(one) for column, one in static.items()}},
         input_example=served.input_example.assign(**made_up),
         optional_columns=list(static),
     )
@@ -127,15 +136,17 @@ def in_raw_units(
 
 def _rescore(trial: IcuTrial, head: dict[str, Any] | None, predict: Callable[..., pd.DataFrame]) -> Score:
     if head:
-        _require_the_heads_score(trial, Head.from_json(head), predict)
+        require_the_heads_score(case_source(trial), Head.from_json(head), predict)
     encode, model = encoding_through(predict, trial.data), trial.served()
     sweep = trial.new_model, [trial.config], trial.data
     return rung_scores(encode, model.generate, model.reach[0], *sweep, "validation", trial.device)[0]
 
 
-def _require_the_heads_score(trial: IcuTrial, head: Head, predict: Callable[..., pd.DataFrame]) -> None:
-    data, served = trial.data, inputs_of(trial.config, trial.data, "validation", trial.device)[1]
-    outcome, cases = served.outcome, cases_to_score(trial, "validation", [probe_steps(trial.config, trial.data)])
+def require_the_heads_score(
+    source: CaseSource, head: Callable[[np.ndarray], np.ndarray], predict: Callable[..., pd.DataFrame]
+) -> None:
+    data, served = source.data, source.data.cached(probe_inputs, "validation", source.horizon, source.device)
+    outcome, cases = served.outcome, cases_to_score(source, "validation", [source.horizon])
     outputs = outcome_through(partial(predict, params={"output": outcome.output}), data, served)
     pairs = (outputs, served.labels.cpu().numpy()), (head(cases.features), cases.labels)
     found, expected = (score_of(outcome, *pair, ()).metrics[ranking(outcome).name] for pair in pairs)

@@ -17,7 +17,7 @@ from medsweep_datasets.registered import RegisteredModel
 from medsweep_datasets.shards.manifest import Scored, splits_in
 
 
-def model_columns(model: RegisteredModel, data: Shards) -> list[int]:
+def model_columns(model: RegisteredModel, data: Shards, in_any_scale: bool = False) -> list[int]:
     """For each of the data's variables, its place among the model's, or -1 if its training left that one out.
 
     Refuses data that the model would misread.
@@ -43,7 +43,7 @@ def model_columns(model: RegisteredModel, data: Shards) -> list[int]:
         known = ours.variables[place]
         if known.unit and given.unit and _unit(known.unit) != _unit(given.unit):
             faults.append(f"{given.name} is in {given.unit}, and the model takes {known.unit}. Convert it.")
-        if known.scale != given.scale:
+        if known.scale != given.scale and not in_any_scale:
             faults.append(f"{given.name} has the scale {given.scale}. Give it {known.scale} in --concepts.")
     if faults:
         raise InputError("\n  ".join([f"{name} is not what this model was trained on:", *faults]))

@@ -47,11 +47,10 @@ class LatentTrajectories:
         assert self._head
         stays, lengths, inputs = self._inputs(rows, with_outcome=True)
         latents, outputs = self._latents(lengths, inputs), [np.zeros(0)]
-        sizes = len(self._grid.variables), self._settings["recent"]
         for first, end in pairwise([0, *np.cumsum(lengths)]):
             stay, own = inputs[first:end], latents[first:end]
             for steps in np.array_split(np.arange(len(stay)), len(stay) // _STEPS_AT_ONCE + 1):
-                outputs.append(self._head(summaries(stay[: steps[-1] + 1], own[: steps[-1] + 1], *sizes, steps)))
+                outputs.append(self._head(self._features(stay[: steps[-1] + 1], own[: steps[-1] + 1], steps)))
         name, outcome = self._settings["output"], np.concatenate(outputs)[:, None]
         outcome = np.exp(-np.logaddexp(0, -outcome)) if name == "risk" else outcome
         return self._table(stays, lengths, latents, self._channels), self._table(stays, lengths, outcome, [name])
@@ -95,18 +94,22 @@ class LatentTrajectories:
     def _latents(self, lengths: np.ndarray, inputs: np.ndarray) -> np.ndarray:
         if not len(inputs):
             return np.empty((0, len(self._channels)), np.float32)
-        taken, steps = inputs[:, : self._settings["network_width"]], _steps(lengths)
+        taken, steps = inputs[:, : self._settings["network_width"]], steps_within_stays(lengths)
         if (look_back := self._settings["look_back"]) is None:
             return in_trailing_windows(self._network, taken, steps, self._settings["window"])
         return in_blocks(self._network, taken, steps, look_back)
 
+    def _features(self, inputs: np.ndarray, latents: np.ndarray, steps: np.ndarray) -> np.ndarray:
+        """What the head is given at these steps of one stay."""
+        return summaries(inputs, latents, len(self._grid.variables), self._settings["recent"], steps)
+
     def _table(self, stays: pd.Index, lengths: np.ndarray, outputs: np.ndarray, names: list[str]) -> pd.DataFrame:
         table = pd.DataFrame(outputs, columns=names)
         table.insert(0, "stay", stays.repeat(lengths))
-        table.insert(1, "minute", _steps(lengths) * self._grid.step_minutes)
+        table.insert(1, "minute", steps_within_stays(lengths) * self._grid.step_minutes)
         return table
 
 
-def _steps(lengths: np.ndarray) -> np.ndarray:
+def steps_within_stays(lengths: np.ndarray) -> np.ndarray:
     """Each step's number within its stay."""
     return np.arange(lengths.sum()) - (np.cumsum(lengths) - lengths).repeat(lengths)

@@ -1,4 +1,4 @@
-"""What a user's module hands to the registry."""
+"""What a user's module hands to the registry. The parts for raw units import late, since they need pandas or SciPy."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,66 +7,105 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from medsweep_datasets.icu.horizon import default_horizon
-from medsweep_datasets.icu.stays import grid_of
-from medsweep_models.own.causal import batch_shape
-from medsweep_models.own.scored_output import scored_cell
+from medsweep_datasets import Shards
+from medsweep_datasets.icu.stays import KIND
+from medsweep_datasets.shards.manifest import OWN_DATA, Split
+from medsweep_models.own.data.lazy import LazyExamples
+from medsweep_models.own.inputs import Inputs, arguments
+from medsweep_models.own.named_arrays import NamedArrays
+from medsweep_models.own.network_source import network_source
 from medsweep_models.own.scoring import score_of
 from medsweep_models.own.trial import ModuleTrial
 from medsweep_models.protocols.inference import Inference
+from medsweep_models.protocols.readout import Assessment, Fitted, Readout
 from medsweep_models.protocols.trial import Score
 
+_SIZES_SEEN = 64  # validation examples, to tell which axes vary
 
-def inference(definitions: str | None, trial: ModuleTrial) -> Inference:
+
+def inference(definitions: str | None, trial: ModuleTrial, fitted: Fitted | None = None) -> Inference:
     """`definitions` is the source of the network and its config, if they have any."""
-    inputs = trial.examples("train").tensors[0]
-    made_up = torch.zeros(2, *inputs.shape[1:], dtype=inputs.dtype)
-    with torch.no_grad():
-        output = trial.served_network()(made_up.to(trial.device))
-    served = _in_raw_units(trial, output) if trial.parts.raw_units else _in_arrays(trial, made_up, output)
-    if definitions is None:
-        return served
-    call = f"{trial.parts.network.__name__}({trial.config!r}, {tuple(inputs.shape[1:])})"
-    return replace(served, source=f"{definitions}\n\ndef new_network():\n    return {call}\n")
+    if not trial.parts.raw_units:
+        served = _in_arrays(trial)
+    elif trial.data.manifest.kind == KIND:
+        from medsweep_models.own.icu.inference import on_raw_rows
+
+        served = on_raw_rows(trial, fitted)
+    else:
+        from medsweep_models.own.scans.serving import on_raw_volumes
+
+        served = on_raw_volumes(trial)
+    return replace(served, source=network_source(definitions, trial))
 
 
-def _in_arrays(trial: ModuleTrial, made_up: Tensor, output: Tensor) -> Inference:
+def readout(served: Callable[[Any, Fitted], Inference]) -> Readout:
+    return Readout(_fit, _assess, served, _seconds)
+
+
+def _fit(trial: ModuleTrial) -> Fitted:
+    from medsweep_models.own.icu.readout import fit
+
+    return fit(trial) if trial.data.manifest.kind == KIND else {}
+
+
+def _assess(trial: ModuleTrial, fitted: Fitted, split: Split, is_detailed: bool) -> Assessment:
+    from medsweep_models.own.icu.readout import assess
+
+    return assess(trial, fitted, split, is_detailed) if fitted else Assessment()
+
+
+def _seconds(data: Shards) -> float:
+    """A pass for each step of the stays that are scored, at roughly 10,000 a second."""
+    return sum(data.manifest.counts[split].get("steps", 0) for split in ("validation", "validation", "test")) / 10_000
+
+
+def _in_arrays(trial: ModuleTrial) -> Inference:
+    network, validation = trial.model.network.eval(), trial.examples("validation")
+    seen = [trial.examples("train").first, validation.first]
+    shapes = [[one.shape[1:] for one in arguments(network, batch.inputs).values()] for batch in seen]
+    if isinstance(validation, LazyExamples):
+        for batches in validation.one_by_one(validation.rows[:_SIZES_SEEN]):
+            shapes += [[one.shape[1:] for one in arguments(network, batch.inputs).values()] for batch in batches]
+    first, axes = arguments(network, validation.first.inputs), []
+    for sizes in zip(*shapes, strict=True):
+        axes.append(_free_axes(sizes))
+    made_up = {name: _zeros(one, own) for (name, one), own in zip(first.items(), axes, strict=True)}
+
     def rescore(predict: Callable[[Any], Any]) -> Score:
-        return _validation_score(trial, lambda inputs: torch.tensor(predict(inputs.cpu().numpy())))
+        def through_the_model(inputs: Inputs) -> Tensor:
+            arrays = {name: one.cpu().numpy() for name, one in arguments(network, inputs).items()}
+            return torch.tensor(predict(arrays if len(arrays) > 1 else next(iter(arrays.values()))))
 
+        return score_of(through_the_model, trial, validation)
+
+    forms = [
+        f"`{name}`, " * (len(first) > 1) + _form(one, own) for (name, one), own in zip(first.items(), axes, strict=True)
+    ]
+    whose = "the sweep's examples" + f" of {trial.data.manifest.name}" * (trial.data.manifest.kind != OWN_DATA)
     card = (
-        f"`predict` takes a {str(made_up.dtype).removeprefix('torch.')} array of shape {batch_shape(made_up)}, and "
-        f"gives the network's output, of shape {batch_shape(output)}. **It does no preprocessing**: its inputs must "
-        f"be scaled and laid out as the sweep's examples of {trial.data.manifest.name} were.\n"
+        f"`predict` takes {'a dict of ' * (len(first) > 1)}{'; '.join(forms)}, and gives the network's output. **It "
+        f"does no preprocessing**: its inputs must be scaled and laid out as {whose} were.\n"
     )
-    return Inference(trial.model.network, made_up, rescore, card=card)
+    if len(made_up) == 1:
+        return Inference(network, next(iter(made_up.values())), rescore, axes[0], card=card)
+    example = {name: one.numpy() for name, one in made_up.items()}
+    wrapped: dict[str, Any] = {"wrapper": NamedArrays, "settings": {"names": [*first]}, "input_example": example}
+    return Inference(network, tuple(made_up.values()), rescore, axes, card=card, **wrapped)
 
 
-def _in_raw_units(trial: ModuleTrial, output: Tensor) -> Inference:
-    # Late, so that training does without pandas.
-    from medsweep_models.icu.inference import in_raw_units
-    from medsweep_models.icu.raw_rows import encoding_through
-
-    def rescore(predict: Callable[[Any], Any]) -> Score:
-        encode = encoding_through(predict, trial.data)
-        return _validation_score(trial, lambda windows: encode(windows)[0])
-
-    (_, window, channels), examples = output.shape, trial.examples("validation")
-    card = (
-        f"`z0` and any further columns are the network's outputs. A row comes from the {window} steps that end with "
-        "its own. Earlier in a stay it comes from the steps so far, followed by the variables' means."
-    )
-    horizon, scored_output, minutes = default_horizon(trial.data), None, grid_of(trial.data).step_minutes
-    if examples.labels is not None:
-        horizon = window
-        card += f" Stays that are over {window * minutes / 60:g} hours after admission are not scored."
-    if cell := scored_cell(trial.parts, examples, window, channels):
-        scored_output = {"column": f"z{cell[1]}", "step": cell[0]}
-        card += f" **The scores are those of `z{cell[1]}` in the row of minute {cell[0] * minutes}.**"
-    return in_raw_units(
-        trial.data, trial.model.network, window, channels, rescore, card, horizon=horizon, scored_output=scored_output
-    )
+def _free_axes(shapes: tuple[torch.Size, ...]) -> tuple[int, ...]:
+    """The batch's, and those that vary. If an image's size does, all that follow its channels are free."""
+    varied = [axis for axis, sizes in enumerate(zip(*shapes, strict=False), 1) if len({*sizes}) > 1]
+    spatial = range(2, len(shapes[0]) + 1) if varied and len(shapes[0]) > 2 and 1 not in varied else ()
+    return tuple(sorted({0, *varied, *spatial}))
 
 
-def _validation_score(trial: ModuleTrial, network: Callable[[Tensor], Tensor]) -> Score:
-    return score_of(network, trial.parts, trial.examples("validation"), trial.config.batch_size)
+def _zeros(like: Tensor, axes: tuple[int, ...]) -> Tensor:
+    """Two of them, since the exporter takes a size of 1 for fixed."""
+    sizes = [max(2, size) if axis in axes else size for axis, size in enumerate(like.shape)]
+    return torch.zeros(2, *sizes[1:], dtype=like.dtype)
+
+
+def _form(tensor: Tensor, axes: tuple[int, ...]) -> str:
+    sizes = ["N", *("any" if axis in axes else str(size) for axis, size in enumerate(tensor.shape) if axis)]
+    return f"a {str(tensor.dtype).removeprefix('torch.')} array of shape ({', '.join(sizes)})"

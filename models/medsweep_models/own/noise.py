@@ -1,8 +1,7 @@
 """Random numbers that belong to one trial. Under `vmap`, PyTorch's own would depend on the trial's slot."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -50,14 +49,3 @@ _KEYED: dict[Callable, Callable[..., Tensor]] = {
     torch.rand_like: KeyedNoise.rand_like,
     torch.randn_like: KeyedNoise.randn_like,
 }
-
-
-@contextmanager
-def seeded(device: torch.device, *numbers: int) -> Iterator[None]:
-    """For every other random operation. A trial that makes one in training is not packed."""
-    on_gpu = device.type == "cuda"
-    with torch.random.fork_rng([device] * on_gpu, device_type="cuda"):
-        torch.default_generator.manual_seed(hash(numbers))
-        if on_gpu:
-            torch.cuda.manual_seed(hash(numbers))
-        yield

@@ -1,22 +1,26 @@
 """A user's trials on one device. Those that are alike are stacked, and those that cannot be train one by one."""
 
+import random
+import sys
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
-from torch import Tensor
 
 from medsweep_datasets import Shards
 from medsweep_datasets.shards.manifest import Split
 from medsweep_models.own.alike import Alike, Structure
 from medsweep_models.own.parts import Parts
+from medsweep_models.own.seeding import seeded
 from medsweep_models.own.stack import Stack
-from medsweep_models.own.trial import ModuleTrial
+from medsweep_models.own.trial import ModuleTrial, precision_of
 from medsweep_models.own.vmap_signature import Attribute, own_floats, vmap_signature
-from medsweep_models.protocols.pack import PLAIN_TRIAL, Losses, Packing
+from medsweep_models.protocols.pack import PLAIN_TRIAL, Losses, Packing, losses_of
+from medsweep_models.protocols.pretrained import Pretrained
 from medsweep_models.protocols.trial import Score, State
 from medsweep_models.training.causes import first_line
 from medsweep_models.training.graph_size import GraphSize
@@ -34,17 +38,26 @@ class _Member:
 
 
 class ModulePack:
-    dtype = torch.float32
-
-    def __init__(self, parts: Parts, config: Any, data: Shards, device: torch.device, may_compile: bool) -> None:
-        self._parts, self._data, self._device = parts, data, device
+    def __init__(
+        self,
+        parts: Parts,
+        config: Any,
+        data: Shards,
+        device: torch.device,
+        may_compile: bool,
+        *,
+        steps: int | None = None,
+        pretrained: Pretrained | None = None,
+    ) -> None:
+        self._new_trial = partial(ModuleTrial, parts, data=data, device=device, steps=steps, pretrained=pretrained)
+        self._device, self.dtype = device, precision_of(config, device)
         self._graphed = may_compile and device.type == "cuda"
         self._members: dict[str, _Member] = {}
         self._structures: dict[Hashable, Structure] = {}  # by vmap signature
         self._stacked: dict[Structure, Alike] = {}
 
     def add(self, key: str, config: Any, seed: int, state: State | None) -> None:
-        trial = ModuleTrial(self._parts, config, self._data, seed, self._device)
+        trial = self._new_trial(config, seed=seed)
         if state is not None:
             trial.load(state)
         self._members[key] = _member(trial, self._structures)
@@ -58,7 +71,7 @@ class ModulePack:
         groups, losses = defaultdict[Structure, dict[str, tuple[ModuleTrial, list[Attribute]]]](dict), {}
         for key, member in self._members.items():
             if member.structure.obstacle:
-                losses[key] = _repeat(member.trial.step, steps)
+                losses[key] = losses_of(member.trial.step, steps)
             else:
                 groups[member.structure][key] = member.trial, member.own_floats
         self._stacked = {structure: alike for structure, alike in self._stacked.items() if structure in groups}
@@ -104,7 +117,7 @@ class ModulePack:
 def packing(parts: Parts) -> Packing:
     return Packing(
         build=partial(ModulePack, parts),
-        group=lambda config, device: None,
+        group=precision_of,
         size=lambda device: _MOST_SLOTS[device.type],
         obstacle=lambda trial: _member(trial, {}).structure.obstacle,
     )
@@ -112,6 +125,8 @@ def packing(parts: Parts) -> Packing:
 
 def _member(trial: ModuleTrial, structures: dict[Hashable, Structure]) -> _Member:
     """If the user's code needs a float to be one, the trial is stacked only with those whose floats are equal."""
+    if trial.why_alone:  # it fills its worker, since it may hold a Dataset's processes and caches
+        return _Member(trial, [], Structure(trial.why_alone, sys.maxsize))
     for with_the_users in (True, False):
         own = own_floats(trial.model, with_the_users)
         if (like := vmap_signature(trial.model, own)) not in structures:
@@ -125,15 +140,18 @@ def _structure(trial: ModuleTrial, own: list[Attribute]) -> Structure:
     """From one step of a stack of one."""
     obstacle, peak = None, PeakMemory()
     try:
-        with peak:
+        with peak, seeded(trial.device, 0):
+            before = _generator_states()
             stack = Stack(trial, own)
             stack.resize(1, kept=[])
             stack.step()
+            if _generator_states() != before:
+                obstacle = "It draws from `random` or `np.random`, and a stack would share one draw among its trials."
     except Exception as error:  # if the fault is the user's, the plain trial raises it again
         obstacle = first_line(error)
     return Structure(obstacle, peak.bytes + _COPIES_OF_WEIGHTS * sum(part.nbytes for part in trial.tensors().values()))
 
 
-def _repeat(step: Callable[[], dict[str, Tensor]], steps: int) -> Losses:
-    history = [step() for _ in range(steps)]
-    return {name: torch.stack([terms[name] for terms in history], dim=-1).cpu() for name in history[0]}
+def _generator_states() -> object:
+    numpys: Any = np.random.get_state()
+    return random.getstate(), numpys[1].tobytes(), numpys[2:]

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.func import functional_call, vmap
 
+from medsweep_models.own.data.arrays import ArrayExamples
+from medsweep_models.own.optimiser import weight_decay_of
 from medsweep_models.own.trial import ModuleTrial
 from medsweep_models.own.vmap_signature import Attribute
 from medsweep_models.protocols.trial import State
@@ -29,7 +31,9 @@ class Stack:
         """It has no rows until it is resized."""
         if any(weight.dtype != torch.float32 for weight in first.trained.values()):
             raise TypeError("Only float32 weights are packed.")
-        self._first, self._own = first, own
+        examples = first.examples("train")
+        assert isinstance(examples, ArrayExamples)
+        self._first, self._own, self._examples = first, own, examples
         self._untrained = [name for name in first.tensors() if name not in first.trained]
         self._spare = self._row_of(first, own)
         self._spare[_OPTIMISER] = torch.tensor([0.0, 1.0], device=first.device)
@@ -71,7 +75,7 @@ class Stack:
         rows = self._rows
         (weights, first, second), (seeds, steps) = rows[_WEIGHTS].unbind(1), rows[_COUNTS].unbind(1)
         keys, tracked = example_keys(seeds, steps, self._first.config.batch_size), weights.detach().requires_grad_()
-        batch, untrained = self._first.examples("train").draw(keys), {name: rows[name] for name in self._untrained}
+        batch, untrained = self._examples.draw(keys), {name: rows[name] for name in self._untrained}
         terms, replaced = vmap(self._terms)(self._named(tracked), untrained, rows[_FLOATS], keys, *batch)
         (gradient,) = torch.autograd.grad(terms["loss"].sum(), tracked)
         self.terms, values = list(terms), torch.stack([term.detach() for term in terms.values()])
@@ -88,7 +92,7 @@ class Stack:
         flat = torch.cat([state[prefix + name].flatten() for prefix in _PREFIXES for name in trial.trained])
         numbers = {
             _COUNTS: torch.tensor([trial.seed, trial.steps]),
-            _OPTIMISER: torch.tensor([rate, 1 - rate * trial.weight_decay], dtype=torch.float32),
+            _OPTIMISER: torch.tensor([rate, 1 - rate * weight_decay_of(trial.config)], dtype=torch.float32),
             _FLOATS: torch.tensor([getattr(*attribute) for attribute in own]),
         }
         row = {name: tensor.to(trial.device, non_blocking=True) for name, tensor in numbers.items()}

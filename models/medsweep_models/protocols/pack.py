@@ -1,4 +1,4 @@
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -10,8 +10,22 @@ from medsweep_datasets.shards.manifest import Split
 from medsweep_models.protocols.trial import Score, State
 
 Losses = dict[str, Tensor]  # for each term, its value at each step, on the CPU
+NOT_GIVEN = torch.finfo(torch.float32).min  # at a step without that term. NaN would mean that the trial has diverged.
 
 PLAIN_TRIAL, STACKED_PACK = "plain trial", "stacked pack"  # the paths that a step takes unless it names another
+
+
+def losses_of(step: Callable[[], Mapping[str, Tensor | float]], steps: int) -> Losses:
+    """Takes so many steps of a plain trial, unless it stops early."""
+    history: list[dict[str, Tensor]] = []
+    while len(history) < steps and (terms := step()):
+        history.append({name: torch.as_tensor(term).detach() for name, term in terms.items()})
+    losses = {}
+    for name in dict.fromkeys(name for terms in history for name in terms):
+        values = torch.stack([terms[name] for terms in history if name in terms]).cpu().reshape(-1)
+        losses[name] = torch.full([len(history)], NOT_GIVEN, dtype=torch.promote_types(values.dtype, torch.float32))
+        losses[name][[name in terms for terms in history]] = values.to(losses[name].dtype)
+    return losses
 
 
 class Pack(Protocol):

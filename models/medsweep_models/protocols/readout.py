@@ -58,7 +58,7 @@ class Readout:
 
     fit: takes that trial, and never reads the test split.
     assess: scores what was fitted on a split. Tables and curves are needed only if the flag is set.
-    inference: takes the place of the recipe's own.
+    inference: the recipe's own, which also takes what was fitted.
     seconds: about how long fitting and assessing take on this data, which a time limit keeps free.
     """
 

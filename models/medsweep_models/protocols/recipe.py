@@ -1,5 +1,7 @@
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal
 
 import torch
@@ -71,8 +73,15 @@ class Recipe:
     exact: slow scores, for the finalists alone.
     figures: Pillow images of a trained trial, by name, for each finalist. They must show no single real patient.
     examples: the same on real patients, for `--log-examples`.
-    readout: heads that are fitted on the seed that is registered, and go into its model. It needs `inference`.
+    readout: heads that are fitted on the seed that is registered, and go into its model. It needs the
+        `inference` that it was made for.
     rehearse: whether a worker first tries to pack and export untrained trials, to say before training what fails.
+    takes: further keywords that `build` needs: "steps", the length of a whole trial, and "pretrained", the sweep's
+        `Pretrained`. The pack's `build`, the baselines and `loaded_weights` get those that they name. A recipe that
+        takes the steps is not continued to more of them.
+    survey: for a sweep without shards, reads the recipe's own data under a configuration, and gives what stands for
+        them: each split's patients, and a digest.
+    loaded_weights: hashes of the weights that these configurations load from elsewhere. They count as source code.
     """
 
     name: str
@@ -92,7 +101,27 @@ class Recipe:
     examples: Callable[[Any], Mapping[str, Any]] | None = None
     rehearse: bool = False
     readout: Readout | None = None
+    takes: Sequence[str] = ()
+    survey: Callable[[Any], Shards] | None = None
+    loaded_weights: Callable[[Sequence[Any], Shards], set[str]] | None = None
 
     def __post_init__(self) -> None:
-        if not self.inference:
+        if self.readout and self.readout.inference is not self.inference:
             object.__setattr__(self, "readout", None)
+
+    def given(self, **offered: Any) -> "Recipe":
+        """With the keywords that it `takes` filled in."""
+
+        def bound(function: Any) -> Any:
+            names = inspect.signature(function).parameters
+            return partial(function, **{name: offered[name] for name in self.takes if name in names})
+
+        if not self.takes:
+            return self
+        return replace(
+            self,
+            build=bound(self.build),
+            packing=self.packing and replace(self.packing, build=bound(self.packing.build)),
+            baselines=tuple(replace(baseline, score=bound(baseline.score)) for baseline in self.baselines),
+            loaded_weights=self.loaded_weights and bound(self.loaded_weights),
+        )

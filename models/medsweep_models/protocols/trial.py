@@ -1,19 +1,24 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from medsweep_datasets import InputError
 from medsweep_datasets.shards.manifest import Split
 
 State = dict[str, Tensor]
+
+MOST_ENTRIES = 400  # of a metric that is an array, such as a confusion matrix of 20 classes
 
 
 @dataclass(frozen=True)
 class Score:
     """`metrics` go to MLflow. `per_patient` stays in storage, and has a value for each entry of `patients`.
 
+    A metric may be given as an array, such as each class's Dice. `dice` then becomes `dice_0`, `dice_1` and so on.
     A patient with several stays or scans may have an entry for each. Intervals resample them together.
     `task` is a sentence, with no full stop, on what was predicted and in how many.
     """
@@ -22,6 +27,19 @@ class Score:
     patients: Sequence[str] = ()
     per_patient: dict[str, Tensor] = field(default_factory=dict)
     task: str = ""
+
+    def __post_init__(self) -> None:
+        entries = (entry for name, value in self.metrics.items() for entry in _entries(name, value))
+        object.__setattr__(self, "metrics", dict(entries))
+
+
+def _entries(name: str, value: Any) -> list[tuple[str, float]]:
+    array = value.detach().double().cpu().numpy() if isinstance(value, Tensor) else np.asarray(value)
+    if array.dtype.kind not in "biuf" or array.size > MOST_ENTRIES:
+        raise InputError(f"The metric {name} must be a number, or an array of up to {MOST_ENTRIES} numbers.")
+    if array.size == 1:
+        return [(name, value if isinstance(value, int | float) else array.item())]
+    return [("_".join([name, *map(str, place)]), float(entry)) for place, entry in np.ndenumerate(array)]
 
 
 def joined(scores: Sequence[Score]) -> Score:
@@ -40,7 +58,7 @@ class Trial(Protocol):
     def step(self) -> Mapping[str, Tensor | float]:
         """Make one update, and return each loss term. A term that is not finite ends the trial.
 
-        A term may start late, as after a warm-up, and is then in every later step.
+        A term may be in only some steps, as after a warm-up or in every fifth.
         A trial that has stopped early returns no terms, and is still scored at its remaining rungs.
         """
 

@@ -1,9 +1,7 @@
 """What the three segmenters hand to the registry."""
 
-import math
 from functools import partial
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -15,6 +13,7 @@ from medsweep_models.sdtnet.model import SDTNet, UNet
 from medsweep_models.sdtnet.trial import SegmentationTrial
 from medsweep_models.segmentation.patients import has_heartbeats, labelled_patients
 from medsweep_models.segmentation.scores import score_predictions
+from medsweep_models.segmentation.settings import made_up_scan
 from medsweep_models.segmentation.wrapper import Segmenter
 
 
@@ -37,7 +36,7 @@ class _Synthesis(nn.Module):
 
 
 def inference(trial: SegmentationTrial) -> Inference:
-    model, size, (low, high) = trial.model, view_of(trial.data).size, trial.settings["pixel_range_mm"]
+    model, size = trial.model, view_of(trial.data).size
     slices, synthesis = torch.zeros(2, 1, size, size), {}
     if isinstance(model, SDTNet):
         synthesis["synthesis"] = _Synthesis(model), (slices, torch.zeros(2, 2 + len(GROUPS)))
@@ -51,10 +50,7 @@ def inference(trial: SegmentationTrial) -> Inference:
         wrapper=Segmenter,
         packages=("scipy",),
         settings=trial.settings,
-        input_example={
-            "image": np.random.default_rng(0).integers(300, size=(12, 10, 2)).astype(np.float32),
-            "spacing": np.array([*[math.sqrt(low * high)] * 2, 10], np.float32),
-        },
+        input_example=made_up_scan(trial.settings),
         card=_card(trial),
     )
 

@@ -19,17 +19,30 @@ def extracted_source(*definitions: Any) -> str | None:
         if getattr(module, name, None) is not definition or not Path(getattr(module, "__file__", "")).is_file():
             return None
         wanted.setdefault(definition.__module__, set()).add(name)
-    statements = [statement for module, names in wanted.items() for statement in _needed(module, names)]
-    statements.sort(key=lambda statement: not _is_future(statement))
-    return ast.unparse(ast.Module(statements, type_ignores=[])) + "\n"
+    modules = {sys.modules[module]: names for module, names in wanted.items()}
+    parts = (part_of(Path(str(one.__file__)).read_bytes(), names, one.__package__) for one, names in modules.items())
+    return with_future_first("".join(parts))
 
 
-def _needed(module_name: str, names: set[str]) -> list[ast.stmt]:
-    module = sys.modules[module_name]
-    tree = ast.parse(Path(str(module.__file__)).read_bytes())
-    statements = [single for line in top_level(tree) for single in _one_name_each(line, module.__package__)]
+def part_of(source: str | bytes, names: set[str], package: str | None = None) -> str:
+    """The statements of a file that define these names, and those that they use. Empty if it defines none."""
+    needed = _needed(ast.parse(source), names, package)
+    return "" if all(map(_is_future, needed)) else ast.unparse(ast.Module(needed, type_ignores=[])) + "\n"
+
+
+def with_future_first(source: str) -> str:
+    """Of several files' text, joined. Python takes an import from `__future__` only at the top."""
+    futures, lines = [node for node in ast.walk(ast.parse(source)) if _is_future(node)], source.split("\n")
+    for node in futures:
+        assert isinstance(node, ast.stmt) and node.end_lineno
+        lines[node.lineno - 1 : node.end_lineno] = [""] * (node.end_lineno - node.lineno + 1)
+    return "\n".join([*dict.fromkeys(map(ast.unparse, futures)), *lines])
+
+
+def _needed(tree: ast.Module, names: set[str], package: str | None) -> list[ast.stmt]:
+    statements = [single for line in top_level(tree) for single in _one_name_each(line, package)]
     by_name = statements_by_name(statements)
-    scopes = {statement: symtable.symtable(ast.unparse(statement), module_name, "exec") for statement in statements}
+    scopes = {statement: symtable.symtable(ast.unparse(statement), "<part>", "exec") for statement in statements}
     kept = set(filter(_is_future, statements))
     while found := {statement for name in names for statement in by_name.get(name, ())} - kept:
         kept |= found
@@ -52,5 +65,5 @@ def _used(scope: symtable.SymbolTable) -> Iterator[str]:
         yield from _used(inner)
 
 
-def _is_future(statement: ast.stmt) -> bool:
+def _is_future(statement: ast.AST) -> bool:
     return isinstance(statement, ast.ImportFrom) and statement.module == "__future__"

@@ -1,6 +1,7 @@
 """The values that a module's names have now, which its text does not show if code has changed them since."""
 
 import ast
+import hashlib
 import inspect
 import os
 import sys
@@ -11,7 +12,8 @@ from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 
 from medsweep_datasets import InputError
 from medsweep_models.source.statements import Name
@@ -35,6 +37,8 @@ def value_now(module: ModuleType, name: Name) -> Any:
 
 def as_setting(value: Any, depth: int = 0) -> Any:
     """Its numbers and words, or None if it has none. Paths are left out, since they differ between machines."""
+    if isinstance(value, nn.Module):  # such as a teacher, whose weights the script has loaded
+        return [*map(tensor_hash, value.parameters())] or None
     if isinstance(value, Tensor | np.ndarray | np.generic):
         return value.tolist() if depth == 0 and np.prod(value.shape) <= _MOST_ENTRIES else None
     if isinstance(value, bool | int | float | str):
@@ -51,6 +55,12 @@ def as_setting(value: Any, depth: int = 0) -> Any:
     entries = ordered.items() if isinstance(ordered, Mapping) else enumerate(ordered)
     found = ((as_setting(key, depth + 1), as_setting(item, depth + 1)) for key, item in entries)
     return [entry for entry in found if entry[1] is not None] or None
+
+
+def tensor_hash(tensor: Tensor) -> str:
+    return hashlib.sha256(
+        tensor.detach().cpu().to_dense().flatten().contiguous().view(torch.uint8).numpy().data
+    ).hexdigest()
 
 
 def literal_in(statements: Sequence[ast.stmt]) -> Any:

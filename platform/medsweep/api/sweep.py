@@ -9,9 +9,9 @@ from ray.tune import Trainable
 from medsweep.api.results import SweepResult
 from medsweep.cli.script import run_script
 from medsweep.command_text import Source, call_text
+from medsweep.driver.pretrained import plan_of
 from medsweep.driver.run import carry_out
 from medsweep.driver.stages.check import check
-from medsweep.plan.build import make_plan
 from medsweep.plan.options import Invocation, Options
 from medsweep.plan.spec import SweepSpec
 from medsweep.redaction import redacted
@@ -24,12 +24,13 @@ from medsweep.workers.ray.trainable import trainable_for
 class Sweep(SweepSpec):
     """A study: a recipe, a data set, a space and its budgets.
 
-    data: the default of `--data`.
+    data: the default of `--data`, or None if the recipe reads its own files.
     space: for each setting of the recipe's config, a `ray.tune` domain, a `PerChannel`, a `When` or a fixed value.
     presets: the choices of `--preset`. The default is "full", or else the first.
     search: "gp" (the default), "tpe", "random", or a Ray Tune `Searcher` made without a space.
     workers: the default of `--workers`. With none, trials train in Ray actors, fused if the recipe has a pack.
     scheduler: the default of `--scheduler`.
+    pretrained: a registered model that the recipe starts from: a URI, a sweep's name or result, or a folder.
     """
 
     def run(self, **options: Any) -> SweepResult:
@@ -41,7 +42,7 @@ class Sweep(SweepSpec):
         """
         asked = Options.of_keywords(options)
         call = call_text({keyword: _as_written(getattr(asked, keyword)) for keyword in options})
-        plan = make_plan(self, asked, Invocation.of(_running_script(), redacted(call)))
+        plan = plan_of(self, asked, Invocation.of(_running_script(), redacted(call)))
         with torch.enable_grad():  # whatever an earlier cell has set, as in a worker
             state = carry_out(plan)
         return cast(SweepResult, state and SweepResult(state))
@@ -59,7 +60,7 @@ class Sweep(SweepSpec):
         self, data: str | None = None, preset: str | None = None, steps: int | None = None, seed: int = 0
     ) -> type[Trainable]:
         """One trial for Ray's own `Tuner`. An iteration trains for the first rung's steps, then scores."""
-        plan = make_plan(
+        plan = plan_of(
             self, Options(data=data, preset=preset, steps=steps, seed=seed), Invocation.of(_running_script())
         )
         check(plan)

@@ -62,7 +62,7 @@ def predict(
     if model.kind == "arrays":
         raise InputError(
             f"{given} takes arrays, and no files. Load it with mlflow.pyfunc.load_model. "
-            "A module_recipe on ICU data gives a model that reads files if it has raw_units=True."
+            "A module_recipe on ICU or scan shards gives a model that reads files if it has raw_units=True."
         )
     job = f"predict with the model {model.id} on {', '.join(str(path.resolve()) for path in raw)}"
     reader = READERS[model.source]

@@ -11,7 +11,6 @@ from typing import Annotated, Any, Literal
 from typer import Argument, Option
 
 from medsweep.cli.exits import invocation, new_app, run_and_exit
-from medsweep.plan.build import make_plan
 from medsweep.plan.options import Options
 from medsweep.plan.spec import SweepSpec
 from medsweep_datasets import InputError
@@ -70,9 +69,10 @@ def run_script(sweeps: Sequence[SweepSpec]) -> None:
         flags["warm_start"] = [*(flags["warm_start"] or ()), *(more_sweeps or ())]
         if (sweep := by_model.get(model.lower())) is None:
             raise InputError(f"There is no model {model!r}. This script has: {', '.join(by_model)}.")
+        from medsweep.driver.pretrained import plan_of
         from medsweep.driver.run import carry_out
 
-        carry_out(make_plan(sweep, Options(**flags), invocation()))
+        carry_out(plan_of(sweep, Options(**flags), invocation()))
 
     vars(main).update(__signature__=Signature([*_flags(sweeps)]))  # which Typer reads
     main.__annotations__.clear()
@@ -87,7 +87,11 @@ def run_script(sweeps: Sequence[SweepSpec]) -> None:
 
 def _flags(sweeps: Sequence[SweepSpec]) -> Iterator[Parameter]:
     first, models = sweeps[0], [sweep.recipe.name for sweep in sweeps]
-    choices = {"data": first.data, "preset": first.default_preset, "presets": ", ".join(first.presets)}
+    choices = {
+        "data": first.data or "none: the recipe reads its own files",
+        "preset": first.default_preset,
+        "presets": ", ".join(first.presets),
+    }
     choices["objectives"] = ", ".join(objective.name for objective in first.recipe.objectives)
 
     def flag(name: str, kind: Any, default: Any, panel: str, help: str, **settings: Any) -> Parameter:

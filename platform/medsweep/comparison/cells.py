@@ -9,10 +9,10 @@ from typing import Any
 from medsweep.comparison.spec import ComparisonSpec
 from medsweep.comparison.tuning import fair_sweep, tuning_sweeps, winning_settings
 from medsweep.data.resolve import open_data
+from medsweep.driver.pretrained import plan_of
 from medsweep.driver.stages.check import check
 from medsweep.journal.facts import Created
 from medsweep.journal.state import SweepState
-from medsweep.plan.build import make_plan
 from medsweep.plan.identity import identify
 from medsweep.plan.options import Invocation, Options
 from medsweep.plan.plan import Plan
@@ -38,6 +38,10 @@ class Cell:
 
 def plan_cells(comparison: ComparisonSpec, options: Options, invocation: Invocation) -> Iterator[Cell]:
     script_data, preset = next(iter(comparison.methods.values())).data, str(options.preset)
+    if script_data is None:
+        raise InputError(
+            "A comparison's folds are shards. For sweeps that read their own files, use `medsweep compare`."
+        )
     folds = {
         name: _open_folds(condition.folds, script_data, invocation.folder)
         for name, condition in comparison.conditions.items()
@@ -57,7 +61,7 @@ def plan_cells(comparison: ComparisonSpec, options: Options, invocation: Invocat
             space = {**_settings(sweep, preset, tuned_by), **condition.settings}
             bare = replace(_bare(sweep), space=space, presets={preset: budget}, search="random", scheduler="stopping")
             try:
-                plan = replace(make_plan(bare, replace(options, data=data), invocation), seed=_SEED)
+                plan = replace(plan_of(bare, replace(options, data=data), invocation), seed=_SEED)
                 check(plan)
             except InputError as error:
                 source = tuned_by and tuned_by.created.name

@@ -14,7 +14,7 @@ from rich.filesize import decimal
 from medsweep.console import say, say_table
 from medsweep.driver.pace import expected_steps
 from medsweep.driver.stages.check import check
-from medsweep.driver.stages.preflight import preflight, preflight_configs
+from medsweep.driver.stages.preflight import needs_preflight, preflight, preflight_configs
 from medsweep.driver.summary import print_search
 from medsweep.errors import SweepError
 from medsweep.journal.segments import has_segment
@@ -27,11 +27,12 @@ from medsweep.report.rows import setting
 from medsweep.space.budget import REDUCTION_FACTOR
 from medsweep.space.configs import config_values
 from medsweep.space.text import as_code
-from medsweep.storage.layout import open_folder, sweep_folder
-from medsweep.workers.devices import local_device, memory_for_packs, one_thread
+from medsweep.storage.layout import open_folder, storage_root, sweep_folder
+from medsweep.workers.devices import Placement, local_device, memory_for_packs, one_thread
 from medsweep.workers.loop import TrainingLoop
 from medsweep.workers.messages import StepResult, TrialSpec
 from medsweep.workers.usage import peak_process_bytes
+from medsweep.workers.worker import WorkerContext
 from medsweep_models import Recipe
 from medsweep_models.training.precision import without_tf32
 
@@ -60,8 +61,10 @@ def dry_run(plan: Plan) -> None:
         say(line)
     _show_plan(plan, state)
     device = local_device(plan.options.device)
-    if plan.recipe.rehearse:
-        for note in preflight(_as_trained(plan), plan.data, device, preflight_configs(plan)):
+    if needs_preflight(plan.recipe):
+        here, script = (plan.options.device, Placement(1, int(device.type == "cuda"))), plan.invocation.script_text
+        context = WorkerContext(_as_trained(plan), plan.data, plan.objective, storage_root(), *here, script=script)
+        for note in preflight(context, *preflight_configs(plan)):
             say(f"\n{note}")
     say(f"\nTiming a few steps on {'one GPU' if device.type == 'cuda' else 'one CPU core'} of this machine")
     _show_forecast(plan, _measure(plan, device), device)

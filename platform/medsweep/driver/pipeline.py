@@ -19,7 +19,7 @@ from medsweep.driver.stages.export import exporting
 from medsweep.driver.stages.figures import store_figures
 from medsweep.driver.stages.inherit import inherit_trials
 from medsweep.driver.stages.measure import measure_finalists
-from medsweep.driver.stages.preflight import preflight_configs, preflight_on
+from medsweep.driver.stages.preflight import needs_preflight, preflight, preflight_configs
 from medsweep.driver.stages.readout import fit_readout
 from medsweep.driver.stages.rescore import rescore_trials
 from medsweep.driver.stages.retrain import put_exported_scores_back, set_scores_aside, trials_to_retrain
@@ -55,9 +55,10 @@ def run_stages(
     journal.state.shows_latest = True
     with _recorded(sweep, journal, tracker, started) as mlflow_sync:
         pool = Pool(plan, workers, journal.check_still_driving)
-        if plan.recipe.rehearse and not any(trial.reports for trial in journal.state.trials.values()):
-            say("Trying untrained networks: a step, a score and an export")
-            for note in pool.run(preflight_on, preflight_configs(plan)):
+        if needs_preflight(plan.recipe) and not any(trial.reports for trial in journal.state.trials.values()):
+            if plan.recipe.rehearse:
+                say("Trying untrained networks: a step, a score and an export")
+            for note in pool.run(preflight, *preflight_configs(plan)):
                 say(note)
         inherit_trials(sweep, journal, plan.budget.finalists)
         rescore_trials(sweep, journal, pool)

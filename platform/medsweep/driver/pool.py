@@ -22,6 +22,7 @@ if TYPE_CHECKING:  # workers import the stages that use a pool, and need no Ray 
     from medsweep.driver.coordinator import Coordinator
 
 _POLL_SECONDS = 0.25
+_MISSING_MODULE = "\nEvery node needs that module. Install it there, or keep it in a Ray job's own folder."
 
 
 class Pool:
@@ -132,7 +133,8 @@ class Pool:
             self.workers.stop(slot)
             self._failed_starts += 1
             if self._failed_starts >= DEATHS_ALONE + len(self.workers.slots):  # one lost node may take several
-                raise SweepError(f"Workers cannot start: {error}") from None
+                advice = _MISSING_MODULE * ("ModuleNotFoundError" in str(error))
+                raise SweepError(f"Workers cannot start: {error}{advice}") from None
         else:
             slot.capacity, slot.pending, self._failed_starts = self._plan.options.pack or suits_the_device, None, 0
 

@@ -71,7 +71,8 @@ class StoredTrials:
         """A sweep whose code changed on the way has trials of two versions."""
         ours = replace(self._state.created, identity=self._state.identity)
         related = (first for first in first_facts() if first.id != ours.id and is_related(first, ours))
-        for first in islice(related, _MOST_SWEEPS):
+        length = ours.identity.get("schedule_steps")  # which changes a trial from its first steps on
+        for first in islice((one for one in related if one.identity.get("schedule_steps") == length), _MOST_SWEEPS):
             with suppress(InputError, SweepError):  # damaged, or just deleted
                 state = read_state(first.name)
                 is_rescored = first.scoring_rules != SCORING_RULES or (first.predecessor and not first.is_continuation)

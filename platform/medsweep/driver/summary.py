@@ -30,6 +30,8 @@ def print_heading(plan: "Plan", state: SweepState, sweep: Folder, is_new: bool) 
     say(f"  data     {manifest.name} ({manifest.digest[:8]}), {cohort_size(manifest)}")
     if concept_map := manifest.settings.get("concept_map"):
         say(f"  concepts {concept_map}")
+    if plan.parent:
+        say(f"  starts   from {plan.parent.name}. {' '.join(plan.parent_notes)}")
     say(f"  storage  {sweep}")
     say(f"  tracker  {settings.tracking_uri()}")
     trials, rungs = f"{budget.trials} trial{'s' * (budget.trials > 1)}", ", ".join(map(str, budget.rungs))

@@ -12,10 +12,12 @@ import numpy as np
 from medsweep.console import quiet_mlflow
 from medsweep.errors import StorageError
 from medsweep.export.standalone import FORMAT_VERSION
+from medsweep.storage.layout import SOURCE_FILE
 from medsweep.storage.manifests import load_manifest
 from medsweep_datasets.errors import InputError, require_known_format
 from medsweep_datasets.registered import Kind
 from medsweep_datasets.registered.migration import from_format_1
+from medsweep_datasets.shards.manifest import OWN_DATA
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class LoadedModel:
     kind: Kind
     source: str  # the reader of its data
     data_digest: str
-    earlier_data: Sequence[str]  # the digests of the other data sets that its sweep's warm start learnt from
+    earlier_data: Sequence[str]  # the digests of the other data sets behind it, by a warm start or a pretrained model
     data_name: str | None  # format 1 has neither this nor the sweep
     sweep: str | None
     config: dict[str, Any]
@@ -57,6 +59,12 @@ class LoadedModel:
         return self.wrapper.synthesise(image, spacing, phases, pathology)
 
 
+def source_in(folder: Path) -> str | None:
+    """That of the model's network, if it is a user's own."""
+    files = (folder / "artifacts" / name for name in (SOURCE_FILE, "network.py"))
+    return next((file.read_text(encoding="utf-8") for file in files if file.is_file()), None)
+
+
 def load_model(folder: Path, sources: Collection[str]) -> LoadedModel:
     """The model in a local folder, in today's format. It must have been trained on the data of one of `sources`."""
     quiet_mlflow()
@@ -66,7 +74,7 @@ def load_model(folder: Path, sources: Collection[str]) -> LoadedModel:
         raise InputError(f"{folder} is not a model's folder: its file MLmodel is missing or damaged.") from None
     # Checked before loading, since another tool's model may be a pickle.
     metadata = about.metadata or {}
-    if metadata.get("source") not in sources:
+    if metadata.get("source") not in (*sources, OWN_DATA):
         raise InputError(f"{folder} was not trained on {' or '.join(sources)}. Load it with mlflow.pyfunc.load_model.")
     require_known_format(str(folder), metadata.get("format_version"), FORMAT_VERSION)
     config, stored = (json.loads((folder / f"artifacts/{name}.json").read_bytes()) for name in ("config", "settings"))
@@ -80,7 +88,7 @@ def load_model(folder: Path, sources: Collection[str]) -> LoadedModel:
         sweep=metadata.get("sweep"),
         config=config,
         settings=stored,
-        networks=about.flavors["python_function"]["artifacts"].keys() - {"config", "settings", "weights"},
+        networks=about.flavors["python_function"]["artifacts"].keys() - {"config", "settings", "source", "weights"},
         wrapper=mlflow.pyfunc.load_model(str(folder)).unwrap_python_model().wrapper,
     )
     if metadata["format_version"] > 1:

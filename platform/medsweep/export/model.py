@@ -16,6 +16,8 @@ from medsweep.export.bundle import model_source
 from medsweep.export.networks import Networks, write_networks
 from medsweep.export.signature import input_form_of, signature
 from medsweep.export.standalone import FORMAT_VERSION, ArraysInArraysOut, load_wrapper
+from medsweep.export.user_code import names_patients, without_secrets
+from medsweep.settings import variables
 from medsweep.storage.folder import Folder
 from medsweep.storage.layout import CARD_FILE, model_folder
 from medsweep_datasets.shards.manifest import Manifest
@@ -32,6 +34,8 @@ def export_model(
     objective: str,
     advertised: float,
     earlier_data: Sequence[str],
+    script: str = "",
+    pretrained: str | None = None,
 ) -> tuple[float, str]:
     """Returns the validation score of the model as loaded back, and what loading it needs."""
     quiet_mlflow()
@@ -46,9 +50,13 @@ def export_model(
             "data": manifest.digest,
             "data_name": manifest.name,
             "earlier_data": list(earlier_data),
+            **({"pretrained": pretrained} if pretrained else {}),
         }
-        networks = write_networks(inference, Path(scratch))
-        _save(inference, networks, config, metadata, folder)
+        networks, source = write_networks(inference, Path(scratch)), inference.source or ""
+        if names_patients(source, manifest) or without_secrets(source) != source:
+            networks.artifacts.pop("source", None)
+        with variables({"MLFLOW_UV_AUTO_DETECT": "false"}):  # or it copies the user's uv.lock, with private sources
+            _save(inference, networks, config, metadata, folder, script)
         (folder / CARD_FILE).write_text(f"\n## Input and output\n\n{inference.card}", encoding="utf-8")
 
         loaded = mlflow.pyfunc.load_model(str(folder))
@@ -65,16 +73,22 @@ def export_model(
 
 
 def _save(
-    inference: Inference, networks: Networks, config: dict[str, Any], metadata: dict[str, Any], folder: Path
+    inference: Inference,
+    networks: Networks,
+    config: dict[str, Any],
+    metadata: dict[str, Any],
+    folder: Path,
+    script: str,
 ) -> None:
     parts = folder.parent
     artifacts = {**networks.artifacts, "config": parts / "config.json", "settings": parts / "settings.json"}
     artifacts["config"].write_text(json.dumps(config, indent=1), encoding="utf-8")
     artifacts["settings"].write_text(json.dumps(inference.settings, indent=1), encoding="utf-8")
     wrapper = inference.wrapper or ArraysInArraysOut
-    example = inference.network_input.cpu().numpy() if inference.input_example is None else inference.input_example
-    form = input_form_of(example, () if inference.wrapper else inference.dynamic_axes, inference.optional_columns)
-    (parts / "model.py").write_text(model_source(wrapper, form), encoding="utf-8")
+    made_up, free_axes = inference.inputs[0]
+    example = made_up.cpu().numpy() if inference.input_example is None else inference.input_example
+    form = input_form_of(example, () if inference.wrapper else free_axes, inference.optional_columns)
+    (parts / "model.py").write_text(model_source(wrapper, form, script), encoding="utf-8")
 
     paths = {name: str(path) for name, path in artifacts.items()}
     output = load_wrapper(wrapper, paths).predict(example)

@@ -10,14 +10,15 @@ import torch
 from torch import Tensor, nn
 
 
-def write_onnx(network: nn.Module, inputs: Sequence[Tensor], dynamic_axes: Sequence[int], path: Path) -> None:
+def write_onnx(network: nn.Module, inputs: Sequence[tuple[Tensor, Sequence[int]]], path: Path) -> None:
+    """Each made-up input comes with the axes along which it may have any size."""
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(), contextlib.redirect_stderr(io.StringIO()):  # a failure prints whole graphs
         warnings.simplefilter("ignore")  # the exporter's own deprecations
         program = torch.onnx.export(
             copy.deepcopy(network).cpu().eval(),
-            tuple(tensor.cpu() for tensor in inputs),
-            dynamic_shapes=tuple(dict.fromkeys(dynamic_axes, torch.export.Dim.DYNAMIC) for _ in inputs),
+            tuple(tensor.cpu() for tensor, _ in inputs),
+            dynamic_shapes=tuple(dict.fromkeys(axes, torch.export.Dim.DYNAMIC) for _, axes in inputs),
             verbose=False,
         )
     assert program is not None

@@ -12,7 +12,7 @@ from medsweep.report.commands import is_script, last_command, portable_command, 
 from medsweep.report.rows import cohort_size, dvc_text, registered_row, results_table, settings_table, title_of
 from medsweep.storage.layout import CARD_FILE, CHANGES_FILE, REQUIREMENTS_FILE, sweep_folder
 from medsweep_datasets.readers import READERS
-from medsweep_datasets.shards.manifest import Manifest
+from medsweep_datasets.shards.manifest import OWN_DATA, Manifest
 
 _USING_THE_MODEL = f"""\
 ## Using the model
@@ -81,6 +81,7 @@ def _repeating(state: SweepState, manifest: Manifest | None, kind: str | None, h
         parts += ["In a new environment:", f"```console\npip install -r {REQUIREMENTS_FILE}\n```"]
         parts += ["Then, from this folder, use the code that ran:", _shell('export PYTHONPATH="$PWD/code"')]
     parts += [] if is_demo else _preparing(state, manifest)
+    parts += [f"It starts from `{state.pretrained}`, which is not in this folder."] * bool(state.pretrained)
     if kind in ("icu-series", "scans") and (score := state.model_score("test")) is not None:
         parts += [f"This scores the model on the test split again. The sweep found {score:.3f}."]
         parts += [_shell(f"python -m medsweep evaluate model --data {data}")]
@@ -123,6 +124,8 @@ def _repeating_command(state: SweepState, data: str, name: str | None = None) ->
 def _preparing(state: SweepState, manifest: Manifest | None) -> list[str]:
     assert state.started
     digest, in_dvc = state.created.identity["data"], dvc_text(state.started.data_origin)
+    if manifest and manifest.kind == OWN_DATA:
+        return [f"Put the data where the script reads it. The sweep must show the digest `{digest[:8]}` for it."]
     expected = f"The shards must get the digest `{digest}`." + f" In DVC they are {markdown_text(in_dvc)}." * bool(
         in_dvc
     )

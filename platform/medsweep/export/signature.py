@@ -18,7 +18,7 @@ def signature(output: Any, params: Mapping[str, Any]) -> ModelSignature:
     return ModelSignature(outputs=infer_signature(output).inputs, params=declared)
 
 
-def input_form_of(example: Any, free_axes: tuple[int, ...], optional: Sequence[str] = ()) -> dict[str, Any]:
+def input_form_of(example: Any, free_axes: Sequence[int], optional: Sequence[str] = ()) -> dict[str, Any]:
     """What `in_input_form` checks in MLflow's place. A size of -1 is any."""
     if isinstance(example, pd.DataFrame):
         return {"columns": [name for name in example if name not in optional], "optional": [*optional]}

@@ -30,7 +30,7 @@ def _torch_runner(source: str, weights: str) -> Callable[..., np.ndarray]:
 
     network = runpy.run_path(source)["new_network"]().eval()  # under no module's name, which versions would share
     network.load_state_dict(safetensors.torch.load_file(weights))
-    return torch.no_grad()(lambda inputs: network(torch.tensor(inputs)).numpy())
+    return torch.no_grad()(lambda *inputs: network(*map(torch.tensor, inputs)).numpy())
 
 
 def network_runner(path: str, weights: str) -> Callable[..., np.ndarray]:

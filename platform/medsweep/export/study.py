@@ -1,19 +1,17 @@
 """`medsweep export`: all of a study that can be published, with no patient's data."""
 
 import io
-import re
 import shlex
 import zipfile
-from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
 import yaml
 
 from medsweep.export.readme import readme
+from medsweep.export.user_code import names_patients, without_secrets
 from medsweep.journal.state import SweepState
 from medsweep.pages.files import files_of
-from medsweep.redaction import redacted
 from medsweep.report.build import report_page
 from medsweep.report.commands import is_script, portable_command
 from medsweep.storage.layout import CHANGES_FILE, OUR_PACKAGES, model_folder, sweep_folder
@@ -21,11 +19,6 @@ from medsweep.storage.manifests import load_manifest
 from medsweep_datasets import InputError
 from medsweep_datasets.outputs import writing
 from medsweep_datasets.shards.manifest import Manifest
-
-_SHORTEST_ID = 5  # shorter ones, and round numbers, turn up in any code
-_ASSIGNED_SECRET = re.compile(
-    r"""(?i)((?:passw(?:or)?d|secret|token|(?:api|access)_?key)\w*["'\]]*\s*[=:]\s*)(["']).+?\2"""
-)
 
 
 def export_study(state: SweepState, out: Path, overwrite: bool) -> list[str]:
@@ -36,10 +29,9 @@ def export_study(state: SweepState, out: Path, overwrite: bool) -> list[str]:
     manifest, lacks = load_manifest(state.created.identity["data"]), list[str]()
     with writing(out, f"the export of {name}", overwrite, private=False) as output:
         files = _snapshot(state, lacks)
-        ids = set(manifest.stays).union(*manifest.splits.values()) if manifest else set[str]()
         for file in [file for file in files if _is_users(file)]:
-            text = _ASSIGNED_SECRET.sub(r"\1\2***\2", redacted(files.pop(file).decode(errors="surrogateescape")))
-            if _names_patients(text, ids):
+            text = without_secrets(files.pop(file).decode(errors="surrogateescape"))
+            if names_patients(text, manifest):
                 lacks.append(f"{file} is left out, because it holds patients' ids.")
             else:
                 files[file] = text.encode(errors="surrogateescape")
@@ -90,10 +82,3 @@ def _model(state: SweepState, manifest: Manifest | None, lacks: list[str]) -> tu
 
 def _is_users(file: str) -> bool:
     return file == CHANGES_FILE or (file.startswith("code/") and file.split("/")[1] not in OUR_PACKAGES)
-
-
-def _names_patients(text: str, ids: Collection[str]) -> bool:
-    """As a script does that lists patients to exclude. One short number, such as 16384, may be chance."""
-    words = {*re.findall(r"\w+", text), *re.findall(r"[\w.-]+", text)}
-    found = [word for word in words if len(word) >= _SHORTEST_ID and word in ids and not re.fullmatch(r"\d+00", word)]
-    return len(found) > 1 or any(len(word) > _SHORTEST_ID or not word.isdigit() for word in found)

@@ -39,6 +39,8 @@ class Created(Fact):
     predecessor: str | None = None  # whose trials this one inherits: one of earlier scoring rules, or a shorter one
     is_continuation: bool = False  # the latter
     by_default: list[str] = field(default_factory=list)  # the keys of its identity that nobody chose
+    pretrained_data: list[str] = field(default_factory=list)  # the digests of the data behind its pretrained model
+    pretrained_notes: list[str] = field(default_factory=list)  # whether that has seen its test patients, and so on
 
 
 @dataclass(frozen=True)

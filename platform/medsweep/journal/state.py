@@ -211,7 +211,13 @@ class SweepState:
     @property
     def data_seen(self) -> list[str]:
         """The digests of all data that its choice depends on."""
-        return [*dict.fromkeys([self.created.identity["data"], *(d for one in self.lessons for d in one.data_seen)])]
+        learnt_from = (digest for lesson in self.lessons for digest in lesson.data_seen)
+        return [*dict.fromkeys([self.created.identity["data"], *learnt_from, *self.created.pretrained_data])]
+
+    @property
+    def pretrained(self) -> str | None:
+        """The version and digest of the model that its trials start from."""
+        return self.created.identity.get("pretrained")
 
     @property
     def tuning_cost(self) -> tuple[int, float]:

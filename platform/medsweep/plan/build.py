@@ -4,23 +4,31 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from medsweep.console import say
 from medsweep.data.resolve import open_data
 from medsweep.plan.options import Invocation, Options, parse_duration
+from medsweep.plan.parent import Parent, require_unseen_test
 from medsweep.plan.plan import Plan
 from medsweep.plan.spec import SweepSpec
 from medsweep.search.schedulers import SCHEDULERS
 from medsweep.search.searchers import SEARCHES
 from medsweep.space.assignments import parse_assignments
 from medsweep.space.budget import Budget
+from medsweep.space.configs import make_config
 from medsweep.space.goal import Bound
 from medsweep.space.space import Space
+from medsweep.storage.layout import storage_root
+from medsweep.storage.mistakes import mistakes_named
 from medsweep_datasets import InputError, Shards
-from medsweep_models import Objective
+from medsweep_models import Objective, Recipe
 
 DEFAULT_SEARCH, DEFAULT_SCHEDULER = "gp", "delayed"
 
 
-def make_plan(sweep: SweepSpec, options: Options, invocation: Invocation | None = None) -> Plan:
+def make_plan(
+    sweep: SweepSpec, options: Options, invocation: Invocation | None = None, parent: Parent | None = None
+) -> Plan:
+    """`parent` is the sweep's pretrained model, which only the driver can load."""
     recipe, invocation = sweep.recipe, invocation or Invocation()
     objectives = [known.name for known in recipe.objectives]
     if options.objective not in (None, *objectives):
@@ -38,14 +46,19 @@ def make_plan(sweep: SweepSpec, options: Options, invocation: Invocation | None 
     if recipe.cycle:
         budget = _in_whole_cycles(budget, recipe.cycle, entries.setdefault(recipe.cycle, budget.rungs[0]))
     space, data = Space(recipe.config, entries), sweep.data if options.data is None else options.data
-    shards = data if isinstance(data, Shards) else open_data(str(data), sweep.data, invocation.folder)
+    if sweep.data is None:
+        shards = _own_data(recipe, space, data)
+    else:
+        shards = data if isinstance(data, Shards) else open_data(str(data), sweep.data, invocation.folder)
+    pretrained = parent and parent.for_data(shards)
+    notes = [require_unseen_test(parent, shards.manifest), *pretrained.notes] if parent and pretrained else []
     workers = None if options.pack else options.workers or sweep.workers
     search, scheduler = options.search or sweep.search, options.scheduler or sweep.scheduler
     return Plan(
         script=invocation.script.stem if invocation.script else recipe.name,
-        recipe=recipe,
+        recipe=recipe.given(steps=budget.steps, pretrained=pretrained),
         data=shards,
-        data_request=None if isinstance(data, Shards) else str(data),
+        data_request=None if isinstance(data, Shards | None) else str(data),
         space=space,
         objective=_available(recipe.objectives, options.objective, shards),
         budget=budget,
@@ -59,7 +72,25 @@ def make_plan(sweep: SweepSpec, options: Options, invocation: Invocation | None 
         time_limit=time_limit,
         options=options,
         invocation=invocation,
+        declared=recipe,
+        parent=parent,
+        parent_notes=notes,
     )
+
+
+def _own_data(recipe: Recipe, space: Space, requested: object) -> Shards:
+    """Read under the fixed settings, since any may say where the files are."""
+    if requested is not None:
+        raise InputError("This sweep's recipe reads its own files, so --data does not apply.")
+    if not recipe.survey:
+        raise InputError(f"{recipe.name} trains on shards, so give Sweep a data set in place of None.")
+    try:
+        config = make_config(recipe.config, space.fixed)
+    except InputError:  # they may need a swept one
+        config = recipe.config()
+    say("Reading each split's patients")
+    with mistakes_named(storage_root()):
+        return recipe.survey(config)
 
 
 def _scheduler(name: str | None, search: object) -> str:

@@ -25,6 +25,12 @@ from medsweep_datasets import InputError
 Identity = dict[str, Any]
 
 _LONGEST_NAME = 100
+_CALLED = {
+    "require": "--require",
+    "warm_start": "--warm-start",
+    "schedule_steps": "the length of the optimiser's schedule",
+    "pretrained": "the pretrained model",
+}
 
 
 def identity_of(plan: Plan) -> Identity:
@@ -40,6 +46,8 @@ def identity_of(plan: Plan) -> Identity:
         "scheduler": plan.scheduler,
         "warm_start": plan.warm_start or None,
         "rungs": plan.budget.rungs,
+        "schedule_steps": plan.budget.steps if "steps" in plan.recipe.takes else None,
+        "pretrained": plan.parent and plan.parent.name,
         "seed": plan.seed,
     }
 
@@ -61,6 +69,8 @@ def identify(plan: Plan) -> Created:
         predecessor=plan.continues,
         is_continuation=bool(plan.continues),
         by_default=list(plan.by_default),
+        pretrained_data=list(plan.parent.data_seen) if plan.parent else [],
+        pretrained_notes=list(plan.parent_notes),
     )
     if plan.options.resume_anyway and has_segment(sweep_folder(created.name), 0):
         state = read_state(created.name)
@@ -132,10 +142,10 @@ def differences_between(old: Identity, new: Identity) -> list[str]:
             names = sorted(name for name in {*old[key], *new[key]} if old[key].get(name) != new[key].get(name))
             differences += [f"{name}, {_entry(old[key], name)} -> {_entry(new[key], name)}" for name in names]
         elif key in ("source", "data"):
-            what = "the model's source code" if key == "source" else "the data digest"
+            what = "the model's source code or weights" if key == "source" else "the data digest"
             differences.append(f"{what}, {_short(old[key])} -> {_short(new[key])}")
         else:
-            what = {"require": "--require", "warm_start": "--warm-start"}.get(key, f"the {key.replace('_', ' ')}")
+            what = _CALLED.get(key, f"the {key.replace('_', ' ')}")
             differences.append(f"{what}, {old.get(key)} -> {new.get(key)}")
     return differences
 

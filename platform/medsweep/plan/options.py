@@ -30,11 +30,15 @@ class Invocation:
     script: Path | None = None
     command: str = ""
     folder: Path = field(default_factory=Path.cwd)
+    script_text: str = field(default="", repr=False)  # as it was when it started
 
     @classmethod
     def of(cls, script: Path | None, command: str = "") -> "Invocation":
         """Its paths are absolute, since Ray may replace a job's working directory as the driver connects."""
-        return cls(script.absolute(), command, script.resolve().parent) if script else cls(None, command)
+        if script is None:
+            return cls(None, command)
+        text = script.read_text(encoding="utf-8", errors="replace") if script.is_file() else ""
+        return cls(script.absolute(), command, script.resolve().parent, text)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,9 +1,11 @@
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from medsweep.plan.options import Invocation, Options
+from medsweep.plan.parent import Parent
 from medsweep.plan.source import Source, source_of
 from medsweep.space.budget import Budget
 from medsweep.space.configs import Values, config_values, make_config
@@ -17,6 +19,10 @@ if TYPE_CHECKING:  # workers import this module, and Ray Tune would cost each of
 
     from medsweep.search.drawing import Sample
     from medsweep.space.space import Space
+
+SAMPLED_CONFIGS = 32  # that the checks before training look at
+
+_MOST_CHOICES = 8  # a setting with more values is taken for a range
 
 
 @dataclass(frozen=True)
@@ -41,10 +47,27 @@ class Plan:
     options: Options
     invocation: Invocation
     continues: str | None = None  # a finished sweep with fewer steps
+    declared: Recipe | None = None  # the recipe before it was given its steps and its pretrained model
+    parent: Parent | None = None
+    parent_notes: Sequence[str] = ()
 
     @cached_property
     def source(self) -> Source:
-        return source_of(self.recipe)
+        find = self.recipe.loaded_weights
+        weights = find([*self.configs_of_each_choice(with_numbers=True).values()], copy(self.data)) if find else ()
+        return source_of(self.declared or self.recipe, weights)
+
+    def configs_of_each_choice(self, with_numbers: bool = False) -> dict[str, Any]:
+        """By a label, configurations that between them take each of the space's choices."""
+        configs, chosen, seen = [*map(self.sample_config, range(SAMPLED_CONFIGS))], dict[str, Any](), set[str]()
+        all_values = [*map(config_values, configs)]
+        few = {name for name in self.space.swept if len({repr(one[name]) for one in all_values}) <= _MOST_CHOICES}
+        for config, values in zip(configs, all_values, strict=True):
+            names = (n for n in self.space.swept if isinstance(values[n], str | bool) or (with_numbers and n in few))
+            if not seen.issuperset(choices := [f"{name}={values[name]}" for name in names]) or not chosen:
+                chosen[" ".join([self.recipe.name, *(["with"] if choices else []), *choices])] = config
+                seen.update(choices)
+        return chosen
 
     @property
     def goal(self) -> Goal:

@@ -13,7 +13,7 @@ from medsweep.plan.source import is_same_source
 from medsweep.search.searchers import SEARCHES
 from medsweep.storage.layout import sweep_folder
 
-_OF_THE_MODEL = {"recipe", "source", "data"}
+_OF_THE_MODEL = {"recipe", "source", "data", "pretrained"}
 
 
 def as_recorded(plan: Plan) -> Plan:
@@ -65,7 +65,7 @@ def why_new(created: Created, command: str) -> list[str]:
 
 
 def is_related(first: Created, other: Created) -> bool:
-    """Whether both train the same recipe, with the same code, on the same data."""
+    """Whether both train the same recipe, with the same code, from the same start, on the same data."""
     return _OF_THE_MODEL.isdisjoint(changed_keys(first.identity, other.identity))
 
 

@@ -5,7 +5,7 @@ Code in a file is followed by its text. A notebook has no file, so there names a
 
 import hashlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import fields, is_dataclass
 from functools import cached_property, partial
 from types import CodeType, FunctionType, MappingProxyType, ModuleType
@@ -18,7 +18,7 @@ from medsweep_datasets import Shards
 from medsweep_models import Objective, Recipe
 from medsweep_models.source.statements import form_of, global_names, names_read
 from medsweep_models.source.syntax import syntax_of
-from medsweep_models.source.values import require_current
+from medsweep_models.source.values import require_current, tensor_hash
 
 _OF_A_CLASS_ONLY = ("__doc__", "__module__", "__firstlineno__", "__dict__", "__weakref__", "__slotnames__", "_abc_impl")
 
@@ -30,8 +30,14 @@ class Source(NamedTuple):
     changed_globals: ChangedGlobals  # which a worker's own import of their modules would miss
 
 
-def source_of(recipe: Recipe) -> Source:
-    parts = [recipe.config, recipe.build, recipe.packing and recipe.packing.build, recipe.paper]
+def source_of(recipe: Recipe, loaded_weights: Collection[str] = ()) -> Source:
+    parts = [
+        recipe.config,
+        recipe.build,
+        recipe.packing and recipe.packing.build,
+        recipe.paper,
+        *sorted(loaded_weights),
+    ]
     found = [_Fingerprint([*parts, *recipe.objectives, *recipe.baselines])]
     found += [_Fingerprint([recipe.exact.measure])] if recipe.exact else []
     return Source(
@@ -71,8 +77,7 @@ class _Fingerprint:
             case bytes():
                 return hashlib.sha256(value).hexdigest()
             case torch.Tensor():
-                content = value.detach().cpu().to_dense().flatten().contiguous().view(torch.uint8).numpy().tobytes()
-                return [str(value.dtype), value.shape, self._describe(content)]
+                return [str(value.dtype), value.shape, tensor_hash(value)]
             case set() | frozenset():
                 return sorted(repr(self._describe(item)) for item in value)
             case list() | tuple():

@@ -14,12 +14,13 @@ class SweepSpec:
     """A study as its script declares it. `medsweep.Sweep` describes the fields, and adds the ways to run it."""
 
     recipe: Recipe
-    data: str
+    data: str | None
     space: Mapping[str, Any]
     presets: Mapping[str, Budget]
     search: str | Searcher | None = None
     workers: int | None = None
     scheduler: str | None = None
+    pretrained: Any = None
 
     @property
     def default_preset(self) -> str:

@@ -36,9 +36,10 @@ def count_test_patients_seen(state: SweepState, data: Manifest) -> int:
     """How many of this data's test patients a sweep, or one that it built on, trained on or chose by."""
     seen = set[str]()
     for digest in state.data_seen:
-        if (swept := load_manifest(digest)) is None:
+        if swept := load_manifest(digest):
+            seen.update(shared_patients(swept, SEEN_SPLITS, data, "test"))
+        elif digest not in state.created.pretrained_data:  # which its card says was not checked
             raise InputError(f"The storage does not record whom {state.created.name} saw. Run its command again.")
-        seen.update(shared_patients(swept, SEEN_SPLITS, data, "test"))
     return len(seen)
 
 

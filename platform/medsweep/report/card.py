@@ -5,7 +5,7 @@ from textwrap import indent
 
 from medsweep.journal.state import MODEL_ROW, SweepState
 from medsweep.pages.blocks import Table
-from medsweep.pages.tables import as_markdown, text_rows
+from medsweep.pages.tables import as_markdown, markdown_text, text_rows
 from medsweep.report.commands import is_script, last_command, portable_command
 from medsweep.report.head_rows import head_sentence, heads_table, heads_title
 from medsweep.report.rows import cohort_size, other_metrics_table, results_table, settings_table, title_of
@@ -27,6 +27,10 @@ def card_heading(state: SweepState, manifest: Manifest | None, needs: str) -> st
     table = "\n".join(as_markdown(rows) for rows in (results_table(state), other_metrics_table(state)) if rows[1:])
     credit = manifest and manifest.settings.get("credit")
     cohort = f"\nThe cohort has {cohort_size(manifest)}." if manifest else ""
+    if state.pretrained:
+        cohort += (
+            f"\n\nIt was fine-tuned from `{state.pretrained}`. {markdown_text(' '.join(created.pretrained_notes))}"
+        )
     title = title_of(state).replace("\n", "\n\n")
     origin = "\n".join(f"- {name}: `{value}`" for name, value in {**trial.provenance, "seed": trial.drawn.seed}.items())
     return f"""\

@@ -11,6 +11,7 @@ from medsweep.journal.state import SweepState
 from medsweep.redaction import redacted
 from medsweep.report.rows import whole_setting
 from medsweep.storage.layout import model_folder, sweep_folder
+from medsweep_datasets.shards.manifest import OWN_DATA
 
 _SWITCHES = ("resume_anyway", "retry_failed", "log_examples", "no_reuse")  # that no result depends on
 _MOST_ADVISED = 4  # sweeps to build on
@@ -53,7 +54,8 @@ def is_script(state: SweepState) -> bool:
 def portable_command(state: SweepState, data: str, folder: str = "", without: Collection[str] = ()) -> list[str]:
     """The words of a script's last command, for another machine: its script in `folder`, and another `--data`."""
     _, script, *flags = shlex.split(amended(last_command(state), ("data", "name", *without, *_SWITCHES)))
-    return ["python", folder + script.rpartition("/")[2], "--data", data, *flags]
+    has_shards = state.created.data_name != OWN_DATA
+    return ["python", folder + script.rpartition("/")[2], *["--data", data] * has_shards, *flags]
 
 
 def winner_flags(state: SweepState) -> list[str]:

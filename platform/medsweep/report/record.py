@@ -41,6 +41,7 @@ def section(state: SweepState) -> list[Block]:
         "libraries": each("versions"),
         "search": f"{search_text(state)}; seed {created.identity['seed']}",
         "builds on": ", ".join(filter(None, [created.predecessor, *(lesson.sweep for lesson in state.lessons)])),
+        "fine-tuned from": state.pretrained and " ".join([f"{state.pretrained}.", *created.pretrained_notes]),
         "device hours": f"{state.device_hours:.3g}, in training and scoring",
         "trained on": "; ".join(state.hardware),
         "openings of the test split": f"{count_test_openings(digest)}, by everything in this storage",

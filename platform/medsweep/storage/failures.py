@@ -59,11 +59,16 @@ def text_withheld(sweep: Folder) -> Iterator[None]:
         yield
     except (InputError, SweepError):
         raise
-    except Exception:
-        error = redacted(traceback.format_exc())
-        content = error.encode(errors="backslashreplace")
-        sweep.write(f"{ERRORS}/{hashlib.sha256(content).hexdigest()[:12]}.txt", content)
-        raise SweepError(for_log(error, sweep.name)) from None
+    except Exception as error:
+        store_traceback(error, sweep)
+        raise SweepError(for_log(redacted(traceback.format_exc()), sweep.name)) from None
+
+
+def store_traceback(error: Exception, folder: Folder) -> str:
+    """Returns where it is."""
+    content = redacted("".join(traceback.format_exception(error))).encode(errors="backslashreplace")
+    folder.write(name := f"{ERRORS}/{hashlib.sha256(content).hexdigest()[:12]}.txt", content)
+    return f"{folder}/{name}"
 
 
 def withheld_errors(sweep: Folder) -> list[str]:

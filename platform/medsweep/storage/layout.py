@@ -12,6 +12,7 @@ from medsweep.storage.home import close_own_folders
 from medsweep.storage.s3 import S3Folder
 from medsweep_datasets import InputError
 
+SOURCE_FILE = "source.txt"  # of a network that runs as ONNX. A model runs every artifact that ends in .py.
 CARD_FILE = "MODEL_CARD.md"  # in a model's folder
 REPORT, SNAPSHOTS = "report", "code"  # in a sweep's folder
 REQUIREMENTS_FILE, CHANGES_FILE = "requirements.txt", "changes.diff"  # in a snapshot, beside code/

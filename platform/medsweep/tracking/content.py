@@ -1,7 +1,9 @@
 """What an MLflow run should hold, and the parts that a sweep's run and its trials' runs share."""
 
 import re
-from collections.abc import Iterator, Mapping
+import zlib
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +14,9 @@ from medsweep.storage.failures import outline
 
 LONGEST_TEXT = 5000
 STANDING = "leaderboard/standing"
+
+_PLURAL = re.compile(r"(?<![siu])(?<!bia|sse)(?<!ie)s$")  # and not loss, axis, radius, bias, classes or series
+_SIGNS = str.maketrans({"<": " lt ", ">": " gt ", "≤": " le ", "≥": " ge "})
 
 # MLflow has no status for paused, pruned or diverged, so the tag `state` tells apart what shares one.
 _STATUS_OF = {
@@ -50,21 +55,23 @@ def origin_tags(state: SweepState, provenance: Mapping[str, str]) -> dict[str, s
         "mlflow.source.type": "LOCAL",
         "mlflow.source.git.commit": provenance.get("git_commit", "").removeprefix("unknown"),
     }
+    tags["pretrained"] = state.pretrained
     return {**provenance, "sweep": state.created.name, **{name: value for name, value in tags.items() if value}}
 
 
-def score_key(state: SweepState, split: str, metric: str) -> str:
+def score_key(state: SweepState, split: str, metric: str, among: Collection[str] = ()) -> str:
     """Only the objective stands at the top. MLflow folds the keys with a slash into a section of their own."""
-    return f"{split}{'_' if metric == state.objective else '/'}{as_key(metric)}"
+    return f"{split}_{as_key(metric)}" if metric == state.objective else f"{split}/{as_key(metric, among)}"
 
 
 def parameters(values: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     """`length_scales=[20, 5]` becomes `length_scale.0` and `length_scale.1`, which the UI can filter and plot."""
     for name, value in values.items():
         if isinstance(value, list):
-            yield from parameters({f"{name.removesuffix('s')}.{place}": item for place, item in enumerate(value)})
+            stem = name[:-1] if _PLURAL.search(name) and name[:-1] not in values else name
+            yield from parameters({f"{stem}.{place}": item for place, item in enumerate(value)})
         elif isinstance(value, Mapping):
-            yield from parameters({f"{name}.{as_key(key)}": item for key, item in value.items()})
+            yield from parameters({f"{name}.{as_key(key, value)}": item for key, item in value.items()})
         else:
             yield name, str(value)[:LONGEST_TEXT]
 
@@ -88,5 +95,12 @@ def error_tag(error: str | None, state: SweepState) -> str:
     return outline(error)[-LONGEST_TEXT:] or f"See `medsweep status {state.created.name} --errors`."
 
 
-def as_key(name: str) -> str:
-    return re.sub(r"[^\w-]+", "_", name.replace("'s", ""))
+def as_key(name: str, among: Collection[str] = ()) -> str:
+    """In the letters that MLflow allows. A hash follows if another name that it is `among` would get that key."""
+    key = _spelled(name)
+    is_shared = key != name and Counter(map(_spelled, among))[key] > 1
+    return f"{key}_{zlib.crc32(name.encode()):08x}" if is_shared else key
+
+
+def _spelled(name: str) -> str:
+    return re.sub(r"[^\w-]+", "_", name.replace("'s", "").translate(_SIGNS))

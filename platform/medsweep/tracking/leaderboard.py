@@ -50,8 +50,9 @@ def _setting_keys(state: SweepState) -> list[str]:
     """As the trials' runs name them. A setting with a value for each channel shows its first."""
     keys = []
     for name in state.created.swept:
-        values = ({name: trial.settings[name]} for trial in state.search_trials if name in trial.settings)
-        keys += [key for key, _ in parameters(next(values, {}))][:1]
+        settings = next((trial.settings for trial in state.search_trials if name in trial.settings), {})
+        others = dict.fromkeys(settings.keys() - {name}, ())  # on which its key may depend
+        keys += [key for key, _ in parameters({**settings, **others}) if key not in others][:1]
     return keys[:_MOST_SETTINGS]
 
 

@@ -1,10 +1,12 @@
 """The winner as one of MLflow's logged models, which its runs link to and the registry points to."""
 
 import json
+import re
 
 from mlflow import MlflowClient
-from mlflow.entities import LoggedModel, LoggedModelOutput, LoggedModelStatus
+from mlflow.entities import LoggedModel, LoggedModelInput, LoggedModelOutput, LoggedModelStatus
 from mlflow.entities.model_registry import ModelVersion
+from mlflow.exceptions import MlflowException
 from mlflow.utils.mlflow_tags import MLFLOW_MODEL_VERSIONS
 
 from medsweep.journal.state import SweepState
@@ -41,8 +43,21 @@ def link_model(client: MlflowClient, state: SweepState, logged: LoggedModel, ver
     for run in (trials_run, stored_run(client, trials_run.data.tags.get("mlflow.parentRunId"))):
         outputs = [output.model_id for output in run.outputs.model_outputs] if run and run.outputs else []
         if run and run.info.lifecycle_stage == "active" and logged.model_id not in outputs:
-            client.log_inputs(run.info.run_id, [data_input(state)])
+            client.log_inputs(run.info.run_id, [data_input(state)], _pretrained_input(client, state))
             client.log_outputs(run.info.run_id, [LoggedModelOutput(logged.model_id, step=0)])
+
+
+def _pretrained_input(client: MlflowClient, state: SweepState) -> list[LoggedModelInput]:
+    """Empty unless the sweep started from a version that this tracker has."""
+    if not (uri := re.match(r"models:/(.+)/(\d+) ", state.pretrained or "")):
+        return []
+    try:
+        model_id = client.get_model_version(*uri.groups()).model_id
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+            raise
+        return []
+    return [LoggedModelInput(model_id)] if model_id else []
 
 
 def logged_models(client: MlflowClient, experiment_id: str, sweep_id: str) -> list[LoggedModel]:

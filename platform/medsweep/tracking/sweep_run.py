@@ -89,11 +89,11 @@ def _results(state: SweepState) -> Iterator[Metric]:
     """The winner's mean over seeds has the plain key, so that two sweeps compare in one column."""
     for split, evaluated in state.results.items():
         key, winner = score_key(state, split, state.objective), evaluated.rows[WINNER_ROW]
-        values = {score_key(state, split, name): mean for name, mean in winner["metrics"].items()}
+        values = {score_key(state, split, name, winner["metrics"]): mean for name, mean in winner["metrics"].items()}
         values |= dict(zip((f"results/{key}_low", f"results/{key}_high"), winner["interval"] or [], strict=False))
         for name, row in evaluated.rows.items():
             if name != WINNER_ROW:
-                label = "registered_model" if name == MODEL_ROW else as_key(name)
+                label = "registered_model" if name == MODEL_ROW else as_key(name, evaluated.rows)
                 values[f"results/{key}.{label}"] = fmean(row["values"])
         if "heads" in (readout := evaluated.readout):
             metrics = chosen_head(readout)["metrics"].items()

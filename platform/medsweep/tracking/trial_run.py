@@ -26,7 +26,7 @@ def trial_run(state: SweepState, trial: TrialRecord) -> RunContent:
     metrics = [*_curves(state, trial.reports[: trial.outdated_reports]), *_curves(state, trial.current_reports)]
     for measured in trial.measurements:  # the number of rows takes the step's place
         for name, value in measured.metrics.items():
-            key = f"{measured.split}_exact_{as_key(name)}" + "_untrained" * measured.untrained
+            key = f"{measured.split}_exact_{as_key(name, measured.metrics)}" + "_untrained" * measured.untrained
             metrics.append(Metric(key, value, milliseconds(measured.time), measured.rows))
     tags = {**origin_tags(state, trial.provenance), "stage": "confirm" if drawn.candidate else "search"}
     if drawn.fold:
@@ -60,9 +60,10 @@ def _curves(state: SweepState, reports: list[Reported]) -> list[Metric]:
 
 def _points(state: SweepState, report: Reported) -> Iterator[tuple[str, int, float]]:
     for term, curve in report.losses.items():
-        key = _GROUP_OF_TERM.get(term, "") + as_key(term)
+        key = _GROUP_OF_TERM.get(term, "") + as_key(term, report.losses)
         yield from ((key, step, value) for step, value in curve)
-    yield from ((score_key(state, "validation", name), report.step, value) for name, value in report.metrics.items())
+    for name, value in report.metrics.items():
+        yield score_key(state, "validation", name, report.metrics), report.step, value
     if (score := report.metrics.get(state.objective)) is not None:
         # A run's latest score mixes rungs, so each rung gets a column.
         yield f"{score_key(state, 'validation', state.objective)}_at_{report.step}", report.step, score
@@ -81,5 +82,5 @@ def _as_the_winner(state: SweepState, trial: TrialRecord) -> Iterator[Metric]:
             key = f"search/{score_key(state, 'validation', state.objective)}"
             yield Metric(key, score, milliseconds(report.time), report.step)
     if test := state.results.get("test"):
-        for name, value in test.rows[MODEL_ROW]["metrics"].items():
-            yield Metric(score_key(state, "test", name), value, milliseconds(test.time), trial.step)
+        for name, value in (metrics := test.rows[MODEL_ROW]["metrics"]).items():
+            yield Metric(score_key(state, "test", name, metrics), value, milliseconds(test.time), trial.step)

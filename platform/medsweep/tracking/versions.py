@@ -50,6 +50,7 @@ def register_version(
             "trial": trial.id,
             "seed": trial.drawn.seed,
             "test": state.model_score("test"),
+            **({"pretrained": state.pretrained} if state.pretrained else {}),
         }
         description = within_limit(model.read(CARD_FILE).decode(), f"the model's `{CARD_FILE}`")
         version = _numbered(client, name, partial(create, tags=tags, description=description), kept_number(earlier))

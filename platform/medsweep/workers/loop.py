@@ -23,7 +23,7 @@ from medsweep.workers.messages import ADVANCE_SECONDS, StepResult, TrialSpec
 from medsweep.workers.packs import Fold, PackOfOne, on_fold, pack_disagreement
 from medsweep_datasets import Shards
 from medsweep_models import Pack, Packing, Recipe, Score
-from medsweep_models.protocols.pack import STACKED_PACK, Losses
+from medsweep_models.protocols.pack import NOT_GIVEN, STACKED_PACK, Losses
 
 CHECKPOINT_SECONDS = 300.0
 _NOT_A_TRIALS_FAULT = (StorageError, BdbQuit)  # the latter when a user quits the debugger
@@ -38,6 +38,7 @@ class _Resident:
     device_seconds: float = 0.0  # since its last report
     paths: set[str] = field(default_factory=set)  # that its steps have taken since then
     unreported: dict[str, list[tuple[int, float]]] = field(default_factory=lambda: defaultdict(list))
+    unlogged: dict[str, tuple[int, float]] = field(default_factory=dict)  # each term's latest step and value
 
     @property
     def steps_to_stop(self) -> int:
@@ -217,15 +218,19 @@ class TrainingLoop:
             resident.step += steps
             return
         taken = max(map(len, losses.values()))
-        late = {term: taken - len(values) for term, values in losses.items()}  # a term may start after a warm-up
-        finite = torch.stack([F.pad(values.isfinite(), (late[term], 0), value=True) for term, values in losses.items()])
+        # A pack may leave out the steps before a term's first.
+        table = torch.stack([F.pad(one.double(), (taken - len(one), 0), value=NOT_GIVEN) for one in losses.values()])
+        finite = table.isfinite()
         finite_steps = int(finite.all(0).cumprod(0).sum())
         every, first = resident.spec.log_every, resident.step + 1
         new_steps = range(max(first, resident.spec.checkpoint + 1), first + finite_steps)
-        logged = [step for step in new_steps if step == 1 or step % every == 0]
-        for term, values in losses.items():
-            start = first + late[term]
-            resident.unreported[term] += [(step, float(values[step - start])) for step in logged if step >= start]
+        terms = dict.fromkeys(resident.unlogged, [NOT_GIVEN] * taken) | dict(zip(losses, table.tolist(), strict=True))
+        for term, values in terms.items():
+            for step in new_steps:
+                if values[step - first] != NOT_GIVEN:
+                    resident.unlogged[term] = step, values[step - first]
+                if (step == 1 or step % every == 0) and term in resident.unlogged:
+                    resident.unreported[term].append(resident.unlogged.pop(term))
         if finite.all():
             resident.step += steps
         else:

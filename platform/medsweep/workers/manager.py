@@ -67,9 +67,8 @@ class WorkerManager:
 
     def context(self, placement: Placement) -> WorkerContext:
         plan, options, changed = self._plan, self._plan.options, self._plan.source.changed_globals
-        return WorkerContext(
-            plan.recipe, plan.data, plan.objective, self._sweep, options.device, placement, changed, options.pack
-        )
+        where, script = (self._sweep, options.device, placement), plan.invocation.script_text
+        return WorkerContext(plan.recipe, plan.data, plan.objective, *where, changed, options.pack, script)
 
     def close(self) -> None:
         self.stop_all()

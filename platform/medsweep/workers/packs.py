@@ -1,6 +1,5 @@
 """Every trial trains in a pack: the recipe's own, or a pack of one around its plain trial."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,7 +10,7 @@ from medsweep_datasets import Shards
 from medsweep_datasets.folds import fold_of
 from medsweep_datasets.shards.manifest import Split
 from medsweep_models import Pack, Packing, Recipe, Score, Trial
-from medsweep_models.protocols.pack import PLAIN_TRIAL, Losses
+from medsweep_models.protocols.pack import PLAIN_TRIAL, Losses, losses_of
 from medsweep_models.protocols.trial import State
 from medsweep_models.training.precision import PACK_TOLERANCE
 
@@ -40,13 +39,7 @@ class PackOfOne:
         del self._trial
 
     def train(self, steps: int) -> dict[str, Losses]:
-        history: dict[str, list[torch.Tensor]] = defaultdict(list)
-        for _ in range(steps):
-            if not (terms := self._trial.step()):
-                break
-            for name, term in terms.items():
-                history[name].append(torch.as_tensor(term).detach())
-        return {self._key: {name: torch.stack(values).cpu() for name, values in history.items()}}
+        return {self._key: losses_of(self._trial.step, steps)}
 
     def score(self, keys: Sequence[str], split: Split) -> list[Score]:
         return [self._trial.score(split)]

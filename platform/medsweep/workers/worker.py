@@ -1,10 +1,12 @@
 import math
+import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from importlib import import_module
 from typing import Any, TypeVar
 
 import torch
+from ray import cloudpickle
 
 from medsweep.errors import SweepError
 from medsweep.plan.definitions import ChangedGlobals
@@ -37,6 +39,12 @@ class WorkerContext:
     placement: Placement
     changed_globals: ChangedGlobals = field(default_factory=dict)
     pack: int | None = None  # the user's own size, which no estimate of memory limits
+    script: str = ""  # its text
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A script may have added folders to `sys.path`, which another process needs before it can read the recipe."""
+        added = [entry for entry in sys.path if entry and not entry.startswith((sys.prefix, sys.base_prefix))]
+        return _received, (added, cloudpickle.dumps([getattr(self, one.name) for one in fields(self)]))
 
     @property
     def device(self) -> torch.device:
@@ -63,6 +71,11 @@ class WorkerContext:
         plain = self.untrained(trial)
         plain.load(state)
         return plain
+
+
+def _received(path: list[str], content: bytes) -> WorkerContext:
+    sys.path[:0] = [entry for entry in path if entry not in sys.path]
+    return WorkerContext(*cloudpickle.loads(content))
 
 
 class Worker:

@@ -18,7 +18,7 @@ from medsweep_datasets.icu.outcome import Outcome
 from medsweep_datasets.icu.preprocessing import scale_and_fill, step_inputs
 from medsweep_datasets.icu.static import static_columns
 from medsweep_models import dgpvae
-from medsweep_models.icu.heads.cases import Cases, cases_to_fit, cases_to_score
+from medsweep_models.icu.heads.cases import Cases, case_source, cases_to_fit, cases_to_score
 from medsweep_models.icu.heads.fitting import best_head
 from medsweep_models.icu.heads.head import KNOTS, Head
 from medsweep_models.icu.heads.scoring import curves, static_groups
@@ -89,7 +89,7 @@ def test_a_risk_is_calibrated_at_each_time_though_long_stays_are_the_fatal_ones(
         {"stay": np.repeat(range(2500), hours), "minute": 60 * np.concatenate([*map(np.arange, hours)])}
     )
     trial = untrained_on(tmp_path, rows.assign(hr=random.normal(size=len(rows)), died=died[rows["stay"]]), "died")
-    fitted, cases = READOUT.fit(trial), cases_to_fit(trial, "test")
+    fitted, cases = READOUT.fit(trial), cases_to_fit(case_source(trial), "test")
     risks = expit(Head.from_json(fitted["heads"][fitted["chosen"]])(cases.features))
     for first, last in ((1, 4), (8, 19), (31, 59)):
         is_then = (cases.steps >= first) & (cases.steps <= last)
@@ -100,7 +100,7 @@ def test_a_risk_is_calibrated_at_each_time_though_long_stays_are_the_fatal_ones(
 def test_only_a_death_is_fitted_or_scored_after_the_prediction_time(tmp_path, label, goes_on):
     rows = ward.rows(100, np.resize([12, 12, 70], 100))
     trial = untrained_on(tmp_path, rows.assign(**{label: rows["stay"].str[1:].astype(int) % 2}), label)
-    for cases in (cases_to_fit(trial, "train"), cases_to_score(trial, "train", [6, 48])):
+    for cases in (cases_to_fit(case_source(trial), "train"), cases_to_score(case_source(trial), "train", [6, 48])):
         assert (cases.steps.max() > probe_steps(SMALL, trial.data)) == goes_on
 
 
@@ -121,7 +121,9 @@ def test_no_two_hours_differ_by_only_a_few_patients(tmp_path):
     rows = ward.rows(300, np.resize([*range(20, 65, 5), 7], 300))
     trial = untrained_on(tmp_path, rows.assign(y=rows["stay"].str[1:].astype(int) // 3 % 2))
     by_hour = READOUT.assess(trial, READOUT.fit(trial), "test", True).tables[0]
-    assert len(cases_to_score(trial, "test", [4])) - len(cases_to_score(trial, "test", [16])) in range(1, 10)
+    assert len(cases_to_score(case_source(trial), "test", [4])) - len(
+        cases_to_score(case_source(trial), "test", [16])
+    ) in range(1, 10)
     assert [row[0] for row in by_hour.rows] == ["9", "14", "18"] and "on test by hour" in by_hour.caption
 
 
@@ -166,7 +168,7 @@ def test_a_flag_is_two_groups_and_no_input_if_few_differ_in_it(tmp_path):
     rows = ward.rows(300).assign(y=lambda rows: rows.index // 12 % 2)
     rows = rows.assign(dnr=(rows.index // 12 % 10 == 0) * 1, hiv=(rows.index < 60) * 1)
     trial = untrained_on(tmp_path, rows.assign(code=rows["hiv"].map({0: "a", 1: "b"})), inputs=["dnr", "hiv", "code"])
-    assert [*dict(static_groups(cases_to_score(trial, "train", [6]), trial.data))] == ["dnr: 0", "dnr: 1"]
+    assert [*dict(static_groups(cases_to_score(case_source(trial), "train", [6]), trial.data))] == ["dnr: 0", "dnr: 1"]
     inputs = static_columns(trial.data)
     assert [*inputs] == ["dnr"] and (static_of_stays(rows.assign(dnr=1), np.arange(3600) // 12, inputs, True) > 2).all()
 
@@ -176,7 +178,7 @@ def test_groups_hold_10_patients_and_leave_no_one_to_a_subtraction(tmp_path):
         y=lambda rows: rows.index // 12 % 2, sex=lambda rows: np.where(rows.index % 36 < 12, "f", "m")
     )
     trial = untrained_on(tmp_path, rows.assign(sex=rows["sex"].where(rows.index >= 3 * 12)), inputs=["sex"])
-    cases = cases_to_score(trial, "train", [6])
+    cases = cases_to_score(case_source(trial), "train", [6])
     groups = dict(static_groups(cases, trial.data))
     assert [*groups] == ["sex: f", "sex: m, and a few others"] and (sum(groups.values()) == 1).all()
 

@@ -80,7 +80,10 @@ def test_a_label_for_each_step_is_scored_step_by_step_and_not_by_its_stays_mean(
 
 def test_a_causal_network_is_scored_in_one_pass(data):
     trial = recipe_with().build(Config(), data, 0, CPU)
-    assert trial.served_network() is trial.model.network
+    served, passes = trial.served_network(), []
+    trial.model.network.register_forward_hook(lambda *call: passes.append(call))
+    served(trial.examples("validation").tensors[0])
+    assert len(passes) == 1
 
 
 def test_a_network_that_mixes_the_windows_of_a_batch_is_refused(data):

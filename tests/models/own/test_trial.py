@@ -81,7 +81,7 @@ def test_a_network_that_gives_nan_has_no_score(icu_data):
         ({"score": lambda predicted, target: predicted[:, None] - target}, "one for each of the"),
         ({"score": lambda predicted, target: {"mae": 1.0}}, "gave mae, and not the objective error"),
         ({"objective": Objective("e", "min", lambda patients: patients["e"].mean())}, "a tensor of .resamples,."),
-        ({"raw_units": True}, r"must take \(N, steps, 18\).* takes \(N, 17\) and gives \(N\)"),
+        ({"raw_units": True}, r"must take windows of \(N, steps, variables\). This one takes \(N, 17\)"),
     ],
 )
 def test_mistakes_are_named(icu_data, mistake, message):

@@ -1,12 +1,12 @@
 """A user's module, from its preflight to the registry."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import mlflow
 import numpy as np
 import pytest
-import torch
 from ray import tune
 
 from medsweep import Budget, Sweep, When
@@ -17,11 +17,12 @@ from medsweep.errors import SweepError
 from medsweep.plan.build import make_plan
 from medsweep.plan.options import Options
 from medsweep.space.configs import make_config
+from medsweep.storage.layout import open_folder
+from medsweep.workers.devices import Placement
+from medsweep.workers.worker import WorkerContext
 from medsweep_datasets import InputError
 from tests.models.own import networks
 from tests.standalone import run_standalone
-
-CPU = torch.device("cpu")
 
 
 @pytest.mark.slow
@@ -57,8 +58,8 @@ def test_a_module_that_neither_packs_nor_exports_is_reported_first_and_still_reg
         predict(version.source, [tmp_path / "rows.npy"], tmp_path / "out")
 
 
-def test_a_dry_run_names_what_a_pack_raised(icu_data):
-    recipe = networks.recipe_with(score=lambda predicted, target: 1 / 0)
+def test_a_dry_run_names_what_a_pack_raised(icu_data, home):
+    recipe = replace(networks.recipe_with(score=lambda predicted, target: 1 / 0), rehearse=False)
     sweep = Sweep(recipe, "hirid", {"noise": tune.uniform(0, 1)}, {"full": Budget(trials=3, steps=6, first_rung=2)})
     with pytest.raises(SweepError, match=r"(?s)cannot train.*ZeroDivisionError"):
         dry_run(make_plan(sweep, Options(data=icu_data)))
@@ -69,8 +70,9 @@ def test_a_bare_list_in_a_space_gets_a_hint():
         make_config(networks.Config, {"twist": ["none", "math"]})
 
 
-def test_a_module_that_can_be_registered_in_no_way_is_refused(icu_data):
+def test_a_module_that_can_be_registered_in_no_way_is_refused(icu_data, tmp_path):
     recipe = networks.recipe_with(network=lambda config, shape: networks.Network(config, shape))
-    assert preflight(recipe, icu_data, CPU, {"own": networks.Config()}) == []
+    context = WorkerContext(recipe, icu_data, recipe.objectives[0], open_folder(tmp_path), "cpu", Placement(1))
+    assert preflight(context, {"own": networks.Config()}) == []
     with pytest.raises(InputError, match="Define it and its config at the top level of a file"):
-        preflight(recipe, icu_data, CPU, {"own": networks.Config(twist="branch")})
+        preflight(context, {"own": networks.Config(twist="branch")})

@@ -98,10 +98,10 @@ class _Fitter:
         self._latents_from = self._inputs_from + len(OF_A_VARIABLE) * len(grid_of(data).variables)
         if self.is_binary:
             self._blank = replace(
-                _standardising(cases), centre=float(logit((cases.labels.sum() + 0.5) / (len(cases) + 1)))
+                standardising(cases), centre=float(logit((cases.labels.sum() + 0.5) / (len(cases) + 1)))
             )
         else:
-            self._blank = replace(_standardising(cases), start=self._best_last_value(data))
+            self._blank = replace(standardising(cases), start=self._best_last_value(data))
         self._parts: dict[Kind, Head] = {}
         self.picks: dict[Kind, float] = {}
 
@@ -123,14 +123,7 @@ class _Fitter:
         """On the outputs of each of these heads for its cases."""
         if not self.is_binary:
             return replace(head, is_never_negative=bool((self._cases.labels >= 0).all()))
-        # From each head's own centre, because a fold that holds more of the events leaves fewer to its head.
-        parts = ((own(c.features) - own.centre, head.time_terms(c.features), c.labels, c.ids) for own, c in held_out)
-        apart, of_time, labels, ids = map(np.concatenate, zip(*parts, strict=True))
-        terms = np.column_stack([apart, apart * of_time[:, 0], of_time])
-        terms *= [len(np.unique(ids[term != 0])) >= FEWEST_PATIENTS for term in terms.T]
-        targets = Targets(torch.tensor(labels), torch.tensor(head.centre + apart))
-        ((weights, intercept),) = along_penalties(torch.tensor(terms), targets, [_TOWARDS_NO_CALIBRATION])
-        return replace(head, calibration=(*weights.tolist(), intercept.item()))
+        return calibrated(head, held_out)
 
     def _part(self, kind: Kind) -> Head:
         if (kind := replace(kind, label="")) not in self._parts:
@@ -181,7 +174,20 @@ class _Fitter:
         return best if error(best) < _CLEARLY_NEARER * error(None) else None
 
 
-def _standardising(cases: Cases) -> Head:
+def calibrated(head: Head, held_out: list[tuple[Head, Cases]], by_time: bool = True) -> Head:
+    """A risk's head, on the log-odds of each of these heads for its cases."""
+    # From each head's own centre, because a fold that holds more of the events leaves fewer to its head.
+    parts = ((own(c.features) - own.centre, head.time_terms(c.features), c.labels, c.ids) for own, c in held_out)
+    apart, of_time, labels, ids = map(np.concatenate, zip(*parts, strict=True))
+    terms = np.column_stack([apart, apart * of_time[:, 0], of_time])
+    terms *= [len(np.unique(ids[term != 0])) >= FEWEST_PATIENTS for term in terms.T]
+    terms[:, 1:] *= by_time
+    targets = Targets(torch.tensor(labels), torch.tensor(head.centre + apart))
+    ((weights, intercept),) = along_penalties(torch.tensor(terms), targets, [_TOWARDS_NO_CALIBRATION])
+    return replace(head, calibration=(*weights.tolist(), intercept.item()))
+
+
+def standardising(cases: Cases) -> Head:
     """A head that gives 0. It keeps no mean or deviation that comes from under 10 patients."""
     features, patients = cases.features, cases.patients
     order = np.argsort(patients, kind="stable")

@@ -6,14 +6,12 @@ from functools import partial
 
 from medsweep import settings
 from medsweep.errors import StorageError
-from medsweep.plan.plan import Plan
+from medsweep.plan.plan import SAMPLED_CONFIGS, Plan
 from medsweep.search.history import History
 from medsweep.search.searchers import new_searcher
 from medsweep.storage.layout import storage_probe
 from medsweep_datasets import InputError
 from medsweep_datasets.folds import fold_of
-
-SAMPLED_CONFIGS = 32
 
 
 def check(plan: Plan) -> None:

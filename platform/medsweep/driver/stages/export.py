@@ -26,7 +26,7 @@ def exporting(plan: Plan, sweep: Folder, journal: Journal, pool: Pool) -> Iterat
         return
     trial = state.trials[state.chosen.model_trial]
     spec = TrialSpec.of(trial, state.created.identity["rungs"])
-    finish = pool.run_aside(export_on, spec, trial.score, state.data_seen[1:])
+    finish = pool.run_aside(export_on, spec, trial.score, state.data_seen[1:], state.pretrained)
     yield
     (reproduced, needs), model = finish(), model_folder(sweep, trial.id)
     heading = card_heading(state, plan.data.manifest, needs)
@@ -35,7 +35,11 @@ def exporting(plan: Plan, sweep: Folder, journal: Journal, pool: Pool) -> Iterat
 
 
 def export_on(
-    context: WorkerContext, trial: TrialSpec, advertised: float, earlier_data: Sequence[str] = ()
+    context: WorkerContext,
+    trial: TrialSpec,
+    advertised: float,
+    earlier_data: Sequence[str] = (),
+    pretrained: str | None = None,
 ) -> tuple[float, str]:
     from medsweep.export.model import export_model  # late, so that the driver does without MLflow's pyfunc
 
@@ -43,6 +47,5 @@ def export_on(
     trained, readout, manifest = context.trained(trial), context.recipe.readout, context.data.manifest
     fitted = load_readout(context.sweep, trial.trial)
     inference = readout.inference(trained, fitted) if readout and fitted else context.recipe.inference(trained)
-    return export_model(
-        inference, trial.config, manifest, context.sweep, trial.trial, context.objective.name, advertised, earlier_data
-    )
+    scored, origin = (context.objective.name, advertised), (earlier_data, context.script, pretrained)
+    return export_model(inference, trial.config, manifest, context.sweep, trial.trial, *scored, *origin)

@@ -1,4 +1,4 @@
-"""A try before training, which finds what of a user's recipe cannot be packed or exported."""
+"""A try before training, which finds the mistakes in a user's recipe, and what of it cannot be packed or exported."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,26 +7,30 @@ from typing import Any
 
 import torch
 
-from medsweep.driver.stages.check import SAMPLED_CONFIGS
-from medsweep.errors import did_you_mean
+from medsweep.errors import SweepError, did_you_mean
 from medsweep.plan.plan import Plan
-from medsweep.space.configs import config_values
 from medsweep.space.goal import Bound
+from medsweep.storage.layout import OUR_PACKAGES
+from medsweep.storage.mistakes import mistake_text, mistakes_named
 from medsweep.workers.worker import WorkerContext
-from medsweep_datasets import InputError, Shards
-from medsweep_models import Recipe
+from medsweep_datasets import InputError
+from medsweep_models import Inference, Recipe, Trial
+
+_SPARE_CONFIGS = 4  # that are tried before a failure is taken for a mistake
 
 
-def preflight_configs(plan: Plan) -> dict[str, Any]:
-    """By a label, configurations that between them take each of the space's choices that is not a number."""
-    chosen, seen = dict[str, Any](), set[str]()
-    for config in map(plan.sample_config, range(SAMPLED_CONFIGS)):
-        values = config_values(config)
-        choices = [f"{name}={values[name]}" for name in plan.space.swept if isinstance(values[name], str | bool)]
-        if not chosen or not seen.issuperset(choices):
-            chosen[" ".join([plan.recipe.name, *(["with"] if choices else []), *choices])] = config
-            seen.update(choices)
-    return chosen
+def needs_preflight(recipe: Recipe) -> bool:
+    """A user's own `inference` may have a wrapper that no model can hold."""
+    function = getattr(recipe.inference, "func", recipe.inference)
+    return recipe.rehearse or bool(function and function.__module__.partition(".")[0] not in OUR_PACKAGES)
+
+
+def preflight_configs(plan: Plan) -> tuple[dict[str, Any], list[Any]]:
+    """By a label, those that between them take each choice that is not a number. Then others, in case all fail."""
+    chosen = plan.configs_of_each_choice()
+    return chosen, [
+        config for config in map(plan.sample_config, range(_SPARE_CONFIGS)) if config not in chosen.values()
+    ]
 
 
 def require_metrics(context: WorkerContext, config: Any, bounds: Sequence[Bound]) -> None:
@@ -45,29 +49,70 @@ def require_metrics(context: WorkerContext, config: Any, bounds: Sequence[Bound]
             )
 
 
-def preflight_on(context: WorkerContext, configs: dict[str, Any]) -> list[str]:
-    return preflight(context.recipe, context.data, context.device, configs)
-
-
-def preflight(recipe: Recipe, data: Shards, device: torch.device, configs: dict[str, Any]) -> list[str]:
+def preflight(context: WorkerContext, configs: dict[str, Any], spare: Sequence[Any] = ()) -> list[str]:
     """Returns what to tell the user. Raises InputError for what they must fix first."""
+    if not context.recipe.rehearse:
+        _check_wrapper(context, next(iter(configs.values())))
+        return []
+    found = {label: _tried(context, config) for label, config in configs.items()}
+    mistakes = [notes for notes in found.values() if isinstance(notes, str)]
+    if len(mistakes) == len(found):
+        others = (_tried(context, config) for config in spare)
+        if (notes := next((notes for notes in others if not isinstance(notes, str)), None)) is None:
+            raise InputError(mistakes[0])
+        found[f"Otherwise, {context.recipe.name}"] = notes
+    failing = "fails in some configurations, and the others go on."
+    each = {label: [f"{failing} {notes}"] if isinstance(notes, str) else notes for label, notes in found.items()}
+    return [f"{label} {note}" for label, notes in each.items() for note in notes]
+
+
+def _tried(context: WorkerContext, config: Any) -> list[str] | str:
+    """Notes on a configuration, or what its first step or score raised."""
     from medsweep.export.networks import write_networks  # late, so that the driver does without MLflow's pyfunc
 
-    notes = []
-    for label, config in configs.items():
-        try:
-            trial = recipe.build(config, data, 0, device)
-            trial.step()
-            trial.score("validation")
-        except InputError:
-            raise
-        except Exception:  # its trials will fail, each with the traceback, and others may be fine
-            continue
+    recipe, notes = context.recipe, []
+    try:
+        trial = recipe.build(config, context.data, 0, context.device)
+        trial.step()
+        trial.score("validation")
+    except (InputError, SweepError):
+        raise
+    except Exception as error:
+        return mistake_text(error, context.sweep)
+    with mistakes_named(context.sweep):
+        if not _resumes(trial, recipe.build(config, context.data, 0, context.device)):
+            notes.append(
+                "would not go on from a checkpoint as it was, so a paused trial's result will differ. Keep whatever "
+                "changes in training in a parameter, a buffer or the optimiser's state."
+            )
         if recipe.packing and recipe.packing.obstacle and (obstacle := recipe.packing.obstacle(trial)):
-            notes.append(f"{label} cannot be vectorised, so its trials train one by one.\n  {obstacle}")
+            notes.append(f"cannot be vectorised, so its trials train one by one.\n  {obstacle}")
         if recipe.inference:
+            _require_embeddable(context, inference := recipe.inference(trial))
             with TemporaryDirectory() as scratch:
-                networks = write_networks(recipe.inference(trial), Path(scratch))
+                networks = write_networks(inference, Path(scratch))
             if networks.obstacle:
-                notes.append(f"{label} will still be registered if it wins. {networks.needs}\n  {networks.obstacle}")
+                notes.append(f"will still be registered if it wins. {networks.needs}\n  {networks.obstacle}")
     return notes
+
+
+def _resumes(trial: Trial, fresh: Trial) -> bool:
+    fresh.load(trial.state())
+    first, second = (torch.tensor([float(term) for term in one.step().values()]) for one in (trial, fresh))
+    return first.shape == second.shape and torch.allclose(first, second, rtol=1e-3, equal_nan=True)
+
+
+def _check_wrapper(context: WorkerContext, config: Any) -> None:
+    assert context.recipe.inference
+    try:
+        inference = context.recipe.inference(context.recipe.build(config, context.data, 0, context.device))
+    except Exception:  # it may need a trained trial
+        return
+    _require_embeddable(context, inference)
+
+
+def _require_embeddable(context: WorkerContext, inference: Inference) -> None:
+    if inference.wrapper:
+        from medsweep.export.bundle import model_source
+
+        model_source(inference.wrapper, {}, context.script)

@@ -93,7 +93,7 @@ def _start_private_cluster() -> None:
         "RAY_API_SERVER_ADDRESS": "http://127.0.0.1:0",
     }
     # Workers inherit these from the raylet. With a `runtime_env`, each would import Ray twice.
-    with _variables(for_workers), without_idle_processes():
+    with settings.variables(for_workers), without_idle_processes():
         ray.init(
             address="local",
             include_dashboard=False,
@@ -102,18 +102,6 @@ def _start_private_cluster() -> None:
             _system_config=_WITHOUT_EXTRAS,
             _temp_dir=str(sessions),
         )
-
-
-@contextmanager
-def _variables(values: dict[str, str]) -> Iterator[None]:
-    before = {name: os.environ[name] for name in values if name in os.environ}
-    os.environ.update(values)
-    try:
-        yield
-    finally:
-        for name in values:
-            del os.environ[name]
-        os.environ.update(before)
 
 
 def _private_sessions_folder() -> Path:

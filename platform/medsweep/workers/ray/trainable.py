@@ -11,6 +11,7 @@ from medsweep.storage.checkpoints import latest_checkpoint, save_checkpoint
 from medsweep.storage.layout import open_folder
 from medsweep.workers.devices import local_device
 from medsweep.workers.packs import lone_pack
+from medsweep_models.protocols.pack import NOT_GIVEN
 from medsweep_models.training.precision import without_tf32
 
 _KEY = "trial"
@@ -41,7 +42,7 @@ def trainable_for(plan: Plan) -> type[tune.Trainable]:
             ):
                 # As an error, because ASHA never stops a NaN.
                 raise FloatingPointError(f"The trial diverged by step {self._steps}.")
-            last_losses = {term: float(values[-1]) for term, values in losses.items()}
+            last_losses = {term: float(values[values != NOT_GIVEN][-1]) for term, values in losses.items()}
             return {**last_losses, **metrics, "step": self._steps, "done": self._steps >= plan.budget.steps}
 
         def save_checkpoint(self, checkpoint_dir: str) -> None:
