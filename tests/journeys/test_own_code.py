@@ -124,7 +124,8 @@ def test_an_encoder_is_fine_tuned_on_a_new_outcome_and_a_moved_alias_starts_a_ne
     first, tuned = client.get_model_version("dgpvae-physionet2012", 1), client.get_model_version("tuned-table", 1)
     assert re.search("fine-tuned from `models:/dgpvae-physionet2012/1 .* None of these test", tuned.description)
     assert tuned.tags["pretrained"].startswith("models:/dgpvae-physionet2012/1 ")
-    assert [one.model_id for one in client.get_run(tuned.run_id).inputs.model_inputs] == [first.model_id]
+    (parent,) = client.get_run(tuned.run_id).inputs.model_inputs
+    assert client.get_logged_model(parent.model_id).artifact_location == first.source
     scored = re.search(r"\nmodel +\d+ +([\d.]+)", run("medsweep", "evaluate", name, "--data=new"))[1]
     assert float(scored) == pytest.approx(home.status(name)["winner"]["test"], abs=2e-3)
 

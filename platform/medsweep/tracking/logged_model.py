@@ -52,12 +52,13 @@ def _pretrained_input(client: MlflowClient, state: SweepState) -> list[LoggedMod
     if not (uri := re.match(r"models:/(.+)/(\d+) ", state.pretrained or "")):
         return []
     try:
-        model_id = client.get_model_version(*uri.groups()).model_id
+        run_id = client.get_model_version(*uri.groups()).run_id  # a SQL registry does not keep its model's id
+        outputs = client.get_run(run_id).outputs if run_id else None
     except MlflowException as error:
         if error.error_code != "RESOURCE_DOES_NOT_EXIST":
             raise
         return []
-    return [LoggedModelInput(model_id)] if model_id else []
+    return [LoggedModelInput(output.model_id) for output in outputs.model_outputs] if outputs else []
 
 
 def logged_models(client: MlflowClient, experiment_id: str, sweep_id: str) -> list[LoggedModel]:

@@ -161,7 +161,7 @@ def test_small_outputs_are_scored_as_a_whole_split_and_large_ones_refuse_a_batch
     images = torch.tensor(np.stack([image_of(number) for number in range(20, 32)])).float()
     found = trial.score("validation").metrics
     expected = roc_auc_score(images.flatten() > 0, trial.model.network.eval()(images).detach().flatten())
-    assert found == pytest.approx({"auroc": expected, "counts_0": (images <= 0).sum(), "counts_1": (images > 0).sum()})
+    assert found == pytest.approx({"auroc": expected, "counts_0": 222, "counts_1": 210})
     with pytest.raises(InputError, match=r"test_datasets.py, line \d+\) gave auroc .* cannot be pooled"):
         trial_of(score=score, examples=lambda data, split: Images(split, [40])).score("validation")
 

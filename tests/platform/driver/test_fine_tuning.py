@@ -1,7 +1,6 @@
 """Sweeps that start from a registered model."""
 
-import re
-from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -124,7 +123,7 @@ def test_test_patients_whom_the_model_has_seen_are_refused_with_a_split_that_wor
     with pytest.raises(InputError, match=r"trained on or was chosen by \d+ of the 18 test stays") as raised:
         planned(folder, data)
     _, fair = hospital(
-        tmp_path / "fair", 0, **renumbered, split_file=re.search(r"--split-file (\S+)", str(raised.value))[1]
+        tmp_path / "fair", 0, **renumbered, split_file=Path(str(raised.value).rpartition(" ")[2])
     )
     assert planned(folder, fair).parent_notes == ["None of these test stays trained or chose it."]
     assert {int(id) - 5000 for id in fair.manifest.splits["test"]} == {*map(int, first.manifest.splits["test"])}
@@ -157,6 +156,6 @@ def test_a_model_without_shards_is_checked_by_ids_and_its_child_loads_without_it
 
 def test_a_recipe_and_its_sweep_must_agree_on_a_pretrained_model(parent, home):
     with pytest.raises(InputError, match="would ignore the pretrained model"):
-        planned(*parent, replace(dgpvae.RECIPE))
+        planned(*parent, dgpvae.RECIPE)
     with pytest.raises(InputError, match="give Sweep pretrained=MODEL"):
         planned(None, parent[1])

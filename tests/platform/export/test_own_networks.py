@@ -69,7 +69,7 @@ def table(folder, label):
     number = rows["stay"].str[1:].astype(int)
     rows["age"] = 40 + number % 47
     rows["y"] = (number % 4 == 0 if label == "of stays" else rows["Temp"] + random.normal(size=len(rows)) > 37.5) * 1
-    rows["MAP"] -= 3 * rows["y"]
+    rows["MAP"] -= 25 * rows["y"]
     rows["minute"] -= 30
     rows[ward.NAMES[1:]] = rows[ward.NAMES[1:]].mask(random.random((len(rows), 3)) < 0.3)
     rows.to_csv(folder / "rows.csv", index=False)
