@@ -122,9 +122,7 @@ def test_test_patients_whom_the_model_has_seen_are_refused_with_a_split_that_wor
     save_manifest(first.manifest)
     with pytest.raises(InputError, match=r"trained on or was chosen by \d+ of the 18 test stays") as raised:
         planned(folder, data)
-    _, fair = hospital(
-        tmp_path / "fair", 0, **renumbered, split_file=Path(str(raised.value).rpartition(" ")[2])
-    )
+    _, fair = hospital(tmp_path / "fair", 0, **renumbered, split_file=Path(str(raised.value).rpartition(" ")[2]))
     assert planned(folder, fair).parent_notes == ["None of these test stays trained or chose it."]
     assert {int(id) - 5000 for id in fair.manifest.splits["test"]} == {*map(int, first.manifest.splits["test"])}
 
