@@ -17,6 +17,7 @@ from medsweep_models.own.loaded_weights import loaded_weights
 from medsweep_models.own.pack import packing
 from medsweep_models.own.parts import NewOptimiser, Parts, asks_for
 from medsweep_models.own.trial import ModuleTrial
+from medsweep_models.pretrained import pretrained_for
 from medsweep_models.protocols.pretrained import Pretrained
 from medsweep_models.protocols.recipe import Baseline, Objective, Recipe
 from medsweep_models.protocols.trial import Score
@@ -74,7 +75,8 @@ def module_recipe(
         inference=served,
         rehearse=True,
         readout=readout(served) if raw_units else None,
-        takes=(*["steps"] * bool(optimiser), *["pretrained"] * asks_for(network, "pretrained")),
+        takes_steps=bool(optimiser),
+        pretrained=pretrained_for if asks_for(network, "pretrained") else None,
         survey=partial(survey, examples),
         loaded_weights=partial(loaded_weights, parts),
     )

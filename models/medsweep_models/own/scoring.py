@@ -46,7 +46,7 @@ def score_of(network: Network, trial: "ModuleTrial", examples: Examples) -> Scor
                 break
         else:
             whole = ArrayExamples.of_batches(examples.split, held).rows(slice(None))
-            patients, score = whole.patients, score_outputs(whole, parts, data, examples)
+            patients, score = [*whole.patients], score_outputs(whole, parts, data, examples)
     except _NotANumber:
         return Score({parts.objective.name: torch.nan})
     if data.manifest.kind == OWN_DATA and {*patients} != {*data.manifest.splits[examples.split]}:
@@ -107,9 +107,10 @@ def _values(batch: Batch, parts: Parts) -> dict[str, Tensor]:
     given = parts.score(batch.inputs, *batch.targets, **keywords)
     values = {}
     for name, value in given.items() if isinstance(given, Mapping) else [(parts.objective.name, given)]:
-        values[name] = value.as_subclass(Tensor) if isinstance(value, Tensor) else np.asarray(value)
-        if not isinstance(values[name], Tensor):
-            if not isinstance(plain(values[name]), Tensor):
-                raise InputError(f"{named('score', parts.score)} gave {name} as {type(value).__name__}, and no number.")
-            values[name] = torch.tensor(values[name])
+        if isinstance(value, Tensor):
+            values[name] = value.as_subclass(Tensor)
+        elif isinstance(plain(array := np.asarray(value)), Tensor):
+            values[name] = torch.tensor(array)
+        else:
+            raise InputError(f"{named('score', parts.score)} gave {name} as {type(value).__name__}, and no number.")
     return values

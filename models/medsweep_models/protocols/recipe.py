@@ -12,6 +12,7 @@ from medsweep_datasets.shards.manifest import Split
 from medsweep_models.protocols.exact import ExactScores
 from medsweep_models.protocols.inference import Inference
 from medsweep_models.protocols.pack import Packing
+from medsweep_models.protocols.pretrained import Pretrained
 from medsweep_models.protocols.readout import Readout
 from medsweep_models.protocols.trial import Score, Trial
 
@@ -76,9 +77,9 @@ class Recipe:
     readout: heads that are fitted on the seed that is registered, and go into its model. It needs the
         `inference` that it was made for.
     rehearse: whether a worker first tries to pack and export untrained trials, to say before training what fails.
-    takes: further keywords that `build` needs: "steps", the length of a whole trial, and "pretrained", the sweep's
-        `Pretrained`. The pack's `build`, the baselines and `loaded_weights` get those that they name. A recipe that
-        takes the steps is not continued to more of them.
+    takes_steps: whether `build` needs the keyword `steps`, a whole trial's length. Such a trial is never continued.
+    pretrained: makes the keyword `pretrained` that `build` needs from the sweep's pretrained model, as `pretrained_for`
+        does. The pack's `build`, the baselines and `loaded_weights` get either keyword if they name it.
     survey: for a sweep without shards, reads the recipe's own data under a configuration, and gives what stands for
         them: each split's patients, and a digest.
     loaded_weights: hashes of the weights that these configurations load from elsewhere. They count as source code.
@@ -101,7 +102,8 @@ class Recipe:
     examples: Callable[[Any], Mapping[str, Any]] | None = None
     rehearse: bool = False
     readout: Readout | None = None
-    takes: Sequence[str] = ()
+    takes_steps: bool = False
+    pretrained: Callable[..., Pretrained] | None = None
     survey: Callable[[Any], Shards] | None = None
     loaded_weights: Callable[[Sequence[Any], Shards], set[str]] | None = None
 
@@ -110,13 +112,16 @@ class Recipe:
             object.__setattr__(self, "readout", None)
 
     def given(self, **offered: Any) -> "Recipe":
-        """With the keywords that it `takes` filled in."""
+        """With the keywords that it needs filled in."""
+        needed = [
+            name for name, is_needed in {"steps": self.takes_steps, "pretrained": self.pretrained}.items() if is_needed
+        ]
 
         def bound(function: Any) -> Any:
             names = inspect.signature(function).parameters
-            return partial(function, **{name: offered[name] for name in self.takes if name in names})
+            return partial(function, **{name: offered[name] for name in needed if name in names})
 
-        if not self.takes:
+        if not needed:
             return self
         return replace(
             self,

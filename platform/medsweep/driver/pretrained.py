@@ -1,6 +1,7 @@
 """`Sweep(..., pretrained=MODEL)`: finds the model's version and reads it."""
 
 import hashlib
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -13,28 +14,29 @@ from medsweep.plan.plan import Plan
 from medsweep.plan.spec import SweepSpec
 from medsweep_datasets import InputError
 from medsweep_datasets.readers import READERS
+from medsweep_models import Pretrained
 
 _IN_THE_DIGEST = ("weights.safetensors", "config.json", "settings.json")
 
 
 def plan_of(sweep: SweepSpec, options: Options, invocation: Invocation) -> Plan:
-    is_taken = "pretrained" in sweep.recipe.takes
-    if is_taken and sweep.pretrained is None:
-        raise InputError(f"{sweep.recipe.name} takes `pretrained`, so give Sweep pretrained=MODEL.")
-    if sweep.pretrained is not None and not is_taken:
+    if sweep.pretrained is None:
+        if sweep.recipe.pretrained:
+            raise InputError(f"{sweep.recipe.name} takes `pretrained`, so give Sweep pretrained=MODEL.")
+        return make_plan(sweep, options, invocation, None)
+    if not sweep.recipe.pretrained:
         raise InputError(
             f"{sweep.recipe.name} would ignore the pretrained model. In a module_recipe, give `network` a third "
             "parameter, `pretrained`, and build on `pretrained.network()`."
         )
-    given = sweep.pretrained if isinstance(sweep.pretrained, str | Path | None) else sweep.pretrained.name
-    return make_plan(sweep, options, invocation, None if given is None else _parent(str(given)))
+    given = sweep.pretrained if isinstance(sweep.pretrained, str | Path) else sweep.pretrained.name
+    return make_plan(sweep, options, invocation, _parent(str(given), sweep.recipe.pretrained))
 
 
-def _parent(given: str) -> Parent:
+def _parent(given: str, pretrained_for: Callable[..., Pretrained]) -> Parent:
     # Late, so that other sweeps do not wait for MLflow here.
     from medsweep.export.loading import load_model, source_in
     from medsweep.tracking.resolve import resolve_model
-    from medsweep_models.pretrained import pretrained_for
 
     folder, label = resolve_model(given)
     model, uri = load_model(folder, READERS), label if label.startswith("models:/") else ""

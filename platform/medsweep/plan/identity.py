@@ -46,7 +46,7 @@ def identity_of(plan: Plan) -> Identity:
         "scheduler": plan.scheduler,
         "warm_start": plan.warm_start or None,
         "rungs": plan.budget.rungs,
-        "schedule_steps": plan.budget.steps if "steps" in plan.recipe.takes else None,
+        "schedule_steps": plan.budget.steps if plan.recipe.takes_steps else None,
         "pretrained": plan.parent and plan.parent.name,
         "seed": plan.seed,
     }

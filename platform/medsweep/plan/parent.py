@@ -60,7 +60,9 @@ def _remedy(data: Manifest, seen: set[str], parent: Parent) -> str:
         return "Test on others."
     import pandas as pd
 
-    splits = {id: "train" if split == "test" else split for split in SPLITS for id in data.splits[split]}
+    splits: dict[str, str] = {
+        id: "train" if split == "test" else split for split in SPLITS for id in data.splits[split]
+    }
     splits |= dict.fromkeys(unseen[: len(data.splits["test"])], "test")
     name = f"overlaps/{parent.digest[:8]}-{data.digest[:8]}-split.csv"
     table = pd.DataFrame({columns["patient"] or columns["stay"]: [*splits], "split": [*splits.values()]})

@@ -59,7 +59,8 @@ def _rescore(served: Served, fitted: Fitted | None, predict: Callable[..., Any])
             return outputs.reshape(-1, *served.output_shape)
         # A window that starts with held values is no stay of its own, so only its last step can be compared.
         expected = in_torch(inputs)
-        if not torch.allclose(outputs[:, -1], expected[:, -1].reshape(len(outputs), -1), *[SCORE_TOLERANCE] * 2):
+        last = expected[:, -1].reshape(len(outputs), -1)
+        if not torch.allclose(outputs[:, -1], last, rtol=SCORE_TOLERANCE, atol=SCORE_TOLERANCE):
             raise InputError("The exported model does not give the network's outputs, so it is not registered.")
         return expected
 

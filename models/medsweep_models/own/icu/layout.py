@@ -72,7 +72,7 @@ def _rows_of(example: list[np.ndarray], layout: Layout, stays: Stays, stay: int)
     known = known[:, [column for own in layout if own["has_steps"] for column in own["columns"]]]
     for padding in dict.fromkeys([0, int(window.any(1).argmax())]):
         for first in np.flatnonzero(_equal(known, window[padding]).all(1)):
-            steps = min(len(window) - padding, len(known) - first)
+            steps = min(len(window) - padding, len(known) - int(first))
             is_whole = steps == len(window) - padding or steps > 1 or len(known) == 1
             if is_whole and _equal(known[first:][:steps], window[padding:][:steps]).all():
                 found = np.full(len(window), -1)

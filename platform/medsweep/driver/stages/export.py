@@ -47,5 +47,15 @@ def export_on(
     trained, readout, manifest = context.trained(trial), context.recipe.readout, context.data.manifest
     fitted = load_readout(context.sweep, trial.trial)
     inference = readout.inference(trained, fitted) if readout and fitted else context.recipe.inference(trained)
-    scored, origin = (context.objective.name, advertised), (earlier_data, context.script, pretrained)
-    return export_model(inference, trial.config, manifest, context.sweep, trial.trial, *scored, *origin)
+    return export_model(
+        inference,
+        trial.config,
+        manifest,
+        context.sweep,
+        trial.trial,
+        context.objective.name,
+        advertised,
+        earlier_data,
+        context.script,
+        pretrained,
+    )
