@@ -11,6 +11,7 @@ from medsweep_datasets.icu.scaling import rescale, scaling_of
 from medsweep_datasets.shards.loading import Shards
 from medsweep_datasets.shards.manifest import Split
 
+_ROUNDING = 1e-6  # of a value that was scaled in float32 and back
 KIND = "icu-series"
 
 
@@ -89,3 +90,10 @@ def to_raw_units(data: Shards, values: np.ndarray) -> np.ndarray:
     raw[..., logged] = np.expm1(raw[..., logged])
     # Rounding must not push a value on the edge of its range over it.
     return raw.clip(*grid.bounds)
+
+
+def onto_edges(data: Shards, raw: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Moves values of `to_raw_units` that only rounding put outside another grid's range back onto its edge."""
+    inside, scaling = raw.clip(low, high), scaling_of(data)
+    slack = _ROUNDING * (abs(raw) + np.abs(scaling["mean"]))
+    return np.where(abs(raw - inside) <= slack, inside, raw)

@@ -40,7 +40,7 @@ def objectives(model: RegisteredModel, data: Shards) -> list[list[Objective]]:
 
 def method(model: RegisteredModel, data: Shards, split: Scored) -> str:
     """What the scores mean, for the user."""
-    taken = model_columns(model, data)
+    taken = model_columns(model, data, needs_its_scales=not has_labels(data))
     absent = [name for column, name in enumerate(_grid(model).names) if column not in taken]
     sentences = [f"It lacks {', '.join(absent)}, which the model takes as never measured."] * bool(absent)
     sentences += unknown_static(model, data, split)
@@ -65,7 +65,7 @@ def method(model: RegisteredModel, data: Shards, split: Scored) -> str:
 
 def score(model: RegisteredModel, data: Shards, split: Scored) -> dict[str, Score]:
     """By the name of their row, with the model's first. On all splits, nothing is fitted."""
-    columns, name = model_columns(model, data), data.manifest.name
+    columns, name = model_columns(model, data, needs_its_scales=not has_labels(data)), data.manifest.name
     encode = encoding_through(_on_rows(model.predict, model, data), data)
     if not has_labels(data):
         if not model.can_decode or -1 in columns:

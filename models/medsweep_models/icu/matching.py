@@ -11,16 +11,16 @@ from medsweep_datasets.icu.renamed import ignore_flags
 from medsweep_datasets.icu.scaling import FEWEST_PATIENTS
 from medsweep_datasets.icu.static import static_columns
 from medsweep_datasets.icu.static_input import StaticInput
-from medsweep_datasets.icu.stays import KIND, grid_of, stays_of_split
+from medsweep_datasets.icu.stays import KIND, grid_of, onto_edges, stays_of_split
 from medsweep_datasets.raw.names import plain
 from medsweep_datasets.registered import RegisteredModel
 from medsweep_datasets.shards.manifest import Scored, splits_in
 
 
-def model_columns(model: RegisteredModel, data: Shards, in_any_scale: bool = False) -> list[int]:
+def model_columns(model: RegisteredModel, data: Shards, needs_its_scales: bool = False) -> list[int]:
     """For each of the data's variables, its place among the model's, or -1 if its training left that one out.
 
-    Refuses data that the model would misread.
+    Refuses data that the model would misread. It reads raw units, so a scale matters only for what it decodes.
     """
     name = data.manifest.name
     if data.manifest.kind != KIND:
@@ -43,7 +43,7 @@ def model_columns(model: RegisteredModel, data: Shards, in_any_scale: bool = Fal
         known = ours.variables[place]
         if known.unit and given.unit and _unit(known.unit) != _unit(given.unit):
             faults.append(f"{given.name} is in {given.unit}, and the model takes {known.unit}. Convert it.")
-        if known.scale != given.scale and not in_any_scale:
+        if known.scale != given.scale and needs_its_scales:
             faults.append(f"{given.name} has the scale {given.scale}. Give it {known.scale} in --concepts.")
     if faults:
         raise InputError("\n  ".join([f"{name} is not what this model was trained on:", *faults]))
@@ -52,9 +52,11 @@ def model_columns(model: RegisteredModel, data: Shards, in_any_scale: bool = Fal
 
 def as_model_rows(model: RegisteredModel, data: Shards, rows: pd.DataFrame) -> pd.DataFrame:
     """The data's `raw_rows` under the model's names. What the data lacks, or the model does not know, is empty."""
-    names, theirs = Grid.from_dict(model.settings["grid"]).names, grid_of(data).names
-    renamed = {name: names[place] for name, place in zip(theirs, model_columns(model, data), strict=True) if place >= 0}
-    table = rows[["stay", "minute", *renamed]].rename(columns=renamed).reindex(columns=["stay", "minute", *names])
+    grid, places = Grid.from_dict(model.settings["grid"]), np.array(model_columns(model, data))
+    raw = onto_edges(data, rows[grid_of(data).names].to_numpy(), *(edge[places] for edge in grid.bounds))
+    values = np.full((len(rows), len(grid.names)), np.nan)
+    values[:, places[places >= 0]] = raw[:, places >= 0]
+    table = rows[["stay", "minute"]].join(pd.DataFrame(values, rows.index, grid.names))
     for column, own in model_static(model, data).items():
         categories = model.settings["static"][column]["categories"]
         table[column] = np.nan if own is None else rows[own].where(rows[own].isin(categories) | (not categories))

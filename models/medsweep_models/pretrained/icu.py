@@ -12,7 +12,7 @@ from medsweep_datasets.errors import blaming
 from medsweep_datasets.icu.preprocessing import Grid, Variable, scale_and_fill
 from medsweep_datasets.icu.static import static_inputs_of
 from medsweep_datasets.icu.static_input import StaticInput
-from medsweep_datasets.icu.stays import grid_of, to_raw_units
+from medsweep_datasets.icu.stays import onto_edges, to_raw_units
 from medsweep_datasets.icu.unit_check import UnitCheck
 from medsweep_datasets.registered import RegisteredModel
 from medsweep_datasets.shards.manifest import Split
@@ -21,12 +21,10 @@ from medsweep_models.pretrained.step_inputs import OnStepInputs
 from medsweep_models.protocols.pretrained import Pretrained
 from medsweep_models.source.extraction import extracted_source
 
-_ROUNDING = 1e-6  # of a value that was scaled in float32 and back
-
 
 def on_stays(bare: Pretrained, model: RegisteredModel, data: Shards) -> Pretrained:
     """With a network that takes the data's `step_inputs`, whichever of them the model knows and in whatever order."""
-    places, settings = model_columns(model, data, in_any_scale=True), bare.settings
+    places, settings = model_columns(model, data), bare.settings
     if not data.manifest.stay_lengths:
         raise InputError(f"{data.manifest.name} has format 1, which cannot be rescaled. Prepare it again.")
     variables = Grid.from_dict(settings["grid"]).names
@@ -78,12 +76,11 @@ class Rescaled(Shards):
         )
 
     def read(self, split: Split) -> Iterator[dict[str, np.ndarray]]:
-        grid, check, (low, high) = self._grid, UnitCheck(grid_of(self), self._usual), self._grid.bounds
+        grid, check = self._grid, UnitCheck(self._grid, self._usual)
         for shard in self._whole.read(split):
             firsts = np.cumsum(shard["lengths"]) - shard["lengths"]
             raw = np.where(shard["observed"], to_raw_units(self._whole, shard["values"]), np.nan)
-            slack = _ROUNDING * (abs(raw) + np.abs(self._whole.manifest.scaling["mean"]))
-            raw = np.where(abs(raw - raw.clip(low, high)) <= slack, raw.clip(low, high), raw)
+            raw = onto_edges(self._whole, raw, *grid.bounds)
             check.add(raw, firsts)
             gridded = grid.place_at(np.arange(len(raw)), grid.measurements(raw))
             values = scale_and_fill(gridded, **self.manifest.scaling, firsts=firsts)

@@ -23,14 +23,14 @@ def created(name, identity):
 
 
 def test_a_new_key_neither_renames_nor_refuses_a_stored_sweep_until_it_is_used(new_home):
-    unused, used = IDENTITY | {"pretrained": None}, IDENTITY | {"pretrained": "encoder"}
+    unused, used = IDENTITY | {"teacher": None}, IDENTITY | {"teacher": "encoder"}
     old = created(default_name("script", IDENTITY), IDENTITY)
     assert default_name("script", unused) == old.name != default_name("script", used)
     assert source_to_accept(SweepState([old]), unused, resume_anyway=False) is None
-    with pytest.raises(InputError, match="the pretrained, None -> encoder"):
+    with pytest.raises(InputError, match="the teacher, None -> encoder"):
         source_to_accept(SweepState([old]), used, resume_anyway=True)
     write_segment(sweep_folder(old.name), 0, [old])
-    assert why_new(created("new", used), "")[0].endswith(f"{old.name} in: the pretrained, None -> encoder.")
+    assert why_new(created("new", used), "")[0].endswith(f"{old.name} in: the teacher, None -> encoder.")
 
 
 def test_a_sweep_is_found_under_the_name_that_it_has_among_damaged_and_newer_ones(new_home):
