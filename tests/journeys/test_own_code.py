@@ -17,8 +17,8 @@ from tests.records import wait_for
 from tests.test_layout import ROOT
 
 ONE_TRIAL = ["--trials=1", "--confirm=0", "--no-reuse"]
-MONAI = [ROOT / "sweeps/own_monai.py", "--steps=90", "--set=width=8", "--set=learning_rate=0.02", *ONE_TRIAL]
-GRU = [ROOT / "sweeps/own_gru.py", "--data=shards", "--steps=180", *ONE_TRIAL]
+MONAI = [ROOT / "sweeps/examples/own_monai.py", "--steps=90", "--set=width=8", "--set=learning_rate=0.02", *ONE_TRIAL]
+GRU = [ROOT / "sweeps/examples/own_gru.py", "--data=shards", "--steps=180", *ONE_TRIAL]
 
 
 def prepared(real_data, task, folder, **options):
@@ -91,10 +91,10 @@ def test_the_scripts_are_as_short_as_the_manual_says():
     def code(text):
         return [line for line in text.splitlines() if line.strip() and not line.startswith(("#", '"""'))]
 
-    plain, added = (ROOT / "sweeps/own_monai.py").read_text().split("# What a sweep adds")
+    plain, added = (ROOT / "sweeps/examples/own_monai.py").read_text().split("# What a sweep adds")
     imports = [line for line in code(plain) if re.match("from (medsweep|ray|dataclasses)", line)]
     assert len(imports) + len(code(added.partition("\n")[2])) <= 25
-    assert len(code((ROOT / "sweeps/own_fine_tune.py").read_text())) < 30
+    assert len(code((ROOT / "sweeps/examples/own_fine_tune.py").read_text())) < 30
 
 
 def test_an_encoder_is_fine_tuned_on_a_new_outcome_and_a_moved_alias_starts_a_new_sweep(real_data, tmp_path, home):
@@ -115,7 +115,13 @@ def test_an_encoder_is_fine_tuned_on_a_new_outcome_and_a_moved_alias_starts_a_ne
     columns = ["--stay=stay", "--time=Time", "--variable=Parameter", "--value=Value", "--label=long_stay"]
     run("medsweep", "prepare", "table", "new.csv", *columns, "--out=new")
     tune = partial(
-        run, sys.executable, ROOT / "sweeps/own_fine_tune.py", "--data=new", "--steps=9", "--in-process", *ONE_TRIAL
+        run,
+        sys.executable,
+        ROOT / "sweeps/examples/own_fine_tune.py",
+        "--data=new",
+        "--steps=9",
+        "--in-process",
+        *ONE_TRIAL,
     )
     said = tune()
     assert "starts   from models:/dgpvae-physionet2012/1 (" in said

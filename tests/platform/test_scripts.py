@@ -6,8 +6,7 @@ import pytest
 
 from tests.test_layout import ROOT
 
-IN_JOURNEYS = ("table_", "own_monai", "own_gru", "own_fine_tune")
-SCRIPTS = sorted(path for path in (ROOT / "sweeps").glob("*.py") if not path.stem.startswith(IN_JOURNEYS))
+SCRIPTS = sorted(path for path in (ROOT / "sweeps").glob("*.py") if not path.stem.startswith("table_"))
 
 
 @pytest.mark.slow
