@@ -14,7 +14,8 @@ from medsweep_datasets.shards.manifest import OWN_DATA, SPLITS, Manifest, Split
 class OwnData(Shards):
     """A manifest of each split's patients, and of a hash of training and validation examples. It has no arrays."""
 
-    def __init__(self, patients: Mapping[Split, Sequence[str]], content: str) -> None:
+    def __init__(self, patients: Mapping[Split, Sequence[str]], content: str, unread: int = 0) -> None:
+        self.unread = unread  # training and validation examples that the hash leaves out
         splits: dict[str, list[str]] = {split: sorted({*patients[split]}) for split in SPLITS}
         for first, second in combinations(SPLITS, 2):
             if shared := len({*splits[first]} & {*splits[second]}):

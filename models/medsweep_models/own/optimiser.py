@@ -98,6 +98,8 @@ class Optimiser:
             weight.grad = None
         for share, compute in shares:
             terms = compute() if share == 1 else {name: share * term for name, term in compute().items()}
+            if not terms["loss"].requires_grad:
+                raise InputError(f"{named('loss', self._parts.loss)} gave a loss with no gradient. Is it detached?")
             (self._scaler.scale(terms["loss"]) if self._scaler else terms["loss"]).backward()
             total |= {name: total[name] + x.detach() if name in total else x.detach() for name, x in terms.items()}
         if self._replicas.count > 1 or not self._parts.optimiser:
@@ -133,6 +135,8 @@ class Optimiser:
             raise InputError(f"{source} gave an optimiser with its own `eval`, which a trial would never call.")
         if self._needs_closure and self._scaler:
             raise InputError(f"{source} gave an optimiser that needs a closure, which float16 cannot have.")
+        if (total := getattr(self._scheduler, "total_steps", self._steps)) < self._steps:
+            raise InputError(f"{source} gave a schedule of {total:,} steps, and a trial has {self._steps:,}.")
         if self.follows_scores and self._scheduler.mode != objective.direction:
             raise InputError(
                 f"{source} gave a ReduceLROnPlateau, which gets {objective.name} on validation after each epoch. "

@@ -1,3 +1,4 @@
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import is_dataclass
 from functools import partial
@@ -62,6 +63,7 @@ def module_recipe(
     if not is_dataclass(config) or not (optimiser or "learning_rate" in config.__dataclass_fields__):
         raise TypeError(f"{name}'s config must be a dataclass, with a learning_rate unless an optimiser is given.")
     parts = Parts(network, examples, loss, score, objective, raw_units, optimiser)
+    fine_tunes = asks_for(network, "pretrained")
     served = partial(inference, extracted_source(config, network))  # read now: a worker may not see the file
     return Recipe(
         name=name,
@@ -71,12 +73,12 @@ def module_recipe(
         check=partial(_check, parts),
         check_workers=_check_workers,
         packing=packing(parts),
-        baselines=(Baseline("untrained network", partial(_untrained, parts)),),
+        baselines=(Baseline("before fine-tuning" if fine_tunes else "untrained network", partial(_untrained, parts)),),
         inference=served,
         rehearse=True,
         readout=readout(served) if raw_units else None,
         takes_steps=bool(optimiser),
-        pretrained=pretrained_for if asks_for(network, "pretrained") else None,
+        pretrained=pretrained_for if fine_tunes else None,
         survey=partial(survey, examples),
         loaded_weights=partial(loaded_weights, parts),
     )
@@ -100,6 +102,9 @@ def _check(parts: Parts, config: Any, data: Shards) -> None:
     has_sound_rates = parts.optimiser or (config.learning_rate > 0 and getattr(config, "weight_decay", 0) >= 0)
     if not (getattr(config, "batch_size", 1) >= 1 and has_sound_rates):
         raise InputError("batch_size and learning_rate must be more than zero, and weight_decay zero or more.")
+    precision = str(getattr(config, "precision", ""))
+    if precision not in ("bfloat16", "float16") and re.search("16|half|mixed", precision, re.IGNORECASE):
+        raise InputError(f"precision is float32, bfloat16, float16 or auto, not {precision!r}.")
     if parts.raw_units and (kind := data.manifest.kind) not in (stays.KIND, stacks.KIND, hearts.KIND):
         found = "this sweep has none" if kind == OWN_DATA else f"{data.manifest.name} holds {kind}"
         raise InputError(f"raw_units needs shards of ICU time series or of scans, and {found}.")

@@ -17,7 +17,7 @@ from medsweep_models.own.data.batches import Batch, plain
 from medsweep_models.own.data.examples import Examples
 from medsweep_models.own.data.lazy import strangers_error
 from medsweep_models.own.inputs import Network, leaves, mapped, shape_of
-from medsweep_models.own.metrics import score_from
+from medsweep_models.own.metrics import MOST_CLASSES, score_from
 from medsweep_models.own.parts import Parts, asks_for, named
 from medsweep_models.own.seeding import CPU
 from medsweep_models.protocols.trial import Score
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 MOST_GATHERED = 1000  # numbers in an output or a target of a Dataset's example, such as ImageNet's logits
 MOST_VALUES = 10_000  # of one metric for one example
+_TELLING_LENGTH = 5
 
 
 class _NotANumber(Exception):
@@ -105,6 +106,8 @@ def _row(parts: Sequence[Any], place: int) -> Any:
 def _values(batch: Batch, parts: Parts) -> dict[str, Tensor]:
     keywords = {"patients": [*batch.patients]} if asks_for(parts.score, "patients") else {}
     given = parts.score(batch.inputs, *batch.targets, **keywords)
+    if keywords and isinstance(given, Mapping):
+        _require_no_ids(" ".join(map(str, given)), batch.patients, parts)
     values = {}
     for name, value in given.items() if isinstance(given, Mapping) else [(parts.objective.name, given)]:
         if isinstance(value, Tensor):
@@ -114,3 +117,13 @@ def _values(batch: Batch, parts: Parts) -> dict[str, Tensor]:
         else:
             raise InputError(f"{named('score', parts.score)} gave {name} as {type(value).__name__}, and no number.")
     return values
+
+
+def _require_no_ids(names: str, patients: Sequence[str], parts: Parts) -> None:
+    """A short id may be there by chance, as 1 is in dice_1."""
+    found = [patient for patient in {*patients} if patient in names]
+    if len(found) > MOST_CLASSES or any(len(patient) >= _TELLING_LENGTH for patient in found):
+        raise InputError(
+            f"{named('score', parts.score)} names a metric after a patient, and metrics go to logs and MLflow. Give "
+            "one metric with a value for each example. Those values stay in the sweep's storage."
+        )

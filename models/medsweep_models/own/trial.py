@@ -42,6 +42,7 @@ class WithLoss(nn.Module):
         with nullcontext() if noise_key is None else KeyedNoise(noise_key):
             given = self.loss(self.network, self.config, *batch)
         terms = dict(given) if isinstance(given, Mapping) else {"loss": given}
+        terms |= {name: torch.tensor(term) for name, term in terms.items() if name != "loss" and type(term) is float}
         if "loss" not in terms or not all(isinstance(term, Tensor) and not term.ndim for term in terms.values()):
             raise InputError(
                 f'{named("loss", self.loss)} must give a tensor of one number, or a dict of such with the key "loss".'

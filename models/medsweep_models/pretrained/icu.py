@@ -12,7 +12,7 @@ from medsweep_datasets.errors import blaming
 from medsweep_datasets.icu.preprocessing import Grid, Variable, scale_and_fill
 from medsweep_datasets.icu.static import static_inputs_of
 from medsweep_datasets.icu.static_input import StaticInput
-from medsweep_datasets.icu.stays import onto_edges, to_raw_units
+from medsweep_datasets.icu.stays import grid_of, onto_edges, to_raw_units
 from medsweep_datasets.icu.unit_check import UnitCheck
 from medsweep_datasets.registered import RegisteredModel
 from medsweep_datasets.shards.manifest import Split
@@ -76,7 +76,7 @@ class Rescaled(Shards):
         )
 
     def read(self, split: Split) -> Iterator[dict[str, np.ndarray]]:
-        grid, check = self._grid, UnitCheck(self._grid, self._usual)
+        grid, check = self._grid, UnitCheck(grid_of(self), self._usual)
         for shard in self._whole.read(split):
             firsts = np.cumsum(shard["lengths"]) - shard["lengths"]
             raw = np.where(shard["observed"], to_raw_units(self._whole, shard["values"]), np.nan)

@@ -107,7 +107,7 @@ def _print_errors(state: SweepState) -> None:
         if trial.error:
             owners.setdefault(trial.error, []).append(trial.id)
     of_the_sweep = [*withheld_errors(sweep_folder(state.created.name)), state.ended.error if state.ended else None]
-    owners |= {error: ["The sweep"] for error in of_the_sweep if error}
+    owners |= {error: ["The sweep"] for error in of_the_sweep if error and "--errors` shows" not in error}
     for error, names in owners.items():
         say(f"{', '.join(names)}:\n{error.strip()}\n")
     if not owners:

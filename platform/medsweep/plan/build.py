@@ -20,6 +20,7 @@ from medsweep.space.space import Space
 from medsweep.storage.layout import storage_root
 from medsweep.storage.mistakes import mistakes_named
 from medsweep_datasets import InputError, Shards
+from medsweep_datasets.shards.own_data import OwnData
 from medsweep_models import Objective, Recipe
 
 DEFAULT_SEARCH, DEFAULT_SCHEDULER = "gp", "delayed"
@@ -90,7 +91,13 @@ def _own_data(recipe: Recipe, space: Space, requested: object) -> Shards:
         config = recipe.config()
     say("Reading each split's patients")
     with mistakes_named(storage_root()):
-        return recipe.survey(config)
+        found = recipe.survey(config)
+    if isinstance(found, OwnData) and found.unread:
+        say(
+            f"A sample identifies the data. If any of the other {found.unread:,} examples change, give a new --name"
+            " and --no-reuse."
+        )
+    return found
 
 
 def _scheduler(name: str | None, search: object) -> str:

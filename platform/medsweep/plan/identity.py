@@ -142,7 +142,7 @@ def differences_between(old: Identity, new: Identity) -> list[str]:
             names = sorted(name for name in {*old[key], *new[key]} if old[key].get(name) != new[key].get(name))
             differences += [f"{name}, {_entry(old[key], name)} -> {_entry(new[key], name)}" for name in names]
         elif key in ("source", "data"):
-            what = "the model's source code or weights" if key == "source" else "the data digest"
+            what = "the model's source code, or what that loads" if key == "source" else "the data digest"
             differences.append(f"{what}, {_short(old[key])} -> {_short(new[key])}")
         else:
             what = _CALLED.get(key, f"the {key.replace('_', ' ')}")

@@ -38,6 +38,7 @@ def test_a_sweep_without_shards_resumes_until_its_data_changes(home, tmp_path, c
         names.append(sweep.run(in_process=True).name)
     said = capsys.readouterr().out
     assert names[0] == names[1] != names[2] and f"It differs from {names[0]} in: the data digest" in said
+    assert "does not read" not in said and "A sample identifies" not in said
     assert "10 / 6 / 4 patients" in said and "Its examples are read batch by batch." in said
     for options, message in (({"data": "demo"}, "--data does not apply"), ({"folds": 2}, "--folds needs shards")):
         with pytest.raises(InputError, match=message):
@@ -66,6 +67,77 @@ def test_weights_that_a_network_loads_are_part_of_the_identity(home, tmp_path):
     assert source(0) == source(0) != source(1)
     recipe = datasets.recipe_with()
     assert recipe.loaded_weights([datasets.Config()], recipe.survey(datasets.Config())) == set()
+
+
+def test_so_are_its_buffers_a_teacher_that_the_loss_runs_and_targets_beside_shards(icu_data):
+    def hashes(scale=2.0, teacher=2.0, last_label=2.0):
+        def network(config, shape):
+            made = nn.Linear(2, 1)
+            made.register_buffer("scale", torch.tensor([1, scale]))
+            return made
+
+        def loss(network, config, x, y):
+            taught = nn.Linear(2, 1, bias=False)
+            taught.weight.data = torch.tensor([[1, teacher]])
+            return (network(x) - taught(x)).square().mean()
+
+        def examples(data, split):
+            labels = np.zeros(len(ids := data.manifest.splits[split]))
+            labels[-1] = last_label * (split == "train")
+            return ids, np.ones((len(ids), 2)), labels
+
+        recipe = datasets.recipe_with(network=network, loss=loss, examples=examples)
+        return frozenset(recipe.loaded_weights([datasets.Config()], icu_data))
+
+    assert len({hashes(), hashes(), hashes(scale=3), hashes(teacher=3), hashes(last_label=3)}) == 4
+
+
+def arrays(ids):
+    return lambda data, split: (ids[split], np.ones((2, 1, 6, 6)), np.ones((2, 1, 6, 6)))
+
+
+def one_cycle(network, config, steps):
+    sgd = torch.optim.SGD(network.parameters(), 0.1)
+    return sgd, torch.optim.lr_scheduler.OneCycleLR(sgd, 0.1, total_steps=steps - 1)
+
+
+@pytest.mark.parametrize(
+    ("parts", "options", "message"),
+    [
+        ({"examples": arrays({"train": [1, 2], "validation": [3, 4], "test": [2.0, 5.0]})}, {}, "train split too"),
+        ({"examples": arrays({"train": [1, np.nan]})}, {}, "id that is missing"),
+        ({"examples": lambda data, split: [(split, np.ones(2), None)]}, {}, "hold ndarray, NoneType"),
+        (
+            {
+                "examples": arrays({split: [f"MRN {split}"] * 2 for split in datasets.PATIENTS}),
+                "score": lambda logits, mask, patients: {"error": 1, f"of {patients[0]}": 1},
+            },
+            {},
+            "names a metric after a patient",
+        ),
+        ({"loss": lambda *given: datasets.loss(*given).detach()}, {}, "a loss with no gradient"),
+        ({"optimiser": one_cycle}, {}, "a schedule of 3 steps, and a trial has 4"),
+        ({}, {"set": {"precision": "16-mixed"}}, "precision is float32, bfloat16"),
+    ],
+)
+def test_what_would_mislead_or_fail_later_is_refused(home, parts, options, message):
+    with pytest.raises(InputError, match=message) as raised:
+        sweep_of(**parts).run(in_process=True, **options)
+    assert "MRN" not in str(raised.value)
+
+
+def test_a_swept_setting_that_nothing_reads_is_named_and_a_sampler_may_list_a_splits_rows(home, capsys):
+    def examples(data, split):
+        rows = {"train": [*range(8)], "validation": np.arange(8, 14), "test": range(14, 20)}[split]
+        return torch.utils.data.DataLoader(datasets.Images("train"), 4, sampler=rows)
+
+    def loss(*given):
+        return {"loss": (total := datasets.loss(*given)), "plain": total.item()}
+
+    sweep = sweep_of(examples=examples, loss=loss, optimiser=lambda network, *_: torch.optim.SGD(network.parameters()))
+    sweep.run(in_process=True)
+    said = capsys.readouterr().out
+    assert "does not read learning_rate" in said and "4 / 3 / 3 patients" in said
 
 
 def unreadable(data, split):

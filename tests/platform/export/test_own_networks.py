@@ -97,6 +97,40 @@ def test_one_output_for_a_stay_becomes_a_calibrated_risk_with_the_trials_score(t
     np.testing.assert_allclose(whole["risk_x"], whole["risk_y"], atol=1e-5)
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("scale", "output"), [(torch.clone, "prediction"), (torch.log, None)])
+def test_a_number_is_predicted_only_on_its_own_scale_and_a_network_may_leave_static_inputs_out(tmp_path, scale, output):
+    rows = ward.rows(200, HOURS).round(3)
+    number = rows["stay"].str[1:].astype(int)
+    rows = rows.assign(age=40 + number % 47, y=2.5 + number % 31)
+    rows["Glucose"] = rows["Glucose"].where(number % 2 == 0)
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    prepare(tmp_path / "rows.csv", tmp_path / "shards", stay="stay", time="minute", label="y", inputs=["age"])
+
+    def examples(data, split):
+        cohort = cohort_at(data, split, HOURS)
+        return cohort.ids, (cohort.values, cohort.observed), cohort.labels
+
+    def loss(network, config, inputs, y):
+        return F.mse_loss(network(*inputs), scale(y))
+
+    def correlation(outputs, y):  # which any scale would satisfy
+        return torch.corrcoef(torch.stack([outputs, y]))[0, 1]
+
+    recipe = module_recipe("y", Config, OfValues, examples, loss, correlation, Objective("r", "max"), raw_units=True)
+    folder = ward.exported(recipe, Config(), Shards(tmp_path / "shards"), tmp_path, with_heads=bool(output))
+    assert bool(recipe.readout.fit(recipe.build(Config(), Shards(tmp_path / "shards"), 0, CPU))) == bool(output)
+    assert json.loads((folder / "artifacts/settings.json").read_text()).get("output") == output
+
+
+class OfValues(nn.Linear):
+    def __init__(self, config, shape):
+        super().__init__(4, 1)
+
+    def forward(self, values, mask):
+        return super().forward(values * mask).mean((1, 2))
+
+
 class ForEachStep(nn.Linear):
     def __init__(self, config, shape):
         super().__init__(shape[1], 1)

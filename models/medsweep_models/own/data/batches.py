@@ -48,6 +48,9 @@ def collated(items: Sequence[Any], patients: Sequence[str] | None, source: str) 
             examples.append((patients[place], *parts) if patients else (_patient(parts[0], source), *parts[1:]))
     try:
         return [_stacked(examples)]
+    except TypeError:
+        kinds = ", ".join(dict.fromkeys(type(one).__name__ for example in examples for one in leaves(example[1:])))
+        raise InputError(f"{source} gave a Dataset whose items hold {kinds}, which cannot be batched.") from None
     except RuntimeError:
         of_size = defaultdict(list)
         for example in examples:
@@ -84,6 +87,14 @@ def _patient(given: Any, source: str) -> str:
     if not isinstance(one, str | int):
         raise _no_example(source, f"a {type(given).__name__} where the id should be")
     return str(one)
+
+
+def patient_id(given: Any, source: str) -> str:
+    """7.0 is the patient 7, as pandas gives a column of whole numbers that has had a gap."""
+    one = given.item() if isinstance(given, Tensor | np.generic) else given
+    if one is None or (isinstance(one, float) and not one.is_integer()):
+        raise InputError(f"{source} gave a patient's id that is missing, or a fraction. The ids must come first.")
+    return str(int(one) if isinstance(one, float) else one)
 
 
 def _no_example(source: str, found: str) -> InputError:

@@ -12,7 +12,7 @@ from medsweep_datasets import InputError, Shards
 from medsweep_datasets.icu.stays import KIND
 from medsweep_datasets.shards.manifest import OWN_DATA, Split
 from medsweep_models.own.data.arrays import ArrayExamples
-from medsweep_models.own.data.batches import plain
+from medsweep_models.own.data.batches import patient_id, plain
 from medsweep_models.own.data.lazy import LazyExamples, strangers_error
 from medsweep_models.own.icu.outcomes import at_horizon
 from medsweep_models.own.inputs import leaves, mapped, shape_of
@@ -61,7 +61,7 @@ def read_examples(
             f"it gave {'an empty' if isinstance(given, list) and not given else 'a'} {type(given).__name__}."
         )
     ids, *parts = given
-    patients = [*map(str, ids.tolist() if hasattr(ids, "tolist") else ids)]
+    patients = [patient_id(one, source) for one in (ids.tolist() if hasattr(ids, "tolist") else ids)]
     if known is not None and not known.issuperset(patients):
         raise strangers_error(source, split)
     if len(parts) == 1 and _is_dataset(parts[0], of_examples=False):

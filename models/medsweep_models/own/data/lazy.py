@@ -38,7 +38,9 @@ class LazyExamples:
         self._collate = given.collate_fn if is_custom else None
         self._held: tuple[int, HeldGenerators] | None = None
         # As with a SubsetRandomSampler, one Dataset may hold every split.
-        chosen = getattr(getattr(given, "sampler", None), "indices", None) if self.loader is not None else None
+        sampler = given.sampler if self.loader is not None else None
+        is_listed = isinstance(sampler, Sequence) or hasattr(sampler, "__array__")
+        chosen = sampler if is_listed else getattr(sampler, "indices", None)
         self.rows: Sequence[int] = range(len(self._dataset)) if chosen is None else sorted({*map(int, chosen)})
 
     @cached_property

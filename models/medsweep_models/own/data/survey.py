@@ -13,25 +13,28 @@ from medsweep_datasets.shards.own_data import OwnData
 from medsweep_models.own.data.arrays import ArrayExamples
 from medsweep_models.own.data.batches import Batch
 from medsweep_models.own.data.examples import Examples, read_examples
+from medsweep_models.own.data.lazy import LazyExamples
 from medsweep_models.own.inputs import leaves
 from medsweep_models.own.parts import named
 from medsweep_models.own.seeding import CPU
 from medsweep_models.source.values import tensor_hash
 
-SAMPLED_EXAMPLES = 32  # of a split whose ids are given beside its Dataset
+# Of a split whose ids are given beside its Dataset, the fewest examples are read, and more up to either bound.
+FEWEST_SAMPLED, MOST_SAMPLED, MOST_SAMPLED_BYTES = 32, 2000, 2**26
 
 _READ_TWICE = 4
 
 
 def survey(examples: Callable[..., Any], config: Any) -> Shards:
     """Of the test split, only the ids count."""
-    patients, content = {}, hashlib.sha256()
+    patients, content, unread = {}, hashlib.sha256(), 0
     for split in SPLITS:
         found = read_examples(None, examples, split, CPU, config)
         patients[split], digests = _outline(found, named("examples", examples), is_sealed=split == "test")
+        unread += len(patients[split]) - len(digests) if split != "test" and isinstance(found, LazyExamples) else 0
         for part in (*patients[split], *digests) if split != "test" else ():
             content.update(f"{part}\0".encode())
-    return OwnData(patients, content.hexdigest())
+    return OwnData(patients, content.hexdigest(), unread)
 
 
 def _outline(found: Examples, source: str, is_sealed: bool) -> tuple[Sequence[str], list[str]]:
@@ -41,7 +44,7 @@ def _outline(found: Examples, source: str, is_sealed: bool) -> tuple[Sequence[st
     rows, patients, digests = found.rows, [], []
     if found.patients is not None:
         patients = [found.patients[row] for row in rows]
-        rows = [] if is_sealed else random.Random(0).sample(rows, min(len(rows), SAMPLED_EXAMPLES))
+        rows = [] if is_sealed else random.Random(0).sample(rows, min(len(rows), _sampled(found.first)))
     for batches in found.one_by_one(rows) if rows else ():
         patients += batches[0].patients[:1] if found.patients is None else ()
         digests += [] if is_sealed else [_digest(batches)]
@@ -51,6 +54,11 @@ def _outline(found: Examples, source: str, is_sealed: bool) -> tuple[Sequence[st
             "resumed. Draw its random numbers from `random`, NumPy or torch, and do not seed them from the clock."
         )
     return patients, digests
+
+
+def _sampled(example: Batch) -> int:
+    size = sum(one.nbytes for one in leaves(example[1:]) if isinstance(one, Tensor))
+    return max(FEWEST_SAMPLED, min(MOST_SAMPLED, MOST_SAMPLED_BYTES // max(1, size)))
 
 
 def _digest(batches: Sequence[Batch]) -> str:

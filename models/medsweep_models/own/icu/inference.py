@@ -31,7 +31,7 @@ def on_raw_rows(trial: ModuleTrial, fitted: Fitted | None) -> Inference:
     scored_output = None
     if served.scored and min(served.scored[1]) >= 0:
         scored_output = {"column": f"z{served.scored[1].index(1)}", "step": served.scored[0]}
-    rescore, card = partial(_rescore, served, fitted), _card(served, fitted, scored_output, takes_static)
+    rescore, card = partial(_rescore, served, fitted, takes_static), _card(served, fitted, scored_output, takes_static)
     found = in_raw_units(
         data, network, served.window, channels, rescore, card, horizon=served.horizon, scored_output=scored_output
     )
@@ -44,8 +44,12 @@ def on_raw_rows(trial: ModuleTrial, fitted: Fitted | None) -> Inference:
     return with_static_inputs(found, data) if takes_static else found
 
 
-def _rescore(served: Served, fitted: Fitted | None, predict: Callable[..., Any]) -> Score:
+def _rescore(served: Served, fitted: Fitted | None, takes_static: bool, on_its_columns: Callable[..., Any]) -> Score:
     trial, variables = served.trial, served.stays.values.shape[1]
+
+    def predict(rows: Any, **keywords: Any) -> Any:
+        return on_its_columns(rows if takes_static else rows.iloc[:, : 2 + variables], **keywords)
+
     if fitted:
         require_the_heads_score(case_source(served, fitted["prediction"]), predictor(fitted), predict)
     encode, in_torch = encoding_through(predict, trial.data), trial.served_network()
@@ -90,5 +94,7 @@ def _card(served: Served, fitted: Fitted | None, scored_output: dict[str, Any] |
     if served.scored:
         scored = f"`{scored_output['column']}`" if scored_output else "the difference of `z0` and `z1`"
         outputs += f" **The scores are those of {scored} in the row of minute {served.scored[0] * minutes}.**"
+    if served.predicts_otherwise:
+        outputs += " It was trained on another scale than the outcome's, so the model gives no `prediction`."
     head = fitted and cards.about_head(data, served.horizon, "the network's own output")
     return "\n\n".join(part for part in (takes_static and cards.about_static(data), head, outputs) if part)

@@ -1,4 +1,7 @@
-"""Which of a network's outputs is its prediction of a stay's outcome, found by trying the user's `score`."""
+"""Which of a network's outputs is its prediction of the outcome, found by trying the user's code."""
+
+import math
+from contextlib import suppress
 
 import torch
 from torch import Tensor
@@ -7,7 +10,10 @@ from medsweep_datasets import Shards
 from medsweep_models.own.data.arrays import ArrayExamples
 from medsweep_models.own.parts import Parts
 from medsweep_models.own.scoring import score_outputs
-from medsweep_models.own.seeding import CPU
+from medsweep_models.own.seeding import CPU, seeded
+from medsweep_models.own.trial import ModuleTrial
+
+_TRIED_IN_THE_LOSS = 256  # examples
 
 
 def scored_output(
@@ -50,3 +56,31 @@ def scored_output(
     except Exception:  # the user's score need not take made-up outputs
         pass
     return None
+
+
+@torch.no_grad()
+def is_best_at(trial: ModuleTrial, examples: ArrayExamples, target: Tensor, shape: torch.Size) -> bool:
+    """Whether the loss and the objective like outputs that equal the target no less than smaller or larger ones."""
+    parts, model, whole = trial.parts, trial.model, examples.rows(slice(None))
+    exact = target.float().nan_to_num().reshape(len(target), -1)[:, -shape.numel() :]
+    exact = exact.expand(-1, shape.numel()).reshape(-1, *shape)
+
+    def loss(outputs: Tensor) -> float:
+        some = examples.rows(slice(_TRIED_IN_THE_LOSS))
+        with model.network.eval().register_forward_hook(lambda *_: outputs[:_TRIED_IN_THE_LOSS].to(trial.device)):
+            return model(None, some.inputs, *some.targets)["loss"].item()
+
+    def error(outputs: Tensor) -> float:
+        score = score_outputs(whole._replace(inputs=outputs).to(CPU), parts, trial.data, examples)
+        return score.metrics[parts.objective.name] * (-1 if parts.objective.direction == "max" else 1)
+
+    for cost in (loss, error):
+        with suppress(Exception):  # the user's code need not take made-up outputs
+            with seeded(trial.device, 0):
+                own = cost(exact)
+            for factor in (0.1, 0.5, 2):
+                with seeded(trial.device, 0):
+                    other = cost(factor * exact)
+                if other < own and not math.isclose(other, own, rel_tol=1e-3, abs_tol=1e-6):
+                    return False
+    return True

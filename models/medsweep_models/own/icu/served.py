@@ -13,7 +13,7 @@ from medsweep_datasets.icu.stays import Stays, load_stays
 from medsweep_models.own.data.arrays import ArrayExamples
 from medsweep_models.own.icu.causal import is_for_each_step, steps_of
 from medsweep_models.own.icu.layout import Located, locate
-from medsweep_models.own.icu.scored_output import scored_output
+from medsweep_models.own.icu.scored_output import is_best_at, scored_output
 from medsweep_models.own.icu.wrapper import outputs_of_steps
 from medsweep_models.own.inputs import arguments, batch_shape, leaves
 from medsweep_models.own.parts import named
@@ -85,8 +85,13 @@ class Served:
             return None
         if outcome.is_binary_per_stay:
             return self.scored[1] if self.scored and self.scored[0] == self.window - 1 else None
-        has_target = self._has_step_labels() if outcome.per_step else self.examples.labels is not None
-        return [1.0] if has_target and self.channels == 1 else None
+        return [1.0] if self._target is not None and not self.predicts_otherwise else None
+
+    @cached_property
+    def predicts_otherwise(self) -> bool:
+        """Whether its one output stands for a number's logarithm, say, and not for that number."""
+        is_number = self.stays.outcome and self.stays.outcome.kind != "binary" and self._target is not None
+        return bool(is_number) and not is_best_at(self.trial, self.examples, self._target, self.output_shape)
 
     @torch.no_grad()
     def outputs(self, inputs: np.ndarray) -> np.ndarray:
@@ -98,13 +103,18 @@ class Served:
 
         return outputs_of_steps(run, self.settings, inputs, np.arange(len(inputs)))
 
-    def _has_step_labels(self) -> bool:
-        """Whether a target is the outcome at each of a window's steps, or at its last."""
+    @cached_property
+    def _target(self) -> Any:
+        """The one that is the outcome of the stay, of each of a window's steps or of its last, for a single output."""
+        if self.channels != 1 or not self.stays.outcome:
+            return None
+        if not self.stays.outcome.per_step:
+            return self.examples.labels
         places, rows = [*self.located.rows], np.stack([*self.located.rows.values()])
         labels = np.where(rows < 0, np.nan, self.stays.labels[rows])
         for target in leaves(self.examples.tensors[1:]):
             given = target[places].reshape(len(places), -1).float().cpu().numpy()
             is_known = ~np.isnan(own := labels[:, -given.shape[1] :])
             if given.shape == own.shape and is_known.any() and np.allclose(given[is_known], own[is_known]):
-                return True
-        return False
+                return target
+        return None

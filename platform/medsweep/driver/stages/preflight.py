@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
 
 import torch
 
 from medsweep.errors import SweepError, did_you_mean
 from medsweep.plan.plan import Plan
+from medsweep.space.configs import config_values
 from medsweep.space.goal import Bound
 from medsweep.storage.layout import OUR_PACKAGES
 from medsweep.storage.mistakes import mistake_text, mistakes_named
@@ -25,12 +27,15 @@ def needs_preflight(recipe: Recipe) -> bool:
     return recipe.rehearse or bool(function and function.__module__.partition(".")[0] not in OUR_PACKAGES)
 
 
-def preflight_configs(plan: Plan) -> tuple[dict[str, Any], list[Any]]:
-    """By a label, those that between them take each choice that is not a number. Then others, in case all fail."""
+def preflight_configs(plan: Plan) -> tuple[dict[str, Any], list[Any], list[str]]:
+    """By a label, those that between them take each choice that is not a number. Then others, in case all fail.
+
+    Last come the swept settings that apply to the first ones.
+    """
     chosen = plan.configs_of_each_choice()
-    return chosen, [
-        config for config in map(plan.sample_config, range(_SPARE_CONFIGS)) if config not in chosen.values()
-    ]
+    spare = [config for config in map(plan.sample_config, range(_SPARE_CONFIGS)) if config not in chosen.values()]
+    values = [*map(config_values, chosen.values())]
+    return chosen, spare, [name for name in plan.space.swept if any(plan.space.applies(name, one) for one in values)]
 
 
 def require_metrics(context: WorkerContext, config: Any, bounds: Sequence[Bound]) -> None:
@@ -49,32 +54,44 @@ def require_metrics(context: WorkerContext, config: Any, bounds: Sequence[Bound]
             )
 
 
-def preflight(context: WorkerContext, configs: dict[str, Any], spare: Sequence[Any] = ()) -> list[str]:
+def preflight(
+    context: WorkerContext, configs: dict[str, Any], spare: Sequence[Any] = (), swept: Sequence[str] = ()
+) -> list[str]:
     """Returns what to tell the user. Raises InputError for what they must fix first."""
     if not context.recipe.rehearse:
         _check_wrapper(context, next(iter(configs.values())))
         return []
-    found = {label: _tried(context, config) for label, config in configs.items()}
+    read = set[str]()
+    found = {label: _tried(context, config, read) for label, config in configs.items()}
     mistakes = [notes for notes in found.values() if isinstance(notes, str)]
     if len(mistakes) == len(found):
-        others = (_tried(context, config) for config in spare)
+        others = (_tried(context, config, read) for config in spare)
         if (notes := next((notes for notes in others if not isinstance(notes, str)), None)) is None:
             raise InputError(mistakes[0])
         found[f"Otherwise, {context.recipe.name}"] = notes
     failing = "fails in some configurations, and the others go on."
     each = {label: [f"{failing} {notes}"] if isinstance(notes, str) else notes for label, notes in found.items()}
-    return [f"{label} {note}" for label, notes in each.items() for note in notes]
+    said = [f"{label} {note}" for label, notes in each.items() for note in notes]
+    if unread := ", ".join(name for name in swept if name not in read):
+        said.append(f"{context.recipe.name} does not read {unread} in its first step and score. Is it swept in vain?")
+    return said
 
 
-def _tried(context: WorkerContext, config: Any) -> list[str] | str:
-    """Notes on a configuration, or what its first step or score raised."""
+def _tried(context: WorkerContext, config: Any, read: set[str]) -> list[str] | str:
+    """Notes on a configuration, or what its first step or score raised. The settings that those read join `read`."""
     from medsweep.export.networks import write_networks  # late, so that the driver does without MLflow's pyfunc
 
     recipe, notes = context.recipe, []
+
+    def noting(own: object, name: str) -> Any:
+        read.add(name)
+        return object.__getattribute__(own, name)
+
     try:
-        trial = recipe.build(config, context.data, 0, context.device)
-        trial.step()
-        trial.score("validation")
+        with patch.object(type(config), "__getattribute__", noting):
+            trial = recipe.build(config, context.data, 0, context.device)
+            trial.step()
+            trial.score("validation")
     except (InputError, SweepError):
         raise
     except Exception as error:
