@@ -18,7 +18,7 @@ from tests.test_layout import ROOT
 
 ONE_TRIAL = ["--trials=1", "--confirm=0", "--no-reuse"]
 MONAI = [ROOT / "sweeps/examples/own_monai.py", "--steps=90", "--set=width=8", "--set=learning_rate=0.02", *ONE_TRIAL]
-GRU = [ROOT / "sweeps/examples/own_gru.py", "--data=shards", "--steps=180", *ONE_TRIAL]
+GRU = [ROOT / "sweeps/examples/own_gru.py", "--data=shards", "--steps=540", *ONE_TRIAL]
 
 
 def prepared(real_data, task, folder, **options):
