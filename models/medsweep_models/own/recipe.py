@@ -18,7 +18,6 @@ from medsweep_models.own.loaded_weights import loaded_weights
 from medsweep_models.own.pack import packing
 from medsweep_models.own.parts import NewOptimiser, Parts, asks_for
 from medsweep_models.own.trial import ModuleTrial
-from medsweep_models.pretrained import pretrained_for
 from medsweep_models.protocols.pretrained import Pretrained
 from medsweep_models.protocols.recipe import Baseline, Objective, Recipe
 from medsweep_models.protocols.trial import Score
@@ -78,10 +77,16 @@ def module_recipe(
         rehearse=True,
         readout=readout(served) if raw_units else None,
         takes_steps=bool(optimiser),
-        pretrained=pretrained_for if fine_tunes else None,
+        pretrained=_pretrained_for if fine_tunes else None,
         survey=partial(survey, examples),
         loaded_weights=partial(loaded_weights, parts),
     )
+
+
+def _pretrained_for(data: Shards, **model: Any) -> Pretrained:
+    from medsweep_models.pretrained import pretrained_for  # late, so that training needs no reader of raw files
+
+    return pretrained_for(data, **model)
 
 
 def _untrained(

@@ -19,7 +19,7 @@ def test_a_colour_baseline_exports_and_takes_bytes(tmp_path):
     trial = recipe.build(config, Shards(tmp_path / "shards"), 0, torch.device("cpu"))
     trial.step()
     parts = recipe.inference(trial)
-    write_onnx(parts.network, [parts.network_input], parts.dynamic_axes, tmp_path / "network.onnx")
+    write_onnx(parts.network, parts.inputs, tmp_path / "network.onnx")
     session = onnxruntime.InferenceSession(tmp_path / "network.onnx")
     model = parts.wrapper(lambda frames: session.run(None, {session.get_inputs()[0].name: frames})[0], parts.settings)
 
