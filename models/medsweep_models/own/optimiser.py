@@ -135,7 +135,7 @@ class Optimiser:
             raise InputError(f"{source} gave an optimiser with its own `eval`, which a trial would never call.")
         if self._needs_closure and self._scaler:
             raise InputError(f"{source} gave an optimiser that needs a closure, which float16 cannot have.")
-        if (total := getattr(self._scheduler, "total_steps", self._steps)) < self._steps:
+        if self._steps and (total := getattr(self._scheduler, "total_steps", self._steps)) < self._steps:
             raise InputError(f"{source} gave a schedule of {total:,} steps, and a trial has {self._steps:,}.")
         if self.follows_scores and self._scheduler.mode != objective.direction:
             raise InputError(
