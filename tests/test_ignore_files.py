@@ -24,7 +24,15 @@ NAMED_AS_DATA = [
     "sweeps/stays.parquet",
     "scans/case01.nii.gz",
 ]
-UNNAMED = ["IM0001", "dicom/IM0001", "sweeps/IM0001", "sweeps/dicom/IM0001", ".env", "notes.ipynb"]
+UNNAMED = [
+    "IM0001",
+    "dicom/IM0001",
+    "sweeps/IM0001",
+    "sweeps/examples/IM0001",
+    "sweeps/dicom/IM0001",
+    ".env",
+    "notes.ipynb",
+]
 
 
 def plant(folder, names):
