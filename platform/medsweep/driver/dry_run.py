@@ -1,7 +1,6 @@
 """`--dry-run`: what a sweep would do, and what a few seconds of training say that it will cost. It stores nothing."""
 
 import math
-import os
 import sys
 import time
 from dataclasses import dataclass, replace
@@ -28,7 +27,8 @@ from medsweep.space.budget import REDUCTION_FACTOR
 from medsweep.space.configs import config_values
 from medsweep.space.text import as_code
 from medsweep.storage.layout import open_folder, storage_root, sweep_folder
-from medsweep.workers.devices import Placement, local_device, memory_for_packs, one_thread
+from medsweep.workers import allocation
+from medsweep.workers.devices import Placement, driver_device, memory_for_packs, one_thread
 from medsweep.workers.loop import TrainingLoop
 from medsweep.workers.messages import StepResult, TrialSpec
 from medsweep.workers.usage import peak_process_bytes
@@ -60,7 +60,7 @@ def dry_run(plan: Plan) -> None:
     for line in () if has_segment(sweep_folder(created.name), 0) else why_new(created, plan.invocation.command):
         say(line)
     _show_plan(plan, state)
-    device = local_device(plan.options.device)
+    device = driver_device(plan)
     if needs_preflight(plan.recipe):
         here, script = (plan.options.device, Placement(1, int(device.type == "cuda"))), plan.invocation.script_text
         context = WorkerContext(_as_trained(plan), plan.data, plan.objective, storage_root(), *here, script=script)
@@ -148,7 +148,7 @@ def _show_forecast(plan: Plan, cost: _Cost, device: torch.device) -> None:
     budget, reaching = plan.budget, _reaching(plan)
     steps = budget.trials * expected_steps(budget.rungs) + plan.confirming_trials * budget.steps
     seconds = steps * cost.step_seconds + (sum(reaching) + plan.confirming_trials) * cost.rung_seconds
-    here = torch.cuda.device_count() if device.type == "cuda" else os.cpu_count() or 1
+    here = torch.cuda.device_count() if device.type == "cuda" else allocation.cores()
     devices = 1 if plan.options.in_process else plan.options.max_devices or here
     longest_trial = budget.steps * cost.step_seconds / (plan.workers or 1)
     wall = timedelta(seconds=round(max(seconds / devices, longest_trial)))

@@ -6,7 +6,7 @@ from medsweep.plan.identity import identify
 from medsweep.plan.plan import Plan
 from medsweep.plan.recorded import as_recorded
 from medsweep.space.configs import make_config
-from medsweep.workers.devices import local_device, one_thread
+from medsweep.workers.devices import driver_device, one_thread
 from medsweep.workers.packs import lone_pack
 from medsweep_datasets import InputError
 from medsweep_models.training.compiling import uncompiled
@@ -30,7 +30,7 @@ def rerun_trial(plan: Plan, trial_id: str) -> None:
     if state.created.identity["data"] != created.identity["data"]:
         raise InputError(f"{created.name} trained on other data, {state.created.data_name}. Give its --data.")
 
-    trial, recipe, device = state.trials[trial_id], plan.recipe, local_device(plan.options.device)
+    trial, recipe, device = state.trials[trial_id], plan.recipe, driver_device(plan)
     config = make_config(recipe.config, trial.drawn.config)
     pack = lone_pack(plan, config, device, tuple(trial.drawn.fold or ()))
     pack.add(trial_id, config, trial.drawn.seed, None)

@@ -76,6 +76,7 @@ def make_plan(
         declared=recipe,
         parent=parent,
         parent_notes=notes,
+        preset_name=options.preset or sweep.default_preset,
     )
 
 

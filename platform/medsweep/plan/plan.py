@@ -50,6 +50,7 @@ class Plan:
     declared: Recipe | None = None  # the recipe before it was given its steps and its pretrained model
     parent: Parent | None = None
     parent_notes: Sequence[str] = ()
+    preset_name: str = "full"
 
     @cached_property
     def source(self) -> Source:
@@ -76,6 +77,11 @@ class Plan:
     @property
     def warm_start(self) -> list[str]:
         return sorted({*map(str, self.options.warm_start or ())})
+
+    @property
+    def may_forgo_gpu(self) -> bool:
+        """Whether to train on the CPU beside a GPU that is unusable. Any sweep but a quick one could take weeks."""
+        return self.preset_name == "quick" and self.options.device == "auto"
 
     @property
     def test(self) -> bool:

@@ -8,7 +8,7 @@ import torch
 
 from medsweep.plan.plan import Plan
 from medsweep.workers.backend import Call, WorkerHandle
-from medsweep.workers.devices import Placement, local_device
+from medsweep.workers.devices import Placement, driver_device
 from medsweep.workers.worker import Result, Worker, WorkerContext
 
 
@@ -35,7 +35,7 @@ class InProcessBackend:
 
     def __init__(self, plan: Plan) -> None:
         self._plan, self._callers_threads = plan, torch.get_num_threads()
-        self._placement = Placement(cpus=1, gpus=int(local_device(plan.options.device).type == "cuda"))
+        self._placement = Placement(cpus=1, gpus=int(driver_device(plan).type == "cuda"))
 
     def connect(self) -> None:
         """There is nothing to join."""

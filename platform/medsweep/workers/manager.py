@@ -68,7 +68,9 @@ class WorkerManager:
     def context(self, placement: Placement) -> WorkerContext:
         plan, options, changed = self._plan, self._plan.options, self._plan.source.changed_globals
         where, script = (self._sweep, options.device, placement), plan.invocation.script_text
-        return WorkerContext(plan.recipe, plan.data, plan.objective, *where, changed, options.pack, script)
+        return WorkerContext(
+            plan.recipe, plan.data, plan.objective, *where, changed, options.pack, script, plan.may_forgo_gpu
+        )
 
     def close(self) -> None:
         self.stop_all()

@@ -40,6 +40,7 @@ class WorkerContext:
     changed_globals: ChangedGlobals = field(default_factory=dict)
     pack: int | None = None  # the user's own size, which no estimate of memory limits
     script: str = ""  # its text
+    may_forgo_gpu: bool = False
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A script may have added folders to `sys.path`, which another process needs before it can read the recipe."""
@@ -82,7 +83,7 @@ class Worker:
     """Trains trials on one device with `advance`, and runs other jobs that need the data and a device with `run`."""
 
     def __init__(self, context: WorkerContext, plain_pack: Callable[[Fold], Pack] | None = None) -> None:
-        torch.set_num_threads(max(1, context.placement.cpus))
+        torch.set_num_threads(1)  # more would round differently, and wait for each other on a busy machine
         self._context, self._plain_pack = context, plain_pack
         for (module, name), value in context.changed_globals.items():
             setattr(import_module(module), name, value)
@@ -91,10 +92,9 @@ class Worker:
         """Returns the most trials that suit this device. Each step's result then says how many fit."""
         context, device = self._context, self._context.device
         ranks = torch.distributed.get_world_size() if self._plain_pack else 1
-        devices = ranks * (1 if device.type == "cuda" else torch.get_num_threads())
         memory, objective = math.inf if context.pack else memory_for_packs(device), context.objective.name
         self._loop = TrainingLoop(
-            context.recipe, context.data, objective, context.sweep, device, self._plain_pack, devices, memory
+            context.recipe, context.data, objective, context.sweep, device, self._plain_pack, ranks, memory
         )
         return context.recipe.packing.size(device) if context.recipe.packing else 1
 

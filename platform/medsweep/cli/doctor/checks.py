@@ -45,13 +45,18 @@ def check_gpus(declared: int) -> Finding:
     def check() -> str:
         import torch
 
+        from medsweep.workers.gpu_faults import kernel_fault
+
+        for gpu in range(torch.cuda.device_count() or 1):
+            if fault := kernel_fault(gpu):
+                raise InputError(f"NVIDIA GPU {gpu} cannot be used. {fault}")
         if not declared:
             return "none, so trials train on CPU cores"
         if not torch.cuda.is_available():
             raise InputError(f"Ray counts {declared}, and torch {torch.__version__} finds no CUDA device.")
-        return f"{declared} × {torch.cuda.get_device_name(0)}"
+        return f"{declared} × {torch.cuda.get_device_name(0)}, and a kernel runs on each"
 
-    return finding("GPUs", check, "Install a CUDA build of torch that suits the driver, or use --device cpu.")
+    return finding("GPUs", check, "To train without a GPU, use --device cpu.")
 
 
 def _storage(probe: Folder) -> str:

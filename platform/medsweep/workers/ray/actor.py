@@ -9,6 +9,8 @@ from ray.exceptions import ActorDiedError, ActorUnavailableError, OutOfMemoryErr
 from medsweep.console import say
 from medsweep.errors import DeviceLost, SweepError
 from medsweep.workers.backend import Call, WorkerDied
+from medsweep.workers.devices import report_gpu_fault
+from medsweep.workers.gpu_faults import kernel_fault
 from medsweep.workers.ray.cluster import worker_runtime_env
 from medsweep.workers.ray.nodes import require_access
 from medsweep.workers.worker import Worker, WorkerContext
@@ -25,7 +27,9 @@ class RayWorker(Worker):
         gc.freeze()  # the libraries' objects, which every full collection would walk
         context, node = self._context, ray.get_runtime_context().get_node_id()[:6]
         require_access(context.sweep, context.data, node)
-        if context.placement.gpus and context.device.type == "cpu":
+        if context.placement.gpus and (fault := kernel_fault()):
+            report_gpu_fault(fault, f"Ray node {node}", context.may_forgo_gpu)
+        elif context.placement.gpus and context.device.type == "cpu":  # it is not NVIDIA's
             say(f"The GPU of Ray node {node} has no CUDA that torch can use, so its worker trains on a CPU core.")
         return super().start()
 

@@ -13,10 +13,18 @@ from medsweep.errors import SweepError
 from medsweep.plan.plan import Plan
 from medsweep.storage.layout import storage_probe
 from medsweep.workers.backend import Call, WorkerHandle
-from medsweep.workers.devices import Placement
+from medsweep.workers.devices import Placement, report_gpu_fault
 from medsweep.workers.ray import cluster
 from medsweep.workers.ray.actor import NAMESPACE, ActorHandle, get_result
-from medsweep.workers.ray.nodes import Node, live_nodes, possible_nodes, require_access, start_on, wait_for_a_first_node
+from medsweep.workers.ray.nodes import (
+    Node,
+    gpu_faults,
+    live_nodes,
+    possible_nodes,
+    require_access,
+    start_on,
+    wait_for_a_first_node,
+)
 from medsweep.workers.ray.placement import cpu_processes, place_workers, require_room, uses_gpus
 from medsweep.workers.worker import Result, Worker, WorkerContext
 from medsweep_datasets import InputError
@@ -31,6 +39,7 @@ class RayBackend:
     def __init__(self, plan: Plan) -> None:
         self._plan, self._on_close, self._groups = plan, ExitStack(), list[Any]()
         self._is_connected = self._has_ended_predecessors = False
+        self._gpus_work: bool | None = None  # until a node has been asked
         self.is_shared = bool(settings.ray_address()) or ray.is_initialized()
 
     def connect(self) -> None:
@@ -40,15 +49,17 @@ class RayBackend:
         self._is_connected, device = True, self._plan.options.device
         wait_for_a_first_node(with_gpu=device == "cuda")
         live, possible = live_nodes(), possible_nodes()
-        self._on_gpus = uses_gpus(device, [*live, *possible])
+        self._choose_devices(live, possible)
         require_room(self._plan, max(possible, live, key=lambda nodes: sum(map(self._devices, nodes))), self._on_gpus)
         if len(live) > 1:
             self._require_access([node for node in live if self._devices(node)])
 
     def placements(self) -> tuple[list[Placement], list[Placement]]:
         self.connect()
-        plan, on_gpus = self._plan, self._on_gpus
-        return place_workers(plan, live_nodes(), on_gpus), place_workers(plan, possible_nodes(), on_gpus)
+        live, possible = live_nodes(), possible_nodes()
+        if self._on_gpus and self._gpus_work is None:  # the cluster had scaled to zero
+            self._choose_devices(live, possible)
+        return place_workers(self._plan, live, self._on_gpus), place_workers(self._plan, possible, self._on_gpus)
 
     def describe(self) -> str:
         live, possible = map(len, self.placements())
@@ -100,6 +111,17 @@ class RayBackend:
         for group in self._groups:
             group.wait_until_stopped(max(0, deadline - time.monotonic()))
         self._on_close.close()
+
+    def _choose_devices(self, live: list[Node], possible: list[Node]) -> None:
+        """GPUs, unless none of them works. A node that joins later is checked by its workers."""
+        plan, has_gpus = self._plan, any(node.gpus for node in (*live, *possible))
+        # Ray counts no GPU on a node whose driver it cannot load.
+        suspects = [node for node in live if (node.gpus if has_gpus else node.cpus)]
+        if plan.options.device != "cpu" and (faults := gpu_faults(suspects)):
+            for machine, fault in faults.items():
+                report_gpu_fault(fault, machine, plan.may_forgo_gpu)
+            self._gpus_work = not all(faults.values())
+        self._on_gpus = self._gpus_work is not False and uses_gpus(plan.options.device, [*live, *possible])
 
     def _devices(self, node: Node) -> int:
         return node.gpus if self._on_gpus else node.cpus

@@ -13,8 +13,10 @@ from typing import Any
 import ray
 from ray._common.utils import get_default_ray_temp_dir
 from ray._private import ray_constants
+from ray._private.utils import estimate_available_memory
 
 from medsweep import settings
+from medsweep.workers import allocation
 from medsweep.workers.ray.idle_processes import without_idle_processes
 from medsweep_datasets import InputError
 
@@ -23,6 +25,8 @@ _private_addresses: set[str] = set()
 
 # Otherwise glibc returns a step's large buffers to the system, and the next step faults them in again.
 WORKER_ENVIRONMENT = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
+# A Slurm script often sets these to the whole job's cores, and every worker would inherit that.
+WORKER_ENVIRONMENT |= dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 _WITHOUT_EXTRAS = {
     # Ray would start and wait for a process on every core, and a sweep on a GPU uses one.
@@ -96,6 +100,8 @@ def _start_private_cluster() -> None:
     with settings.variables(for_workers), without_idle_processes():
         ray.init(
             address="local",
+            num_cpus=allocation.cores(),
+            _memory=min(allocation.memory(), estimate_available_memory()),
             include_dashboard=False,
             logging_level=logging.ERROR,
             object_store_memory=2**28,  # only small messages pass through it

@@ -1,15 +1,18 @@
 """The cluster's nodes: those that are up, those that its autoscaler may add, and what each can reach."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import ray
+from ray.exceptions import TaskUnschedulableError, WorkerCrashedError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from medsweep import settings
 from medsweep.console import say
 from medsweep.storage.folder import Folder
+from medsweep.workers.gpu_faults import setup_fault
 from medsweep_datasets import InputError, Shards
 
 NEW_NODE_SECONDS = 600
@@ -52,6 +55,17 @@ def start_on(node: Node, function: Callable[..., Any], *arguments: Any) -> Any:
     """A task that reserves nothing, so that it also runs on a node that is busy."""
     pinned = NodeAffinitySchedulingStrategy(node.id, soft=False)
     return ray.remote(function).options(num_cpus=0, scheduling_strategy=pinned).remote(*arguments)
+
+
+def gpu_faults(nodes: list[Node]) -> dict[str, str | None]:
+    """What stops torch from using each machine's NVIDIA GPUs, if anything does, by the machine's name."""
+    if not settings.ray_address() and [node.id for node in nodes] == [ray.get_runtime_context().get_node_id()]:
+        return {"this machine": setup_fault()}  # which spares a private cluster the start of a process
+    faults = {}
+    for node, call in [(node, start_on(node, setup_fault)) for node in nodes]:
+        with suppress(TaskUnschedulableError, WorkerCrashedError):  # the node has just gone
+            faults[f"Ray node {node.name}"] = ray.get(call)
+    return faults
 
 
 def _node(resources: Any, id: str = "", name: str = "") -> Node:

@@ -23,7 +23,7 @@ def uses_gpus(choice: DeviceChoice, nodes: list[Node]) -> bool:
 
 
 def cpu_processes(plan: Plan, node: Node, least: int = 1) -> int:
-    """A process for each core beats one with many threads, as long as each can hold its copy of the data."""
+    """One for each core, as long as each can hold its copy of the data."""
     worker_bytes = _WORKER_BYTES_BESIDE_DATA + sum(shard.size for shard in plan.data.manifest.shards)
     return min(node.cpus, max(least, int(node.memory // worker_bytes))) if node.memory else node.cpus
 
@@ -36,9 +36,8 @@ def place_workers(plan: Plan, nodes: list[Node], on_gpus: bool) -> list[Placemen
     for node in nodes:
         if on_gpus:
             processes += [Placement(cpus=int(node.cpus >= node.gpus), gpus=1)] * node.gpus
-        elif node.cpus:
-            count = min(most, cpu_processes(plan, node, least=ranks))
-            processes += [Placement(1 if plan.options.max_devices else node.cpus // count)] * count
+        else:
+            processes += [Placement(cpus=1)] * cpu_processes(plan, node, least=ranks)
     # A group's ranks all reserve the same, so each group takes its smallest member's size.
     largest_first = sorted(processes, key=lambda process: -process.cpus)
     return largest_first[ranks - 1 : min(most, plan.options.max_devices or most) : ranks]
