@@ -11,9 +11,13 @@ import pandas as pd
 
 from medsweep_datasets.raw.names import plain
 
+_CSV_INDEX = "Unnamed: 0"  # what a server makes of the index that `to_csv()` writes
+
 
 def in_input_form(given: Any, form: dict[str, Any]) -> Any:
     """`given` as the model's wrapper takes it, from Python or from a request. Raises ValueError if it cannot be."""
+    if isinstance(given, pd.DataFrame) and _CSV_INDEX not in form.get("columns", ()):
+        given = given.drop(columns=_CSV_INDEX, errors="ignore")
     if "columns" in form:
         return _input_table(given, form["columns"], form["optional"])
     if "array" in form:

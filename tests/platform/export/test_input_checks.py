@@ -131,15 +131,19 @@ def test_a_server_takes_json_and_csv_and_quotes_no_patient(model):
     rows = ward.rows(1).assign(stay=f"P{SECRET}")
     for body in ({"dataframe_split": rows.to_dict("split")}, {"inputs": rows.to_dict("list")}):
         np.testing.assert_allclose(pd.DataFrame(serve(model, json.dumps(body)))["z0"], model.predict(rows)["z0"])
-    assert len(serve(model, rows.to_csv(index=False), "text/csv")) == len(rows)
+    unmeasured = rows.assign(Temp=np.nan)
+    for body in (unmeasured.to_csv(index=False), unmeasured.to_csv()):
+        served = pd.DataFrame(serve(model, body, "text/csv"))
+        np.testing.assert_allclose(served["z0"], model.predict(unmeasured)["z0"], atol=1e-6)
     text = refusal(serve, model, json.dumps({"dataframe_split": rows.drop(columns="MAP").to_dict("split")}))
     assert "has no column MAP." in text and SECRET not in text
 
 
-def test_a_model_of_arrays_serves_json_and_quotes_no_value(icu_data, tmp_path):
+def test_a_model_of_arrays_serves_json_and_csv_and_quotes_no_value(icu_data, tmp_path):
     model = ward.loaded(ward.exported(networks.RECIPE, networks.Config(), icu_data, tmp_path))
     inputs = np.ones((2, 17), np.float32)
     assert serve(model, json.dumps({"inputs": inputs.tolist()})) == pytest.approx(model.predict(inputs))
+    assert serve(model, pd.DataFrame(inputs).to_csv(), "text/csv") == pytest.approx(model.predict(inputs))
     text = refusal(model.predict, np.full((1, 3), int(SECRET)))
     assert "float32 array of shape (any, 17), and not int64 of shape (1, 3)" in text and SECRET not in text
 
