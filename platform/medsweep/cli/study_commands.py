@@ -43,8 +43,9 @@ def delete(name: SweepName, yes: Annotated[bool, Option("--yes", help="Do not as
     """Delete a sweep from the storage and from MLflow, after saying what goes with it."""
     state, sweep = read_state(name), sweep_folder(name)
     require_no_unseen_driver(state)
+    from medsweep.tracking.refusals import reaching_mlflow
     from medsweep.tracking.removal import TrackedSweep
-    from medsweep.tracking.tracker import open_client, reaching_mlflow
+    from medsweep.tracking.tracker import open_client
 
     with holding_lease(sweep):
         with reaching_mlflow():

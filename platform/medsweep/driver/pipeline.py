@@ -180,3 +180,4 @@ def _recorded(sweep: Folder, journal: Journal, tracker: Tracker, started: Starte
         end(Ended("failed", redacted(str(error))))
         raise
     end(Ended("finished"))
+    mlflow_sync.raise_if_refused()

@@ -22,6 +22,7 @@ from medsweep.journal.facts import Created, Started
 from medsweep.journal.lease import holding_lease
 from medsweep.journal.segments import segment_count
 from medsweep.journal.state import SweepState
+from medsweep.journal.status import read_state
 from medsweep.journal.writer import Journal
 from medsweep.plan.identity import identify, source_to_accept
 from medsweep.plan.plan import Plan
@@ -70,7 +71,7 @@ def _drive(plan: Plan, created: Created, began: float, with_heading: bool) -> Sw
     sweep, request = sweep_folder(created.name).with_retries(), plan.data_request
     lessons = lessons_to_learn(plan, created)
     data_origin = origin_of_data(request, plan.data.manifest.digest, plan.invocation.folder) if request else {}
-    tracker = _open_tracker(plan) if settings.chosen_tracker() else None  # a wrong login must not wait for Ray
+    tracker = _open_tracker(plan, sweep) if settings.chosen_tracker() else None  # a wrong login must not wait for Ray
     with holding_lease(sweep) as progress, contextlib.closing(WorkerManager(plan, sweep, backend)) as workers:
         is_new = not segment_count(sweep)
         if is_new:
@@ -78,7 +79,7 @@ def _drive(plan: Plan, created: Created, began: float, with_heading: bool) -> Sw
             workers.sweep_id = created.id
             if not (backend.is_shared or plan.workers) and sweep.exists():  # workers look for that folder
                 workers.resize(plan.budget.trials)  # so that they import while the driver does
-        tracker = tracker or _open_tracker(plan)
+        tracker = tracker or _open_tracker(plan, sweep)
         from medsweep.driver.pipeline import run_stages
 
         if is_new and plan.bounds:
@@ -98,11 +99,14 @@ def _drive(plan: Plan, created: Created, began: float, with_heading: bool) -> Sw
     return journal.state
 
 
-def _open_tracker(plan: Plan) -> "Tracker":
+def _open_tracker(plan: Plan, sweep: Folder) -> "Tracker":
+    state = read_state(sweep.name) if segment_count(sweep) else None
     with without_collections():
-        from medsweep.tracking.tracker import Tracker
+        from medsweep.tracking.access import checked_tracker
 
-        return Tracker(plan.model_name)
+        return checked_tracker(
+            state.created.model_name if state else plan.model_name, bool(plan.recipe.inference), state
+        )
 
 
 def _started(plan: Plan, sweep: Folder, state: SweepState, created: Created, data_origin: Origin) -> Started:

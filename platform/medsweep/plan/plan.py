@@ -1,3 +1,5 @@
+import hashlib
+import re
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
@@ -23,6 +25,7 @@ if TYPE_CHECKING:  # workers import this module, and Ray Tune would cost each of
 SAMPLED_CONFIGS = 32  # that the checks before training look at
 
 _MOST_CHOICES = 8  # a setting with more values is taken for a range
+_LONGEST_MODEL_NAME = 256  # of MLflow's column
 
 
 @dataclass(frozen=True)
@@ -96,7 +99,7 @@ class Plan:
             for name, value in self.space.fixed.items()
             if name in self.recipe.task and value != getattr(self.recipe.config, name, None)
         ]
-        return "-".join([self.recipe.name, self.data.manifest.name, *task])
+        return _registrable("-".join([self.recipe.name, self.data.manifest.name, *task]))
 
     @property
     def paper_values(self) -> Values | None:
@@ -146,3 +149,10 @@ class Plan:
         if recipe.check_workers and self.workers:
             recipe.check_workers(config, self.workers)
         return config_values(config)
+
+
+def _registrable(name: str) -> str:
+    """A name that MLflow takes, and that a `models:/` URI can hold. If it must change, a digest keeps tasks apart."""
+    if len(name) <= _LONGEST_MODEL_NAME and not re.search(r"[/:@?#%\\]", name):
+        return name
+    return f"{re.sub(r'[^A-Za-z0-9_.-]+', '_', name)[:80]}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"

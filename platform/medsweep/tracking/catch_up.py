@@ -18,9 +18,10 @@ from medsweep.report.stored import store_report
 from medsweep.storage.failures import text_withheld
 from medsweep.storage.folder import Folder
 from medsweep.storage.layout import model_folder, sweep_folder
+from medsweep.tracking.access import checked_tracker
 from medsweep.tracking.artifacts import log_figures, log_stored_report
+from medsweep.tracking.refusals import SweepRefused
 from medsweep.tracking.sync import MlflowSync
-from medsweep.tracking.tracker import Tracker
 from medsweep.tracking.versions import kept_number, register_version
 from medsweep_datasets import InputError
 
@@ -70,12 +71,13 @@ def sync(name: str, trial: str | None = None) -> SweepState:
     state, sweep = read_state(name), sweep_folder(name)
     require_no_unseen_driver(state)
     created = state.created
-    tracker = Tracker(created.model_name)
+    tracker = checked_tracker(created.model_name, bool(trial or state.exported), state)
     with holding_lease(sweep), contextlib.closing(Journal(sweep, created)) as journal:
         mlflow_sync = MlflowSync(tracker, journal)
         has_files = register(sweep, journal, mlflow_sync, trial) and copy_figures(sweep, journal, mlflow_sync)
         has_files = has_files and publish_report(sweep, journal, mlflow_sync)
         if not (mlflow_sync.close() and has_files):
+            mlflow_sync.raise_if_refused()
             raise SweepError(f"MLflow is still behind the journal. Run `medsweep sync {name}` once it is back.")
     return journal.state
 
@@ -99,8 +101,12 @@ def sync_all() -> Iterator[SweepState]:
             queue.append((True, math.inf, state.updated, name, ""))
     queue.sort()
     for place, (*_, name, trial) in enumerate(queue):
-        state = sync(name, trial or None)
+        try:
+            state = sync(name, trial or None)
+        except SweepRefused as error:  # such as another user's, in a shared storage
+            left_out.append(f"{name}: {error}")
+            continue
         if all(name != later[3] for later in queue[place + 1 :]):
             yield state
     if left_out:
-        raise SweepError("\n  ".join(["These sweeps were left out:", *left_out]))
+        raise SweepError("\n  ".join(["These sweeps were left out:", *dict.fromkeys(left_out)]))

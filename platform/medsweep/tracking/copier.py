@@ -1,6 +1,7 @@
 """Bringing MLflow's runs up to a sweep's state. Any call may be cut short and made again."""
 
 import hashlib
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
@@ -13,8 +14,9 @@ from medsweep.report.description import description
 from medsweep.tracking.bulk import has_known_tables, insert_runs
 from medsweep.tracking.content import RunContent, milliseconds, within_limit
 from medsweep.tracking.leaderboard import saved_view, view_tag
+from medsweep.tracking.refusals import FORBIDDEN, http_status
 from medsweep.tracking.sweep_run import data_input, sweep_run
-from medsweep.tracking.tracker import Tracker
+from medsweep.tracking.tracker import Tracker, deleted
 from medsweep.tracking.trial_run import trial_run
 
 _MOST_EXPERIMENTS = 10_000
@@ -46,15 +48,14 @@ class RunCopier:
     def __init__(self, tracker: Tracker, state: SweepState) -> None:
         self._client, self._state = tracker.client, state
         self._database = tracker.database if tracker.database and has_known_tables(tracker.database) else None
-        # A resumed sweep stays in its experiment, even if the setting has changed.
-        self.experiment_id = experiment_of(self._client, state) or tracker.experiment_id
+        self.experiment_id = experiment_for(tracker, state)
         self._runs: dict[str | None, _Run] = {}
         self._view, self._sweeps_points = "", set[tuple[str, int, int]]()
         recorded = {state.parent_run_id, *(trial.run_id for trial in state.trials.values())}
         for run in runs_of(self._client, self.experiment_id, state.created.id):
-            tags, deleted = run.data.tags, run.info.lifecycle_stage != "active"
+            tags, is_deleted = run.data.tags, run.info.lifecycle_stage != "active"
             copied = int(tags.get(_COPIED_TAG, 0))
-            found = _Run(run.info.run_id, run.info.status, tags.get(_STATE_TAG), copied, deleted, tags)
+            found = _Run(run.info.run_id, run.info.status, tags.get(_STATE_TAG), copied, is_deleted, tags)
             if found.status == "RUNNING" and found.state not in _LIVE:  # see `_create`
                 found.state, found.metrics_copied = None, 0
             self._keep_one(tags.get(_TRIAL_TAG), found, recorded)
@@ -131,8 +132,12 @@ class RunCopier:
         rivals = [found, *([self._runs[trial]] if trial in self._runs else [])]
         self._runs[trial], *extra = sorted(rivals, key=lambda run: (run.id not in recorded, run.deleted))
         for run in extra:
-            if not run.deleted:
-                self._client.delete_run(run.id)
+            try:
+                if not run.deleted:
+                    self._client.delete_run(run.id)
+            except MlflowException as error:
+                if http_status(error) != FORBIDDEN:  # EDIT permission does not allow deleting
+                    raise
 
     def _create(self, trial: str | None, content: RunContent) -> _Run:
         tags = content.tags | self._identifying_tags(trial)
@@ -181,6 +186,16 @@ def experiment_of(client: MlflowClient, state: SweepState) -> str | None:
         found = client.search_runs(experiments, f"tags.`{_SWEEP_TAG}` = '{state.created.id}'", ViewType.ALL, 1)
         run = next(iter(found), None)
     return run.info.experiment_id if run else None
+
+
+def experiment_for(tracker: Tracker, state: SweepState | None) -> str:
+    """A sweep stays in its experiment, whatever the setting. It leaves a deleted one only if the user names another."""
+    if state and (its_own := experiment_of(tracker.client, state)):
+        if (experiment := tracker.client.get_experiment(its_own)).lifecycle_stage == "active":
+            return its_own
+        if not os.environ.get("MLFLOW_EXPERIMENT_NAME"):
+            raise deleted(experiment)
+    return tracker.experiment_id
 
 
 def _checksum(text: str) -> str:

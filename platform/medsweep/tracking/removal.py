@@ -57,7 +57,7 @@ class TrackedSweep:
             if run.info.lifecycle_stage == "active":
                 client.delete_run(run.info.run_id)
         for experiment in {run.info.experiment_id for run in self.runs}:
-            if self.view in client.get_experiment(experiment).tags:
+            if (found := client.get_experiment(experiment)).lifecycle_stage == "active" and self.view in found.tags:
                 client.delete_experiment_tag(experiment, self.view)
 
 

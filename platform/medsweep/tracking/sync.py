@@ -27,7 +27,8 @@ from medsweep.journal.facts import (
 from medsweep.journal.state import SweepState
 from medsweep.journal.writer import Journal
 from medsweep.tracking.copier import RunCopier
-from medsweep.tracking.tracker import Tracker, is_outage
+from medsweep.tracking.refusals import explained, is_outage
+from medsweep.tracking.tracker import Tracker
 from medsweep_datasets import InputError
 
 OUTAGE_PATIENCE_SECONDS = 30.0
@@ -44,6 +45,8 @@ class MlflowSync:
         self._stale: dict[str | None, None] = {}  # an ordered set of trials, where None is the parent run
         self._copier: RunCopier | None = None
         self._failures = 0  # in a row
+        self._refusal_of_runs: str | None = None  # while it lasts: the thread tries on, since it may be lifted
+        self._refusal_of_work: str | None = None
         self._inbox: queue.SimpleQueue[Sequence[Fact] | threading.Event] = queue.SimpleQueue()
         self._closed = self._has_given_up = False
         journal.followers.append(self._inbox.put)
@@ -51,7 +54,7 @@ class MlflowSync:
         self._thread.start()
 
     def when_caught_up(self, work: Callable[[MlflowClient], None]) -> bool:
-        """For work that needs the runs to exist, and is safe to repeat. False if an outage outlasts our patience."""
+        """For work that needs the runs to exist, and is safe to repeat. False after a refusal or a long outage."""
         deadline = None
         while self._wait(None):
             self._journal.check_still_driving()
@@ -62,7 +65,8 @@ class MlflowSync:
                 raise
             except Exception as error:  # each of MLflow's stores raises its own kinds
                 if not is_outage(error):
-                    raise SweepError(f"MLflow refused: {error}\nFix that, and run the same command again.") from None
+                    self._refusal_of_work = self._refusal_of_work or explained(error)
+                    break
                 deadline = deadline or time.monotonic() + OUTAGE_PATIENCE_SECONDS
                 if time.monotonic() > deadline:
                     say(f"Cannot write to MLflow ({error}).")
@@ -78,8 +82,17 @@ class MlflowSync:
         self._thread.join(None if has_caught_up else 0)
         return has_caught_up
 
+    def raise_if_refused(self) -> None:
+        """At a sweep's end, since a refusal stops nothing that does not need MLflow."""
+        if refusal := self._refusal_of_runs or self._refusal_of_work:
+            name = self._state.created.name
+            raise SweepError(
+                f"{refusal}\nNothing is lost: `medsweep status {name}` has the results. "
+                f"Once that is fixed, run `medsweep sync {name}`."
+            )
+
     def _wait(self, patience: float | None) -> bool:
-        """Wait until MLflow has caught up. Gives up after a long outage, and then at once in any later one."""
+        """Wait until MLflow has caught up. Gives up on a refusal, after a long outage, and at once in any later one."""
         self._journal.wait_until_stored()
         done = threading.Event()
         start = last_success = time.monotonic()
@@ -89,7 +102,7 @@ class MlflowSync:
             now = time.monotonic()
             if not self._failures:
                 last_success = now
-            elif self._has_given_up or now - last_success > OUTAGE_PATIENCE_SECONDS:
+            elif self._refusal_of_runs or self._has_given_up or now - last_success > OUTAGE_PATIENCE_SECONDS:
                 self._has_given_up = True
                 return False
             if patience and now - start > patience:
@@ -141,9 +154,9 @@ class MlflowSync:
         except Exception as error:  # each of MLflow's stores raises its own kinds
             self._copier, self._failures = None, self._failures + 1
             self._stale[None] = None  # another server may answer, and a child needs its parent
-            if self._failures == 2:  # the first may be a run that a user has just deleted, which a new copier skips
-                say(f"Cannot write to MLflow ({error}). Nothing is lost: it will catch up.")
-            time.sleep(_RETRY_SECONDS * (self._failures > 1))
+            if self._failures > 1:  # the first may be a run that a user has just deleted, which a new copier skips
+                self._report(error)
+                time.sleep(_RETRY_SECONDS)
             return
         known = self._journal.state
         for trial, run_id in run_ids.items():
@@ -153,7 +166,16 @@ class MlflowSync:
                 self._journal.append(Tracked(None, run_id, self._copier.experiment_id))
             del self._stale[trial]
         if any(run_ids) or not self._stale:  # the parent's success says nothing of a child that keeps failing
-            self._failures = 0
+            self._failures, self._refusal_of_runs = 0, None
+
+    def _report(self, error: Exception) -> None:
+        """Says once that MLflow is down, and once that it refuses."""
+        refusal = None if is_outage(error) else explained(error)
+        if refusal and not self._refusal_of_runs:
+            say(f"{refusal}\nUntil then, MLflow gets nothing more of this sweep.")
+        elif not refusal and self._failures == 2:
+            say(f"Cannot write to MLflow ({error}). Nothing is lost: it will catch up.")
+        self._refusal_of_runs = refusal
 
     def _copy_next(self, copier: RunCopier) -> dict[str | None, str]:
         """The ids of the runs that it has brought up to date."""

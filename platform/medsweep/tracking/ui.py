@@ -18,7 +18,8 @@ from medsweep.console import console, say
 from medsweep.journal.state import SweepState
 from medsweep.tracking.copier import experiment_of
 from medsweep.tracking.leaderboard import view_tag
-from medsweep.tracking.tracker import open_client, reaching_mlflow
+from medsweep.tracking.refusals import reaching_mlflow
+from medsweep.tracking.tracker import open_client
 from medsweep_datasets import InputError
 
 _HOST = "127.0.0.1"

@@ -65,13 +65,19 @@ def kept_number(earlier: Sequence[Registered]) -> int:
     return int(first.model_uri.rpartition("/")[2]) if first else 0
 
 
-def _numbered(client: MlflowClient, name: str, create: Callable[[], ModelVersion], least: int) -> ModelVersion:
-    """MLflow only counts upwards, so lower numbers are used up. An old URI then never leads to another model."""
+def create_model(client: MlflowClient, name: str) -> None:
+    """Unless the registry has it."""
     try:
         client.create_registered_model(name)
     except MlflowException as error:
-        if error.error_code != "RESOURCE_ALREADY_EXISTS":
+        # A user who may create none is refused before MLflow looks for it.
+        if error.error_code != "RESOURCE_ALREADY_EXISTS" and not client.search_registered_models(f"name = {name!r}"):
             raise
+
+
+def _numbered(client: MlflowClient, name: str, create: Callable[[], ModelVersion], least: int) -> ModelVersion:
+    """MLflow only counts upwards, so lower numbers are used up. An old URI then never leads to another model."""
+    create_model(client, name)
     while int((version := create()).version) < least:
         client.delete_model_version(name, version.version)
     return version

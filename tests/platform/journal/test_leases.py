@@ -1,5 +1,8 @@
+import os
+
 import pytest
 
+from medsweep.cli.doctor.checks import check_services
 from medsweep.errors import SweepError
 from medsweep.journal import redis_lease as redis
 from medsweep.journal.lease import holding_lease, lease_of
@@ -52,3 +55,45 @@ def test_a_wrong_password_is_refused(with_redis, monkeypatch):
     monkeypatch.setenv("MEDSWEEP_REDIS_URL", with_redis.environment["MEDSWEEP_REDIS_URL"].replace(PASSWORD, "wrong"))
     with pytest.raises(InputError, match="refused the login"):
         lease_of(sweep_folder("s")).acquire()
+
+
+@pytest.fixture
+def administrator(with_redis, monkeypatch):
+    """Sets the rights of the user that leases then log in as."""
+    url = os.environ["MEDSWEEP_REDIS_URL"]
+    client = redis.open_redis(url)
+    client.execute_command("ACL", "SETUSER", "sweeps", "on", f">{PASSWORD}", "~medsweep:*", "+@all", "-@scripting")
+    monkeypatch.setenv("MEDSWEEP_REDIS_URL", url.replace("//:", "//sweeps:"))
+    return client
+
+
+def test_a_lease_needs_no_scripts_and_says_once_that_it_is_refused(administrator, capsys):
+    sweep = sweep_folder("s")
+    lease, key = lease_of(sweep), f"medsweep:lease:{sweep}"
+    assert lease.acquire()
+    administrator.persist(key)
+    lease.renew({"line": "renewed"})
+    assert administrator.ttl(key) > 0 and lease.holder() == {"line": "renewed"}
+    lease.release()
+    assert not administrator.keys() and not capsys.readouterr().out
+
+    assert lease.acquire()
+    administrator.execute_command("ACL", "SETUSER", "sweeps", "-expire")
+    lease.renew({})
+    lease.renew({})
+    assert capsys.readouterr().out.count("Redis refused") == 1
+
+
+@pytest.mark.parametrize("rights", [["-expire"], ["-del"], ["resetkeys", "~other:*"]])
+def test_missing_rights_are_refused_at_the_start_and_by_the_doctor(administrator, rights):
+    administrator.execute_command("ACL", "SETUSER", "sweeps", *rights)
+    with pytest.raises(InputError, match=r"Redis refused: .*\nA lease needs"):
+        lease_of(sweep_folder("s")).acquire()
+    (found,) = (found for found in check_services(None, None) if found.subject == "Redis")
+    assert not found.is_ok and "A lease needs" in found.text
+
+
+def test_a_full_redis_is_an_outage(administrator, capsys):
+    administrator.config_set("maxmemory", 1)
+    assert lease_of(sweep_folder("s")).acquire()
+    assert "Going on without a lease" in capsys.readouterr().out

@@ -13,6 +13,7 @@ from sqlalchemy import Engine, event
 
 from medsweep.cli.app import main
 from medsweep.report.card import origin_of
+from medsweep.tracking.access import checked_tracker
 from medsweep.tracking.resolve import resolve_model
 from medsweep.tracking.tracker import Tracker
 from medsweep_datasets import InputError
@@ -50,7 +51,7 @@ def test_a_new_file_appears_whole_and_private_or_not_at_all(new_home, monkeypatc
         monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{database}")
     stopped_at("CREATE TABLE trace_request_metadata")
     assert not list(database.parent.glob("*.db*"))
-    assert Tracker("first").client.get_experiment_by_name("first")
+    assert checked_tracker("first", registers=True).client.get_experiment_by_name("first")
     assert stat.S_IMODE(database.stat().st_mode) == 0o600
 
 

@@ -4,18 +4,11 @@ from dataclasses import replace
 
 import mlflow
 import numpy as np
-import pytest
 from ray import tune
 
 from medsweep.cli.app import main
 from medsweep.tracking import sync as sync_module
 from tests import servers, tiny
-
-
-@pytest.fixture(scope="module")
-def server_uri(tmp_path_factory):
-    with servers.mlflow(tmp_path_factory.mktemp("mlflow"), login=True) as server:
-        yield server.environment["MLFLOW_TRACKING_URI"]
 
 
 def test_a_wrong_password_fails_the_check(run_sweep, home, server_uri, monkeypatch):

@@ -29,15 +29,14 @@ def finding(subject: str, check: Callable[[], str], advice: str) -> Finding:
 def check_services(probe: Folder | None, dvc_remote: str | None) -> list[Finding]:
     """With this machine's own credentials, as a sweep's process here would have them."""
     from medsweep.journal.redis_lease import REDIS_ADVICE
-    from medsweep.tracking.tracker import TRACKER_ADVICE
 
     remote_advice = "Give every node the AWS_* variables, and run `dvc push` where the data was prepared."
     return [
         *([finding("storage", lambda: _storage(probe), STORAGE_ADVICE)] if probe else []),
         finding("cache", _cache, "Set MEDSWEEP_CACHE to a writable folder on this machine."),
         finding("DVC remote", lambda: _dvc_remote(dvc_remote), remote_advice),
-        finding("MLflow", _mlflow, "" if settings.tracking_uri().startswith("sqlite") else TRACKER_ADVICE),
-        finding("Redis", _redis, f"Start it, or unset the variable. {REDIS_ADVICE}"),
+        finding("MLflow", _mlflow, ""),
+        finding("Redis", _redis, f"If it is down, start it or unset the variable. {REDIS_ADVICE}"),
     ]
 
 
@@ -83,18 +82,20 @@ def _dvc_remote(url: str | None) -> str:
 
 
 def _mlflow() -> str:
-    from medsweep.tracking.tracker import open_client
+    from medsweep.tracking.access import try_writes
+    from medsweep.tracking.refusals import reaching_mlflow
 
     if not settings.chosen_tracker() and not settings.own_database().exists():
         return "no server is set, so a driver here would start a SQLite file"
-    open_client().search_experiments(max_results=1)
-    return f"{redacted(settings.tracking_uri())} answers"
+    with reaching_mlflow():
+        try_writes()
+    return f"{redacted(settings.tracking_uri())} takes an experiment, a file and a registered model"
 
 
 def _redis() -> str:
-    from medsweep.journal.redis_lease import open_redis
+    from medsweep.journal.redis_lease import RedisLease
 
     if not (url := settings.redis_url()):
         return "none is set, so only a driver's own machine can tell that it is running"
-    open_redis(url).ping()
-    return f"{redacted(url)} answers"
+    RedisLease(url, "doctor").try_commands()
+    return f"{redacted(url)} can hold a lease"
