@@ -33,6 +33,7 @@ UNNAMED = [
     ".env",
     "notes.ipynb",
 ]
+SCRIPT = "infra/stop-if-refused.sh"
 
 
 def plant(folder, names):
@@ -75,7 +76,7 @@ def test_every_docker_builder_sees_the_code_and_nothing_else(clone):
     assert not list(clone.rglob("?*.dockerignore"))  # BuildKit would read that one instead
     lines = (clone / ".dockerignore").read_text().splitlines()
     context = exclude_paths(str(clone), [line for line in lines if not line.startswith("#")], "infra/Dockerfile")
-    assert {name for name in context if (clone / name).is_file()} == needed | {"infra/Dockerfile"}
+    assert {name for name in context if (clone / name).is_file()} == needed | {"infra/Dockerfile", SCRIPT}
 
 
 @pytest.mark.parametrize("project", ["clone", "study"])

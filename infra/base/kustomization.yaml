@@ -9,9 +9,10 @@ resources:
 patches:
   - path: ray-job-settings.yaml
     target: {kind: RayJob}
+configurations:
+  - name-references.yaml
 configMapGenerator:
   - name: medsweep
-    options: {disableNameSuffixHash: true}  # Kustomize cannot rename references inside Ray's resources
     literals:
       - SWEEP_FLAGS=
       - MEDSWEEP_AUTOSCALE=nodes=8,cpus=4  # keep it equal to the worker group: Ray cannot tell a sweep

@@ -5,6 +5,7 @@ metadata:
   name: medsweep
 spec:
   rayVersion: 2.61.0
+  upgradeStrategy: {type: Recreate}  # or a new image or setting reaches only the workers that start later
   authOptions:
     mode: token
     secretName: medsweep-ray  # its key auth_token

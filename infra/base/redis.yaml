@@ -45,7 +45,7 @@ spec:
           securityContext:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
-          image: redis:7.4.2-bookworm
+          image: redis:7.4.11-bookworm
           args: [--requirepass, $(PASSWORD), --dir, /data, --appendonly, "yes"]
           env:
             - name: PASSWORD

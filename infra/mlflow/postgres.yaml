@@ -44,7 +44,7 @@ spec:
           securityContext:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
-          image: postgres:16.6-bookworm
+          image: postgres:16.15-bookworm
           env:
             - {name: POSTGRES_USER, value: mlflow}
             - {name: PGDATA, value: /data/postgres}

@@ -2,14 +2,18 @@
 
 import copy
 import gzip
+import json
+import os
 import re
 import shlex
+import shutil
 import subprocess
 from functools import cache
 from importlib.metadata import version
 
 import pytest
 import yaml
+from packaging.version import Version
 
 from tests import servers
 from tests.ray_cluster import ray_cluster
@@ -19,12 +23,13 @@ from tests.test_layout import ROOT
 pytestmark = pytest.mark.slow
 
 OVERLAYS = sorted(folder.name for folder in (ROOT / "infra/overlays").iterdir())
-SCRIPTS = sorted(script.stem for script in (ROOT / "sweeps").glob("*.py") if "Comparison" not in script.read_text())
+EXAMPLES = {"own_fine_tune", "own_gru", "own_monai"}  # to copy and edit, so they have no job
+SCRIPTS = sorted({path.stem for path in ROOT.glob("sweeps/*.py") if "Comparison" not in path.read_text()} - EXAMPLES)
 
 
 @cache
-def rendered(overlay):
-    text = subprocess.check_output([servers.program("kubectl"), "kustomize", ROOT / "infra/overlays" / overlay])
+def rendered(overlay, infra=ROOT / "infra"):
+    text = subprocess.check_output([servers.program("kubectl"), "kustomize", infra / "overlays" / overlay])
     return list(yaml.safe_load_all(text))
 
 
@@ -82,17 +87,27 @@ def test_a_misspelt_field_fails_validation(validate):
     assert 'unknown field "spec.rayClusterSpec.workerGroupSpecs[0].maxReplica"' in validate([job])
 
 
-def test_the_documented_command_starts_a_copy_of_a_job(validate):
+def test_the_documented_command_starts_a_copy_of_a_job_and_waits_for_its_logs(validate):
     kubectl = [*validate.kubectl, "--namespace=medsweep"]
     subprocess.run(
         [*kubectl, "apply", "-f", "-"], input=yaml.safe_dump_all(of_kind("gpu", "RayJob")).encode(), check=True
     )
-    command = re.search(r"kubectl patch rayjob.*?kubectl create.*?\n", (ROOT / "docs/cluster.md").read_text(), re.S)[0]
-    subprocess.run(command.replace("kubectl", shlex.join(kubectl)), shell=True, check=True)
+    page = (ROOT / "docs/cluster.md").read_text()
+    commands = re.search(r"(kubectl patch rayjob.*?kubectl create.*?\n)(.*?)kubectl logs", page, re.S).groups()
+    start, wait = (command.replace("kubectl", shlex.join(kubectl)) for command in commands)
+    subprocess.run(start, shell=True, check=True)
+    with subprocess.Popen(["sh", "-ec", wait], stdout=subprocess.PIPE) as waiting:
+        # As KubeRay and then the Job's controller would.
+        subprocess.run([*kubectl, "create", "job", "my-sweep", "--image=any"], check=True)
+        assert b"condition met" in waiting.stdout.readline() and waiting.poll() is None
+        ready = ["--subresource=status", "--type=merge", "--patch", json.dumps({"status": {"active": 1, "ready": 1}})]
+        subprocess.run([*kubectl, "patch", "job", "my-sweep", *ready], check=True)
+        waiting.communicate()
+    assert waiting.returncode == 0
     jobs = yaml.safe_load(subprocess.check_output([*kubectl, "get", "rayjobs", "--output=yaml"]))["items"]
     subprocess.run([*kubectl, "delete", "rayjobs", "--all"], check=True)
     started = {job["metadata"]["name"]: job["spec"]["entrypoint"] for job in jobs if not job["spec"].get("suspend")}
-    assert started == {"my-sweep": "python sweeps/dgpvae_hirid.py --seed 1"}
+    assert started == {"my-sweep": "sh infra/stop-if-refused.sh python sweeps/dgpvae_hirid.py --seed 1"}
 
 
 @pytest.mark.parametrize("overlay", OVERLAYS)
@@ -105,7 +120,10 @@ def test_what_no_schema_checks(overlay):
     limits = group["template"]["spec"]["containers"][0]["resources"]["limits"]
     size = f"nodes={group['maxReplicas']},cpus={limits['cpu']},gpus={limits.get('nvidia.com/gpu', 0)}"
     assert config["data"]["MEDSWEEP_AUTOSCALE"] == size.removesuffix(",gpus=0")
-    del spec["gcsFaultToleranceOptions"]
+    assert {reference["name"] for reference in everything_under("configMapRef", rendered(overlay))} == {
+        config["metadata"]["name"]
+    }
+    del spec["gcsFaultToleranceOptions"], spec["upgradeStrategy"]
     assert all(job["spec"]["rayClusterSpec"] == spec and job["spec"]["backoffLimit"] for job in jobs)
     assert sorted(job["metadata"]["name"].replace("-", "_") for job in jobs) == SCRIPTS
 
@@ -119,6 +137,26 @@ def test_what_no_schema_checks(overlay):
             assert {"cpu", "memory"} <= set(container["resources"]["limits"])
             assert container["name"] == "submitter" or {"readinessProbe", "livenessProbe"} <= set(container)
             assert all("valueFrom" in entry for entry in container.get("env", []) if "PASSWORD" in entry["name"])
+
+
+@pytest.mark.parametrize(("old", "new"), [("newTag: 0.2.0", "newTag: 0.2.1"), ("us-east-1", "eu-west-1")])
+def test_a_new_image_or_setting_restarts_the_long_lived_cluster(tmp_path, old, new):
+    """KubeRay replaces the pods if the strategy is Recreate and the spec has changed. It watches no ConfigMap."""
+    edited = shutil.copytree(ROOT / "infra", tmp_path / "infra") / "overlays/gpu/kustomization.yaml"
+    edited.write_text(edited.read_text().replace(old, new))
+    (before,) = of_kind("gpu", "RayCluster")
+    (after,) = (resource for resource in rendered("gpu", tmp_path / "infra") if resource["kind"] == "RayCluster")
+    assert after["spec"] != before["spec"] and after["spec"]["upgradeStrategy"] == {"type": "Recreate"}
+
+
+@pytest.mark.parametrize(
+    ("name", "mended_in"),
+    [("redis", "7.4.10"), ("chrislusf/seaweedfs", "4.34")],
+    ids=["CVE-2025-49844 and later ways to run code", "CVE-2026-54917 and CVE-2026-55874"],
+)
+def test_no_image_is_older_than_a_known_security_fix(name, mended_in):
+    images = dict(image.split(":") for image in everything_under("image", rendered("cpu-trial")))
+    assert Version(images[name].partition("-")[0]) >= Version(mended_in)
 
 
 def test_mlflows_pod_migrates_the_database_that_its_server_opens():
@@ -139,6 +177,41 @@ def cluster(tmp_path_factory):
         with ray_cluster(ROOT, home.environment, "--num-cpus=1", f"--redis-password={servers.PASSWORD}") as cluster:
             cluster.home = home
             yield cluster
+
+
+@pytest.mark.ray
+def test_the_submitter_fails_before_kuberay_gives_up_on_a_silent_head(cluster):
+    """After 300 s KubeRay fails the job with JobStatusCheckTimeoutExceeded, which it does not retry."""
+    job = of_kind("gpu", "RayJob")[0]["spec"]
+    pod = job["submitterPodTemplate"]["spec"]
+    probe = pod["containers"][0]["livenessProbe"]
+    seconds = probe["periodSeconds"] * (probe["failureThreshold"] + 1) + pod["terminationGracePeriodSeconds"]
+    assert seconds < 200 and probe["timeoutSeconds"] <= probe["periodSeconds"]
+    assert (pod["restartPolicy"], job["submitterConfig"]["backoffLimit"]) == (
+        "Never",
+        0,
+    )  # a second would only wait
+
+    def passes(port):
+        environment = os.environ | {"RAY_DASHBOARD_ADDRESS": f"127.0.0.1:{port}"}  # as KubeRay sets it
+        return subprocess.run(probe["exec"]["command"], env=environment).returncode == 0
+
+    servers.program("wget")
+    assert passes(cluster.dashboard) and not passes(servers.free_port())
+
+
+@pytest.mark.drill
+def test_a_refused_sweep_stops_its_job_and_any_other_error_fails_it(cluster):
+    """KubeRay retries only a job that is FAILED."""
+    (entrypoint,) = (job["spec"]["entrypoint"] for job in of_kind("gpu", "RayJob") if "own-" in job["metadata"]["name"])
+
+    def outcome(command):
+        submit = ["bash", "-c", f"ray job submit -- {command}"]
+        environment = cluster.client | {"SWEEP_FLAGS": "--trials 0"}
+        return subprocess.run(submit, env=environment, capture_output=True, text=True).stdout
+
+    assert re.search(r"--trials.*\nA retry would be refused.*Job '\w+' was stopped", outcome(entrypoint), re.S)
+    assert re.search(r"Job '\w+' failed.*exit code 1", outcome(entrypoint.partition("python")[0] + "false"), re.S)
 
 
 # The jobs differ only in their script, and tests/platform/test_scripts.py runs each of those without Ray.

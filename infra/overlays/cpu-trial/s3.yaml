@@ -45,7 +45,7 @@ spec:
           securityContext:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
-          image: chrislusf/seaweedfs:4.18
+          image: chrislusf/seaweedfs:4.53
           command: [weed, server, -dir=/data, -ip=127.0.0.1, -ip.bind=127.0.0.1, -s3, -s3.ip.bind=0.0.0.0]
           args: [-volume.max=50, -master.volumeSizeLimitMB=256]
           envFrom:

@@ -3,6 +3,7 @@
 import ctypes
 import re
 import subprocess
+from contextlib import nullcontext
 from dataclasses import replace
 from unittest.mock import Mock
 
@@ -11,11 +12,15 @@ import ray
 import torch
 
 from medsweep.cli.doctor.checks import check_gpus
+from medsweep.plan.build import make_plan
+from medsweep.plan.options import Invocation, Options
 from medsweep.storage.layout import open_folder
 from medsweep.workers import gpu_faults
 from medsweep.workers.devices import Placement
 from medsweep.workers.gpu_faults import kernel_fault, setup_fault
+from medsweep.workers.ray import backend
 from medsweep.workers.ray.actor import RayWorker
+from medsweep.workers.ray.nodes import Node
 from medsweep.workers.worker import WorkerContext
 from medsweep_datasets import InputError
 from tests import tiny
@@ -150,6 +155,19 @@ def test_a_worker_on_a_node_that_joined_later_launches_a_kernel(visible_gpus, ic
         RayWorker(context).start()
     RayWorker(replace(context, may_forgo_gpu=True)).start()
     assert context.device.type == "cpu" and "compute capability" in " ".join(capsys.readouterr().out.split())
+
+
+def test_a_quick_sweep_turns_to_the_cores_of_a_cluster_that_had_scaled_to_zero(icu_data, monkeypatch):
+    live = []
+    monkeypatch.setattr(backend.cluster, "connection", nullcontext)
+    monkeypatch.setattr(backend, "wait_for_a_first_node", Mock())
+    monkeypatch.setattr(backend, "live_nodes", lambda: live)
+    monkeypatch.setattr(backend, "possible_nodes", lambda: [Node(4, 1)] * 2)
+    monkeypatch.setattr(backend, "gpu_faults", lambda nodes: {node.name: "Its driver is old." for node in nodes})
+    quick = backend.RayBackend(make_plan(BOTH, Options(data=icu_data, preset="quick"), Invocation()))
+    assert quick.placements() == ([], [Placement(1, gpus=1)] * 2)
+    live.append(Node(4, 1, name="new"))
+    assert quick.placements() == ([Placement(1)] * 4, [Placement(1)] * 8)
 
 
 NVML = """

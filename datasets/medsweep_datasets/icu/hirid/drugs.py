@@ -1,4 +1,4 @@
-"""From the raw stage's drug records to rates, by the rules of the HiRID-ICU-Benchmark."""
+"""From the raw stage's drug records to rates, as the HiRID-ICU-Benchmark, but no infusion is back-dated."""
 
 from collections import Counter, defaultdict
 from pathlib import Path
