@@ -10,6 +10,10 @@ class StorageError(SweepError):
     """Never a trial's fault: it resumes once the storage is fixed."""
 
 
+class StorageOutage(StorageError):
+    """A fault that may pass, unlike a refusal: the server is down or busy, or the disk is full."""
+
+
 class DeviceLost(SweepError):
     """A GPU error after which nothing in its process can use the GPU. Only a new process can go on."""
 

@@ -10,7 +10,8 @@ from tempfile import TemporaryDirectory
 from typing import Any, Self, TypeVar
 
 from medsweep.console import say
-from medsweep.errors import StorageError
+from medsweep.errors import StorageError, StorageOutage
+from medsweep.redaction import redacted
 
 Result = TypeVar("Result")
 
@@ -18,9 +19,24 @@ OUTAGE_PATIENCE_SECONDS = 30 * 60
 _RETRY_SECONDS = 2
 
 
+def wait_out(attempt: Callable[[], Result], patience: float) -> Result:
+    """Calls `attempt` again while it raises StorageOutage, for up to `patience` seconds."""
+    deadline, has_warned = time.monotonic() + patience, False
+    while True:
+        try:
+            return attempt()
+        except StorageOutage as outage:
+            if time.monotonic() >= deadline:
+                raise
+            if not has_warned:
+                say(f"{str(outage).rstrip('.')}. Waiting for up to {patience / 60:.0f} minutes.")
+                has_warned = True
+        time.sleep(_RETRY_SECONDS)
+
+
 @dataclass(frozen=True)
 class Folder(ABC):
-    """A missing file raises FileNotFoundError. Any other fault raises StorageError."""
+    """A missing file raises FileNotFoundError. Any other fault raises StorageError, or StorageOutage."""
 
     location: str
     patience: float = 0
@@ -77,19 +93,19 @@ class Folder(ABC):
         return f"{self.location}/{name}" if name else self.location
 
     def _try(self, operation: Callable[..., Result], name: str, *arguments: Any) -> Result:
-        deadline, has_warned = time.monotonic() + self.patience, False
-        while True:
+        def attempt() -> Result:
             try:
                 return operation(self._at(name), *arguments)
             except Exception as error:  # S3's clients raise many kinds of their own
                 if isinstance(error, FileNotFoundError) and operation in (self._read, self._size):
                     raise
-                if time.monotonic() >= deadline or not self._may_pass(error):
-                    raise StorageError(f"Cannot use {self._at(name)}: {str(error) or repr(error)}") from None
-                if not has_warned:
-                    say(f"Cannot use {self}: {error}. Waiting for up to {self.patience / 60:.0f} minutes.")
-                    has_warned = True
-            time.sleep(_RETRY_SECONDS)
+                kind = StorageOutage if self._may_pass(error) else StorageError
+                raise kind(redacted(f"Cannot use {self._at(name)}: {self._explain(error)}")) from None
+
+        return wait_out(attempt, self.patience)
+
+    def _explain(self, error: Exception) -> str:
+        return str(error) or repr(error)
 
     @abstractmethod
     def _may_pass(self, error: Exception) -> bool: ...

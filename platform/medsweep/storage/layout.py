@@ -1,11 +1,7 @@
 import re
-import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from medsweep import settings
-from medsweep.errors import StorageError
 from medsweep.storage.disk import DiskFolder
 from medsweep.storage.folder import Folder
 from medsweep.storage.home import close_own_folders
@@ -17,10 +13,7 @@ CARD_FILE = "MODEL_CARD.md"  # in a model's folder
 REPORT, SNAPSHOTS = "report", "code"  # in a sweep's folder
 REQUIREMENTS_FILE, CHANGES_FILE = "requirements.txt", "changes.diff"  # in a snapshot, beside code/
 OUR_PACKAGES = ("medsweep", "medsweep_models", "medsweep_datasets")
-STORAGE_ADVICE = (
-    "Set MEDSWEEP_STORAGE to a writable folder on a file system with hard links, or to s3://BUCKET/PREFIX. "
-    "S3 needs the bucket to exist, AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and AWS_ENDPOINT_URL unless it is AWS."
-)
+STORAGE_ADVICE = "MEDSWEEP_STORAGE must be a folder or an s3://BUCKET/PREFIX that every node may write to."
 
 
 def open_folder(location: str | Path) -> Folder:
@@ -44,22 +37,3 @@ def sweep_folder(name: str) -> Folder:
 
 def model_folder(sweep: Folder, trial: str) -> Folder:
     return sweep / "models" / trial
-
-
-@contextmanager
-def storage_probe() -> Iterator[Folder]:
-    """A new file, for other nodes to look for. The storage must refuse to create it twice, or there is no fence."""
-    probe = storage_root() / f".probe-{uuid.uuid4().hex}"
-    try:
-        probe.create("", b"first")
-        is_fence = not probe.create("", b"second")
-    except StorageError as error:
-        raise InputError(f"{error}\n{STORAGE_ADVICE}") from None
-    try:
-        if not is_fence:
-            raise InputError(
-                f"{storage_root()} ignores If-None-Match, which keeps two drivers apart. Upgrade its server."
-            )
-        yield probe
-    finally:
-        probe.delete("")

@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from medsweep.errors import StorageError
 from medsweep.plan.plan import Plan
 from medsweep_datasets import Shards
 from medsweep_datasets.folds import fold_of
@@ -75,6 +76,8 @@ def pack_disagreement(recipe: Recipe, packing: Packing, config: Any, data: Shard
             # A trial that is blowing up says nothing of the pack.
             if values.isfinite().all() and not torch.allclose(found[term][0], values[0], tolerance, tolerance):
                 return f"its {term} is {found[term][0]:g} where the plain trial's is {values[0]:g}"
+    except StorageError:
+        raise
     except Exception as error:  # whatever an edit broke
         return f"it raised {type(error).__name__}"  # for a log, where its text does not belong
     return None

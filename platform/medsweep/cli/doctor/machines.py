@@ -10,8 +10,9 @@ import torch
 from medsweep import settings
 from medsweep.cli.doctor.checks import Finding, check_gpus, check_services, finding
 from medsweep.data.dvc_outputs import remote_url
+from medsweep.errors import StorageError
 from medsweep.storage.folder import Folder
-from medsweep.storage.layout import storage_probe
+from medsweep.storage.probe import storage_probe
 from medsweep.workers.ray import cluster
 from medsweep.workers.ray.nodes import AUTOSCALE_ADVICE, NEW_NODE_SECONDS, live_nodes, possible_nodes, start_on
 from medsweep_datasets import InputError
@@ -25,7 +26,7 @@ def examine(repositories: list[str]) -> Iterator[tuple[str, list[Finding]]]:
         faults, probe, remote = [], None, None
         try:
             probe = stack.enter_context(storage_probe())
-        except InputError as error:
+        except (InputError, StorageError) as error:
             faults.append(Finding("storage", False, str(error)))
         try:
             remote = remote_url(repositories[0]) if repositories else None

@@ -5,11 +5,11 @@ from dataclasses import replace
 from functools import partial
 
 from medsweep import settings
-from medsweep.errors import StorageError
+from medsweep.errors import StorageError, StorageOutage
 from medsweep.plan.plan import SAMPLED_CONFIGS, Plan
 from medsweep.search.history import History
 from medsweep.search.searchers import new_searcher
-from medsweep.storage.layout import storage_probe
+from medsweep.storage.probe import storage_probe
 from medsweep_datasets import InputError
 from medsweep_datasets.folds import fold_of
 
@@ -20,6 +20,8 @@ def check(plan: Plan) -> None:
     for one_check in checks:
         try:
             one_check()
+        except StorageOutage:  # no fault of the input, so a job may try again
+            raise
         except (InputError, StorageError) as error:
             faults.append(str(error))
     if faults:

@@ -11,7 +11,7 @@ from ray.exceptions import RayActorError, TaskUnschedulableError, WorkerCrashedE
 from medsweep import settings
 from medsweep.errors import SweepError
 from medsweep.plan.plan import Plan
-from medsweep.storage.layout import storage_probe
+from medsweep.storage.probe import storage_probe
 from medsweep.workers.backend import Call, WorkerHandle
 from medsweep.workers.devices import Placement, report_gpu_fault
 from medsweep.workers.ray import cluster
