@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from medsweep import settings
@@ -13,16 +13,19 @@ from medsweep_datasets.outputs import private_file
 
 def cached(sha256: str, download: Callable[[], bytes]) -> bytes:
     """What `download` gives is kept only if it has that hash, and there is room."""
-    folder = private_cache() / "shards"
-    path = folder / f"{sha256}.shard"
-    with private_lock(path.with_suffix(".lock")):  # the system frees it if its holder is killed
-        with suppress(FileNotFoundError):
+    with ExitStack() as on_exit:
+        try:
+            path = private_cache() / "shards" / f"{sha256}.shard"
+            on_exit.enter_context(private_lock(path.with_suffix(".lock")))  # freed if its holder is killed
+        except OSError:  # a cache that cannot be written costs downloads, and not the sweep
+            return download()
+        with suppress(OSError):
             if _has_hash(content := path.read_bytes(), sha256):
                 os.utime(path)
                 return content
         content = download()
         if _has_hash(content, sha256) and len(content) <= settings.cache_bytes():
-            with private_lock(folder / "room.lock"):
+            with suppress(OSError), private_lock(path.with_name("room.lock")):
                 _keep(content, path)
         return content
 

@@ -51,7 +51,16 @@ def stored_origins(digest_start: str) -> list[Origin]:
 def _was_prepared_since(repository: Path, name: str, md5: str) -> bool:
     """Whether the folder holds other shards than DVC's cache lists for it, as after `medsweep prepare` without DVC."""
     manifest = repository / OUTPUTS / name / MANIFEST_FILE
-    listing = repository / ".dvc/cache/files/md5" / md5[:2] / md5[2:]
+    listing = _dvc_cache(repository) / "files/md5" / md5[:2] / md5[2:]
     if not (manifest.is_file() and listing.is_file()):
         return False
     return hashlib.md5(manifest.read_bytes(), usedforsecurity=False).hexdigest() not in listing.read_text()
+
+
+def _dvc_cache(repository: Path) -> Path:
+    from dvc.config import Config, ConfigError
+
+    with suppress(ConfigError):
+        if moved := Config(str(repository / ".dvc"), validate=False)["cache"].get("dir"):
+            return Path(moved)
+    return repository / ".dvc/cache"

@@ -11,9 +11,10 @@ from medsweep import settings
 from medsweep.console import counting, say
 from medsweep.data.dvc_folders import OUTPUTS, close_dvc_folders
 from medsweep.data.dvc_outputs import dvc_output, workspace_output
+from medsweep.data.dvc_repository import has_history
 from medsweep.data.origin import Origin, dvc_version, first_commit_with, stored_origins
 from medsweep.data.remote import shards_in
-from medsweep.errors import StorageError
+from medsweep.errors import StorageError, StorageOutage
 from medsweep.storage.home import private_cache, private_lock
 from medsweep.storage.layout import open_folder, storage_root
 from medsweep_datasets import InputError, Shards
@@ -42,7 +43,8 @@ def open_data(requested: str, script_default: str, script_folder: Path) -> Shard
             if requested in READERS or not folder.exists():
                 raise InputError(_no_such_output(output[1], output[2], script_folder))
     except StorageError as error:
-        raise InputError(f"--data {requested}: {error}\n`medsweep doctor` checks the way to S3.") from None
+        kind = StorageOutage if isinstance(error, StorageOutage) else InputError
+        raise kind(f"--data {requested}: {error}\n`medsweep doctor` checks the way to S3.") from None
     if not folder.exists():
         raise InputError(f"--data {requested}: {folder} does not exist.")
     return Shards(folder)
@@ -90,7 +92,7 @@ def dvc_repositories(script_folder: Path, with_history: bool = False) -> list[st
     """The one around the script, which in a Ray job is the uploaded tree, and then MEDSWEEP_DVC_REPO."""
     nearest_first = (folder for start in (Path.cwd(), script_folder) for folder in (start, *start.parents))
     enclosing = next((folder for folder in nearest_first if (folder / ".dvc").is_dir()), None)
-    found = [enclosing] if enclosing and (not with_history or (enclosing / ".git").exists()) else []
+    found = [enclosing] if enclosing and (not with_history or has_history(enclosing)) else []
     return [str(repository) for repository in (*found, os.environ.get("MEDSWEEP_DVC_REPO")) if repository]
 
 
@@ -104,7 +106,16 @@ def _from_dvc(name: str, revision: str | None, script_folder: Path) -> Shards | 
             # Other nodes may not see this folder, and then need its copy in the remote.
             tracked = dvc_output(repository, name, None) if settings.ray_address() else None
             return tracked or here
-    return next(filter(None, (dvc_output(repository, name, revision) for repository in repositories)), None)
+    refusals = []
+    for repository in repositories:  # an uploaded tree has no cache, and MEDSWEEP_DVC_REPO may
+        try:
+            if shards := dvc_output(repository, name, revision):
+                return shards
+        except InputError as refusal:
+            refusals.append(refusal)
+    if refusals:
+        raise refusals[-1]
+    return None
 
 
 def _no_such_output(name: str, revision: str | None, script_folder: Path) -> str:

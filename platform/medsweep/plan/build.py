@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from medsweep.console import say
 from medsweep.data.resolve import open_data
+from medsweep.data.waiting import waiting
 from medsweep.plan.options import Invocation, Options, parse_duration
 from medsweep.plan.parent import Parent, require_unseen_test
 from medsweep.plan.plan import Plan
@@ -50,7 +51,7 @@ def make_plan(
     if sweep.data is None:
         shards = _own_data(recipe, space, data)
     else:
-        shards = data if isinstance(data, Shards) else open_data(str(data), sweep.data, invocation.folder)
+        shards = waiting(data if isinstance(data, Shards) else open_data(str(data), sweep.data, invocation.folder))
     pretrained = parent and parent.for_data(shards)
     notes = [require_unseen_test(parent, shards.manifest), *pretrained.notes] if parent and pretrained else []
     workers = None if options.pack else options.workers or sweep.workers

@@ -5,10 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from medsweep import settings
+from medsweep.data.dvc_remotes import Remote
 from medsweep.redaction import redacted
 from medsweep.storage.folder import Folder
 from medsweep.storage.layout import STORAGE_ADVICE, open_folder
 from medsweep_datasets import InputError
+
+_NO_REMOTE = "none is set, so shards must lie in a folder that every node mounts"
 
 
 @dataclass(frozen=True)
@@ -26,15 +29,14 @@ def finding(subject: str, check: Callable[[], str], advice: str) -> Finding:
         return Finding(subject, False, redacted(cause if advice in cause else f"{cause}\n{advice}"))
 
 
-def check_services(probe: Folder | None, dvc_remote: str | None) -> list[Finding]:
+def check_services(probe: Folder | None, dvc_remotes: list[Remote]) -> list[Finding]:
     """With this machine's own credentials, as a sweep's process here would have them."""
     from medsweep.journal.redis_lease import REDIS_ADVICE
 
-    remote_advice = "Give every node the AWS_* variables, and run `dvc push` where the data was prepared."
     return [
         *([finding("storage", lambda: _storage(probe), STORAGE_ADVICE)] if probe else []),
         finding("cache", _cache, "Set MEDSWEEP_CACHE to a writable folder on this machine."),
-        finding("DVC remote", lambda: _dvc_remote(dvc_remote), remote_advice),
+        finding("DVC remote", lambda: "; ".join(map(_dvc_remote, dvc_remotes)) or _NO_REMOTE, ""),
         finding("MLflow", _mlflow, ""),
         finding("Redis", _redis, f"If it is down, start it or unset the variable. {REDIS_ADVICE}"),
     ]
@@ -73,12 +75,12 @@ def _cache() -> str:
     return f"{cache}, up to {settings.cache_bytes() / 1e9:g} GB of shards"
 
 
-def _dvc_remote(url: str | None) -> str:
-    if url is None:
-        return "none is set, so shards must lie in a folder that every node mounts"
-    if not open_folder(settings.folder_or_s3("The DVC remote", url)).names():
-        raise InputError(f"{url} is empty, or is not there.")
-    return f"{url} can be read"
+def _dvc_remote(remote: Remote) -> str:
+    if not remote.folder:
+        return remote.advice
+    if not remote.folder.names():
+        raise InputError(f"{remote.url} is empty, or is not there. {remote.advice}")
+    return f"{remote.url} can be read"
 
 
 def _mlflow() -> str:

@@ -9,7 +9,7 @@ import torch
 
 from medsweep import settings
 from medsweep.cli.doctor.checks import Finding, check_gpus, check_services, finding
-from medsweep.data.dvc_outputs import remote_url
+from medsweep.data.dvc_remotes import Remote, remotes_in
 from medsweep.errors import StorageError
 from medsweep.storage.folder import Folder
 from medsweep.storage.probe import storage_probe
@@ -23,13 +23,13 @@ _ANSWER_SECONDS = 120
 def examine(repositories: list[str]) -> Iterator[tuple[str, list[Finding]]]:
     """Each machine's name and findings."""
     with ExitStack() as stack:
-        faults, probe, remote = [], None, None
+        faults, probe, remotes = [], None, []
         try:
             probe = stack.enter_context(storage_probe())
         except (InputError, StorageError) as error:
             faults.append(Finding("storage", False, str(error)))
         try:
-            remote = remote_url(repositories[0]) if repositories else None
+            remotes = remotes_in(repositories[0]) if repositories else []
         except InputError as error:
             faults.append(Finding("DVC", False, str(error)))
 
@@ -37,9 +37,9 @@ def examine(repositories: list[str]) -> Iterator[tuple[str, list[Finding]]]:
         if ray_finding.is_ok:
             ray_finding = finding("Ray", _size, AUTOSCALE_ADVICE)
         gpus = [] if settings.ray_address() else [check_gpus(torch.cuda.device_count())]
-        yield "this machine", [ray_finding, *gpus, *faults, *check_services(probe, remote)]
+        yield "this machine", [ray_finding, *gpus, *faults, *check_services(probe, remotes)]
         if settings.ray_address() and ray_finding.is_ok:
-            yield from _examine_nodes(probe, remote)
+            yield from _examine_nodes(probe, remotes)
 
 
 def _connect(stack: ExitStack) -> str:
@@ -56,13 +56,13 @@ def _size() -> str:
     return f"{ray.__version__}, {'a cluster' if settings.ray_address() else 'a private cluster'} of {size}{growth}"
 
 
-def _examine_nodes(probe: Folder | None, remote: str | None) -> Iterator[tuple[str, list[Finding]]]:
+def _examine_nodes(probe: Folder | None, remotes: list[Remote]) -> Iterator[tuple[str, list[Finding]]]:
     workers = [node for node in live_nodes() if node.cpus or node.gpus]
-    calls = {f"node {node.name}": start_on(node, _examine_node, node.gpus, probe, remote) for node in workers}
+    calls = {f"node {node.name}": start_on(node, _examine_node, node.gpus, probe, remotes) for node in workers}
     if not workers:  # scaled to zero
         gpus = int(any(node.gpus for node in possible_nodes()))
         task: Any = ray.remote(_examine_node).options(num_cpus=1 - gpus, num_gpus=gpus)
-        calls["a new node"] = task.remote(gpus, probe, remote)
+        calls["a new node"] = task.remote(gpus, probe, remotes)
     for name, call in calls.items():
         try:
             yield name, ray.get(call, timeout=_ANSWER_SECONDS if workers else NEW_NODE_SECONDS)
@@ -71,5 +71,5 @@ def _examine_nodes(probe: Folder | None, remote: str | None) -> Iterator[tuple[s
             yield name, [Finding("Ray", False, f"{str(error).strip().splitlines()[-1]}\n{advice}")]
 
 
-def _examine_node(gpus: int, probe: Folder | None, remote: str | None) -> list[Finding]:
-    return [check_gpus(gpus), *check_services(probe, remote)]
+def _examine_node(gpus: int, probe: Folder | None, remotes: list[Remote]) -> list[Finding]:
+    return [check_gpus(gpus), *check_services(probe, remotes)]

@@ -9,7 +9,7 @@ import ray
 from ray.exceptions import RayActorError, TaskUnschedulableError, WorkerCrashedError
 
 from medsweep import settings
-from medsweep.errors import SweepError
+from medsweep.errors import StorageOutage, SweepError
 from medsweep.plan.plan import Plan
 from medsweep.storage.probe import storage_probe
 from medsweep.workers.backend import Call, WorkerHandle
@@ -140,6 +140,8 @@ class RayBackend:
             for call in [start_on(node, require_access, probe, self._plan.data, node.name) for node in nodes]:
                 try:
                     get_result(call)
+                except StorageOutage:
+                    raise
                 except SweepError as error:
                     raise InputError(str(error)) from None
                 except (TaskUnschedulableError, WorkerCrashedError):

@@ -79,7 +79,8 @@ def require_access(stored: Folder, data: Shards, node: str) -> None:
             "Set MEDSWEEP_STORAGE to s3://BUCKET/PREFIX, or to a folder that every node mounts."
         )
     if not data.is_reachable():
+        advice = getattr(data, "missing_advice", "Run `dvc push`.")
         raise InputError(
             f"Ray node {node} cannot see the shards of {data.manifest.name}. "
-            "Run `dvc push`, or give --data an s3:// URI or a folder that every node mounts."
+            f"{advice} Or give --data an s3:// URI or a folder that every node mounts."
         )

@@ -1,0 +1,48 @@
+"""Shards that a sweep has checked and then cannot read are the storage's fault, and never a trial's."""
+
+import hashlib
+from functools import partial
+
+from medsweep.errors import StorageError, StorageOutage
+from medsweep.storage import folder
+from medsweep_datasets import InputError, Shards
+from medsweep_datasets.shards.manifest import ShardFile
+
+
+class WaitingShards(Shards):
+    """Once `verify` has passed, a shard that is missing, unreadable or half copied is waited for like an outage."""
+
+    _is_verified = False
+
+    def verify(self) -> None:
+        self._is_verified = False
+        super().verify()
+        self._is_verified = True
+
+    def _content(self, shard: ShardFile) -> bytes:
+        if not self._is_verified:
+            return super()._content(shard)
+        return folder.wait_out(partial(self._read_once, shard), folder.OUTAGE_PATIENCE_SECONDS)
+
+    def _read_once(self, shard: ShardFile) -> bytes:
+        try:
+            content = self._fetch(shard)
+        except OSError as error:
+            raise StorageOutage(f"Cannot read shard {self._path(shard)}: {error.strerror or 'it is missing'}") from None
+        if hashlib.sha256(content).hexdigest() == shard.sha256:
+            return content
+        if len(content) < shard.size:
+            raise StorageOutage(f"Cannot read shard {self._path(shard)}: it is truncated")
+        try:
+            raise self._damaged(shard, "is damaged: its hash differs from the manifest's")
+        except InputError as error:  # or that the shards were replaced
+            raise StorageError(str(error)) from None
+
+
+def waiting(shards: Shards) -> Shards:
+    """Plain shards as WaitingShards. A subclass has its own way to read, and stays as it is."""
+    if type(shards) is not Shards:
+        return shards
+    same = WaitingShards.__new__(WaitingShards)
+    vars(same).update(vars(shards))
+    return same
