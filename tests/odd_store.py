@@ -1,6 +1,7 @@
 """A proxy before a test's own S3 server, which answers some requests as other stores and policies do."""
 
 import http.client
+import ssl
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
@@ -17,10 +18,14 @@ class OddStore(ThreadingHTTPServer):
 
     daemon_threads = True
 
-    def __init__(self, endpoint):
+    def __init__(self, endpoint, certificate=None):
+        """`certificate` is a file with a key too, and makes it serve HTTPS."""
         super().__init__(("127.0.0.1", 0), _Request)
         self.target, self.quirk = urlsplit(endpoint).port, lambda request: None
-        self.endpoint = f"http://127.0.0.1:{self.server_address[1]}"
+        if certificate:
+            (context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(certificate)
+            self.socket = context.wrap_socket(self.socket, server_side=True)
+        self.endpoint = f"http{'s' * bool(certificate)}://127.0.0.1:{self.server_address[1]}"
         s3fs.S3FileSystem.clear_instance_cache()  # a client keeps the address that it started with
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 

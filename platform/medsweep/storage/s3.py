@@ -66,7 +66,7 @@ class S3Folder(Folder):
         if not status:
             return f"{super()._explain(error)}{f'. {self._key_advice()}' * isinstance(error, NoCredentialsError)}"
         reply: Any = error.__cause__
-        words = " ".join(filter(None, (code != str(status) and code, reply.response["Error"].get("Message"))))
+        words = " ".join(filter(None, (code.removeprefix(str(status)), reply.response["Error"].get("Message"))))
         text = f"the server answers {reply.operation_name} with {status} {words}".rstrip(". ")
         if code in _KEY_CODES or code in ("401", "403"):  # the reply to a HEAD has no code of its own
             return f"{text}. {self._key_advice()}"

@@ -160,6 +160,21 @@ def test_a_remote_that_refuses_or_is_down_gets_no_advice_to_push(project, bucket
     assert not any("dvc push" in str(caught.value) for caught in (refused, down, unknown))
 
 
+def test_a_remotes_own_certificate_is_trusted(project, bucket, s3_server, hirid_folder, tmp_path):
+    project.add_remote("lab", bucket)
+    project.publish()
+    project.remove()
+    pem, name = tmp_path / "store.pem", ["-subj", "/CN=store", "-addext", "subjectAltName=IP:127.0.0.1"]
+    sign = [servers.program("openssl"), "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", pem, "-out", pem]
+    subprocess.run([*sign, *name], check=True, capture_output=True)
+    with OddStore(s3_server.environment["AWS_ENDPOINT_URL"], pem) as store:
+        project.add_remote("lab", bucket, endpointurl=store.endpoint)
+        with pytest.raises(InputError, match="CERTIFICATE_VERIFY_FAILED"):  # which no wait would cure
+            project.open()
+        project.add_remote("lab", bucket, endpointurl=store.endpoint, ssl_verify=str(pem))
+        assert_readable(project.open(), hirid_folder)
+
+
 def test_a_broken_config_line_is_not_quoted(project):
     project.dvc("add", "data/stays")
     project.remove("data/stays")
