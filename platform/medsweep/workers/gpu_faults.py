@@ -27,7 +27,7 @@ def kernel_fault(gpu: int | None = None) -> str | None:
     if not torch.cuda.is_available():
         return _why_unavailable()
     try:
-        torch.ones(2, device=torch.device("cuda", gpu)).sum().item()
+        torch.ones(2, device="cuda" if gpu is None else f"cuda:{gpu}").sum().item()
     except RuntimeError as error:
         return _architecture_fault(gpu) or f"A kernel fails on it ({_first_line(error)}). Check `nvidia-smi`."
     return None
