@@ -60,6 +60,7 @@ def plan_for(task: Task, search: str, scheduler: str, seed: int, trials: int, le
         seed=seed,
         workers=None,
         time_limit=None,
+        stall_limit=None,
         options=Options(warm_start=[lesson.sweep for lesson in lessons]),
         invocation=Invocation(),
     )

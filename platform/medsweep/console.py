@@ -16,10 +16,19 @@ from medsweep.redaction import redacted
 
 _LOG_SECONDS = 10
 
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """As after `| head`. Rich would exit, and a sweep must not end for want of a reader."""
+        pipe, nowhere = os.fstat(self.file.fileno()), os.open(os.devnull, os.O_WRONLY)
+        for stream in [stream for stream in (1, 2) if os.path.samestat(os.fstat(stream), pipe)]:
+            os.dup2(nowhere, stream)
+
+
 # Names come from users, so nothing is read as markup.
 _PLAIN: dict[str, Any] = {"markup": False, "highlight": False, "emoji": False, "force_jupyter": False}
 # A notebook claims to be a terminal, and cannot redraw lines as one does.
-console = Console(**_PLAIN, force_terminal=False if Console().is_jupyter else None)
+console = _Console(**_PLAIN, force_terminal=False if Console().is_jupyter else None)
 
 
 def say(text: str = "") -> None:
@@ -38,7 +47,7 @@ def table(rows: Sequence[Sequence[str]]) -> Table:
 
 def say_table(rows: Sequence[Sequence[str]]) -> None:
     # A log has no width to fit.
-    (console if console.is_terminal else Console(**_PLAIN, force_terminal=False, width=1000)).print(table(rows))
+    (console if console.is_terminal else _Console(_PLAIN, force_terminal=False, width=1000)).print(table(rows))
 
 
 @contextmanager

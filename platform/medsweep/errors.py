@@ -28,9 +28,21 @@ class DeviceLost(SweepError):
         )
 
 
+class WorkerDied(Exception):
+    """A worker's process, GPU or node was lost. Its trials go on elsewhere, from their checkpoints."""
+
+
 class Replaced(SweepError):
     def __init__(self) -> None:
         super().__init__("Another driver has taken over this sweep, so this one stops.")
+
+
+class TimeLimitReached(SweepError):
+    def __init__(self) -> None:
+        super().__init__(
+            "--time-limit ran out before the sweep could finish. With a longer one, or none, the same command goes on "
+            "from the last checkpoints."
+        )
 
 
 class NoWinner(SweepError):

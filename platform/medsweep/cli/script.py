@@ -22,7 +22,7 @@ _TYPES: dict[str, Any] = {  # narrower as flags
     **dict.fromkeys(("set", "require", "warm_start"), list[str] | None),
 }
 _METAVARS = {"set": "KEY=VALUE", "model_name": "NAME", "confirm": "SEEDS", "time_limit": "2h", "trial": "ID"}
-_METAVARS |= {"require": "'METRIC>=X'", "warm_start": "SWEEP...", "folds": "K"}
+_METAVARS |= {"require": "'METRIC>=X'", "warm_start": "SWEEP...", "folds": "K", "stall_limit": "10m"}
 _HELP = {
     "data": (
         "What",
@@ -44,6 +44,7 @@ _HELP = {
     "folds": ("Budget", "Compare the finalists on K folds of the training and validation patients."),
     "exact_rows": ("Budget", "Rows for the finalists' exact scores, if the model has any; 0 skips."),
     "time_limit": ("Budget", "Ends the search in time to confirm, test and register."),
+    "stall_limit": ("Budget", "How long one step or score may take. By default, it follows from the sweep's pace."),
     "no_test": ("Budget", "Stop before the test split is opened."),
     "in_process": ("Where", "Train on one device, without Ray."),
     "device": ("Where", "auto takes CUDA if it is there."),

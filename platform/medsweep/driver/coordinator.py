@@ -113,6 +113,22 @@ class Coordinator:
         self.judge([Reported(trial, self._trials[trial].step, "failed", error=error)])
 
     @property
+    def can_conclude(self) -> bool:
+        """Whether the search has a trial to confirm or, with no confirmation, one that ran to its end."""
+        states = ("completed", "running", "paused", "pruned") if self._plan.budget.seeds else ("completed",)
+        return any(one.is_ranked and one.state in states and not one.drawn.candidate for one in self._trials.values())
+
+    def end_search(self) -> None:
+        """For lack of time, wherever its trials stand. No worker holds any."""
+        self._end_for_time()
+        for trial in [trial for trial in self._journal.state.search_trials if trial.state == "running"]:
+            error = None if trial.scored_at else "--time-limit ended it before its first rung"
+            self._record(Reported(trial.id, trial.step, "failed" if error else "pruned", error=error))
+        for trial in [trial for trial in self._journal.state.search_trials if trial.state == "paused"]:
+            self._record(Pruned(trial.id))
+        self._waiting.clear()
+
+    @property
     def _is_in_doubt(self) -> bool:
         """Failures report at once and working trials only at a rung, so draw no more until the rest have reported."""
         return self._failures >= _FAILURES_TO_STOP and not self._any_trained

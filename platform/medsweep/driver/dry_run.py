@@ -5,7 +5,6 @@ import sys
 import time
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from tempfile import TemporaryDirectory
 
 import torch
 from rich.filesize import decimal
@@ -23,6 +22,7 @@ from medsweep.plan.plan import Plan
 from medsweep.plan.recorded import as_recorded, why_new
 from medsweep.plan.warm_start import lessons_to_learn
 from medsweep.report.rows import setting
+from medsweep.scratch import scratch_folder
 from medsweep.space.budget import REDUCTION_FACTOR
 from medsweep.space.configs import config_values
 from medsweep.space.text import as_code
@@ -109,7 +109,7 @@ def _measure(plan: Plan, device: torch.device) -> _Cost:
     trials = [TrialSpec(f"t{n}", config_values(plan.sample_config(n)), n, 0, stops, sys.maxsize) for n in range(count)]
     first = replace(trials[0], stops=stops[:1])
     memory, declined = math.inf if plan.options.pack else memory_for_packs(device), list[str]()
-    with TemporaryDirectory() as scratch:
+    with scratch_folder() as scratch:
         folder = open_folder(scratch)
         loop = TrainingLoop(recipe, plan.data, plan.objective.name, folder, device, memory=memory)
 

@@ -1,6 +1,7 @@
 """How much training is left, and how fast it goes."""
 
 import time
+from collections import deque
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -8,18 +9,26 @@ from medsweep.journal.state import SweepState
 from medsweep.plan.plan import Plan
 from medsweep.space.budget import REDUCTION_FACTOR
 
+_LEAST_SECONDS = 60
+
 
 class Pace:
-    """Of all workers together, from the end of their first result: start-up is no part of it."""
+    """Of all workers together, from the end of their first result: start-up is no part of it.
+
+    It covers the last quarter of that time, or the last minute, so that it follows a machine that has become busy.
+    """
 
     def __init__(self) -> None:
         self._since: float | None = None
-        self._trial_steps = 0
+        self._totals = deque[tuple[float, int]]()  # of trial-steps, each with its time
         self.most_at_once = 0
 
     def record(self, trial_steps: int, trials_on_workers: int) -> None:
-        self._trial_steps += trial_steps if self._since else 0
-        self._since = self._since or time.monotonic()
+        now, totals = time.monotonic(), self._totals
+        totals.append((now, totals[-1][1] + trial_steps if totals else 0))
+        self._since = self._since or now
+        while len(totals) > 2 and now - totals[1][0] > max(_LEAST_SECONDS, self.seconds_watched / 4):
+            totals.popleft()
         self.most_at_once = max(self.most_at_once, trials_on_workers)
 
     @property
@@ -29,7 +38,8 @@ class Pace:
     @property
     def trial_steps_a_second(self) -> float:
         """0 until it is known."""
-        return self._trial_steps and self._trial_steps / self.seconds_watched
+        steps = self._totals[-1][1] - self._totals[0][1] if self._totals else 0
+        return steps and steps / (time.monotonic() - self._totals[0][0])
 
 
 def expected_steps(rungs: Sequence[int], step: int = 0) -> float:

@@ -1,13 +1,14 @@
 """The stages of a sweep in their order, each from wherever the journal stands."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 
 from mlflow import MlflowClient
 
 from medsweep.console import say
 from medsweep.driver.coordinator import Coordinator
-from medsweep.driver.deadline import Deadline
+from medsweep.driver.deadline import Deadline, require_time
 from medsweep.driver.pace import Pace
 from medsweep.driver.pool import Pool
 from medsweep.driver.progress import ProgressDisplay
@@ -24,10 +25,10 @@ from medsweep.driver.stages.readout import fit_readout
 from medsweep.driver.stages.rescore import rescore_trials
 from medsweep.driver.stages.retrain import put_exported_scores_back, set_scores_aside, trials_to_retrain
 from medsweep.driver.usage import UsageLog
-from medsweep.errors import SweepError
+from medsweep.errors import SweepError, TimeLimitReached
 from medsweep.journal.facts import Ended, Fact, Pruned, Reported, Started
 from medsweep.journal.lease import Progress
-from medsweep.journal.retention import drop_spent_checkpoints
+from medsweep.journal.retention import BestCompleted, drop_spent_checkpoints
 from medsweep.journal.state import SweepState
 from medsweep.journal.writer import Journal
 from medsweep.plan.plan import Plan
@@ -38,6 +39,7 @@ from medsweep.tracking.catch_up import copy_figures, publish_report, register
 from medsweep.tracking.sync import MlflowSync
 from medsweep.tracking.tracker import Tracker
 from medsweep.workers.manager import WorkerManager
+from medsweep.workers.stalls import Stall
 
 _MLFLOW_SECONDS_ON_INTERRUPT = 3
 
@@ -50,33 +52,39 @@ def run_stages(
     tracker: Tracker,
     started: Started,
     progress: Progress,
-    began: float,
+    deadline: Deadline,
 ) -> None:
     journal.state.shows_latest = True
-    with _recorded(sweep, journal, tracker, started) as mlflow_sync:
-        pool = Pool(plan, workers, journal.check_still_driving)
+    with _recorded(sweep, journal, tracker, started, plan.budget.finalists) as mlflow_sync:
+        pool = Pool(plan, workers, journal.check_still_driving, deadline.end)
         if needs_preflight(plan.recipe) and not any(trial.reports for trial in journal.state.trials.values()):
             if plan.recipe.rehearse:
                 say("Trying untrained networks: a step, a score and an export")
-            for note in pool.run(preflight, *preflight_configs(plan)):
-                say(note)
+            try:
+                for note in pool.run(preflight, *preflight_configs(plan)):
+                    say(note)
+            except Stall as stall:
+                say(f"{stall}\nThe sweep goes on, and any trial that does the same fails.")
         inherit_trials(sweep, journal, plan.budget.finalists)
         rescore_trials(sweep, journal, pool)
-        _train(plan, sweep, journal, pool, progress, began)
+        _train(plan, sweep, journal, pool, progress, deadline)
         _conclude(plan, sweep, journal, pool, mlflow_sync)
-        _examine(plan, sweep, journal, pool, mlflow_sync, progress)
+        try:
+            _examine(plan, sweep, journal, pool, mlflow_sync, progress)
+        except TimeLimitReached:
+            say("--time-limit left no time for all figures and exact scores. The same command adds the rest.")
 
 
-def _train(plan: Plan, sweep: Folder, journal: Journal, pool: Pool, progress: Progress, began: float) -> None:
-    state, search_pace, usage = journal.state, Pace(), UsageLog(journal, pool.workers)
+def _train(plan: Plan, sweep: Folder, journal: Journal, pool: Pool, progress: Progress, deadline: Deadline) -> None:
+    state, usage = journal.state, UsageLog(journal, pool.workers)
     stored = None if plan.options.no_reuse else StoredTrials(sweep, state)
-    coordinator = Coordinator(plan, journal, Deadline(plan, search_pace, began).has_room_for, stored)
+    coordinator = Coordinator(plan, journal, deadline.has_room_for, stored)
 
-    def train(stage: str, pace: Pace) -> None:
+    def train(stage: str, pace: Pace, until: Callable[[], float] = lambda: math.inf) -> None:
         if coordinator.queued:
             say(f"{stage} on {pool.workers.backend.describe()}")
             with ProgressDisplay(stage, plan, state, pool.workers, pace, progress) as display:
-                pool.train(coordinator, pace, [display.update, usage.add])
+                pool.train(coordinator, pace, [display.update, usage.add], until)
         for trial in state.trials.values():
             if trial.is_retraining:  # its failure must not cost its candidate the win
                 raise SweepError(
@@ -85,7 +93,14 @@ def _train(plan: Plan, sweep: Folder, journal: Journal, pool: Pool, progress: Pr
                 )
         put_exported_scores_back(sweep, state)
 
-    train("Searching", search_pace)
+    def end_of_the_search() -> float:
+        return deadline.end_of_the_search if plan.time_limit and coordinator.can_conclude else math.inf
+
+    try:
+        train("Searching", deadline.pace, end_of_the_search)
+    except TimeLimitReached:
+        require_time(deadline.end)
+        coordinator.end_search()
     for stage, missing in (("Cross-validating", missing_folds), ("Confirming", missing_confirmations)):
         while drawn := missing(plan, state):  # if a seed of the folds' best fails, the next best gets its turn
             for one in drawn:
@@ -146,16 +161,20 @@ def _examine(
 
 
 @contextlib.contextmanager
-def _recorded(sweep: Folder, journal: Journal, tracker: Tracker, started: Started) -> Iterator[MlflowSync]:
+def _recorded(
+    sweep: Folder, journal: Journal, tracker: Tracker, started: Started, finalists: int
+) -> Iterator[MlflowSync]:
     """However the stages end, the journal and then MLflow say so."""
     stored = SweepState(journal.earlier_facts)
     untidy = set(sweep.names("checkpoints")) & set(stored.trials)  # what a killed driver may have left
+    best = BestCompleted(sweep, stored, finalists)
 
     def drop_checkpoints(facts: Sequence[Fact]) -> None:
         for fact in facts:
             stored.apply(fact)
         untidy.update(fact.trial for fact in facts if isinstance(fact, Reported | Pruned))
         drop_spent_checkpoints(sweep, (stored.trials[trial] for trial in untidy))
+        best.add(stored.trials[trial] for trial in untidy)
         untidy.clear()
 
     mlflow_sync = MlflowSync(tracker, journal)
@@ -175,6 +194,9 @@ def _recorded(sweep: Folder, journal: Journal, tracker: Tracker, started: Starte
     except KeyboardInterrupt:
         end(Ended("interrupted"), _MLFLOW_SECONDS_ON_INTERRUPT)
         say(f"Interrupted. To resume from the last checkpoints, run:\n  {started.command}")
+        raise
+    except TimeLimitReached:
+        end(Ended("interrupted"), _MLFLOW_SECONDS_ON_INTERRUPT)
         raise
     except Exception as error:
         end(Ended("failed", redacted(str(error))))

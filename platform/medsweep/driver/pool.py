@@ -7,19 +7,25 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from medsweep.console import say
+from medsweep.driver.deadline import interrupted_at, require_time
 from medsweep.driver.pace import Pace
 from medsweep.driver.retries import DEATHS_ALONE, RetryPolicy
-from medsweep.errors import SweepError
+from medsweep.driver.watchdog import Watchdog
+from medsweep.errors import SweepError, TimeLimitReached, WorkerDied
 from medsweep.journal.state import TrialRecord
 from medsweep.plan.plan import Plan
-from medsweep.workers.backend import WorkerDied
+from medsweep.workers.backend import Call
 from medsweep.workers.devices import Placement
 from medsweep.workers.manager import WorkerManager, WorkerSlot
 from medsweep.workers.messages import StepResult, TrialSpec, advance_seconds
+from medsweep.workers.stalls import Stall
 from medsweep.workers.worker import Result
 
 if TYPE_CHECKING:  # workers import the stages that use a pool, and need no Ray Tune
     from medsweep.driver.coordinator import Coordinator
+
+Listener = Callable[[list[StepResult]], None]
 
 _POLL_SECONDS = 0.25
 _MISSING_MODULE = "\nEvery node needs that module. Install it there, or keep it in a Ray job's own folder."
@@ -28,18 +34,32 @@ _MISSING_MODULE = "\nEvery node needs that module. Install it there, or keep it 
 class Pool:
     """Keeps the workers fed with the coordinator's trials, and runs single jobs on them. It starts none unasked."""
 
-    def __init__(self, plan: Plan, workers: WorkerManager, check_still_driving: Callable[[], None]) -> None:
+    def __init__(self, plan: Plan, workers: WorkerManager, check_still_driving: Callable[[], None], end: float) -> None:
+        """From the time `end` on, whatever it waits for raises TimeLimitReached."""
         self._plan, self.workers, self._check_still_driving = plan, workers, check_still_driving
-        self._retries = RetryPolicy()
+        self._retries, self._watchdog, self._end = RetryPolicy(), Watchdog(plan), end
         self._failed_starts = 0
 
     def train(
-        self, coordinator: Coordinator, pace: Pace, listeners: Sequence[Callable[[list[StepResult]], None]]
+        self, coordinator: Coordinator, pace: Pace, listeners: Sequence[Listener], until: Callable[[], float]
     ) -> None:
-        """Run every trial that the coordinator has to its end."""
+        """Run every trial that the coordinator has to its end. At the time `until()`, raises TimeLimitReached."""
+        try:
+            self._train(coordinator, pace, listeners, lambda: min(until(), self._end))
+        except TimeLimitReached:
+            for slot in [slot for slot in self.workers.slots if slot.trials]:
+                if time.monotonic() < self._end:  # the sweep goes on, and needs the device
+                    slot.handle.kill()
+                self.workers.stop(slot)
+            raise
+
+    def _train(
+        self, coordinator: Coordinator, pace: Pace, listeners: Sequence[Listener], until: Callable[[], float]
+    ) -> None:
         slots = self.workers.slots
         while trials := self._unfinished(coordinator):
             self._check_still_driving()
+            require_time(until())
             self.workers.resize(trials)
             if free := [slot for slot in slots if slot.pending is None]:
                 share = self._fair_share(coordinator)
@@ -49,17 +69,21 @@ class Pool:
                 return  # a searcher with nothing more to suggest
             answering = self._answering()
             on_workers = sum(len(slot.trials) for slot in slots)
-            results = [result for slot in answering if (result := self._collect(slot, coordinator))]
+            results = [result for slot in answering if (result := self._collect(slot, coordinator, until()))]
+            for slot in [slot for slot in slots if slot.pending is not None]:
+                if stall := self._watchdog.end_if_stalled(slot):
+                    self._blame(slot, stall, coordinator)
             for result in results:
                 pace.record(result.trial_steps, on_workers)
             for listener in listeners:
                 listener(results)
 
     def run(self, job: Callable[..., Result], *arguments: Any) -> Result:
-        """`job(context, *arguments)` on a worker, and on another if that one dies."""
+        """`job(context, *arguments)` on a worker, and on another if that one dies. Raises Stall."""
         deaths = 0
         while True:
             self._check_still_driving()
+            require_time(self._end)
             self.workers.resize(1)
             slot = next((slot for slot in self.workers.slots if slot.capacity), None)
             if slot is None:
@@ -67,7 +91,7 @@ class Pool:
                     self._finish_start(starting)
                 continue
             try:
-                return slot.handle.result(slot.handle.call("run", job, *arguments))
+                return self._awaited(slot, slot.call("run", job, *arguments))
             except WorkerDied as error:
                 self.workers.stop(slot)
                 if (deaths := deaths + 1) >= DEATHS_ALONE:
@@ -79,11 +103,11 @@ class Pool:
         if self._plan.workers or len(ready) < 2:
             return partial(self.run, job, *arguments)
         slot = ready[-1]
-        call, slot.has_side_job = slot.handle.call("run", job, *arguments), True
+        call, slot.has_side_job = slot.call("run", job, *arguments), True
 
         def result() -> Result:
             with suppress(WorkerDied):
-                outcome = slot.handle.result(call)
+                outcome = self._awaited(slot, call)
                 slot.has_side_job = False
                 return outcome
             if slot in self.workers.slots:
@@ -97,7 +121,21 @@ class Pool:
     ) -> Iterator[tuple[int, Result]]:
         """Long jobs that need only a CPU core each. The workers stop first, since a GPU would sit idle through them."""
         self.workers.stop_all()
-        return self.workers.backend.map(self.workers.context(Placement(cpus=1)), job, cases, on_poll)
+        results = self.workers.backend.map(self.workers.context(Placement(cpus=1)), job, cases, on_poll)
+        for _ in cases:
+            require_time(self._end)
+            with interrupted_at(self._end):
+                result = next(results)
+            yield result
+
+    def _awaited(self, slot: WorkerSlot, call: Call) -> Any:
+        while not self.workers.backend.wait([call], _POLL_SECONDS):
+            require_time(self._end)
+            if stall := self._watchdog.end_if_stalled(slot):
+                self.workers.stop(slot)
+                raise stall
+        with interrupted_at(self._end):  # in this process, the call runs only now
+            return slot.handle.result(call)
 
     def _unfinished(self, coordinator: Coordinator) -> int:
         return coordinator.queued + sum(len(slot.trials) for slot in self.workers.slots)
@@ -116,7 +154,7 @@ class Pool:
             slot.trials.add(trial.id)
         if slot.trials:
             seconds = advance_seconds(len(self.workers.slots))
-            slot.pending, slot.to_drop = slot.handle.call("advance", admit, slot.to_drop, seconds), []
+            slot.pending, slot.to_drop = slot.call("advance", admit, slot.to_drop, seconds), []
 
     def _answering(self) -> list[WorkerSlot]:
         """All that have answered. A round looks at every slot, so a round for each answer would not scale."""
@@ -138,13 +176,14 @@ class Pool:
         else:
             slot.capacity, slot.pending, self._failed_starts = self._plan.options.pack or suits_the_device, None, 0
 
-    def _collect(self, slot: WorkerSlot, coordinator: Coordinator) -> StepResult | None:
+    def _collect(self, slot: WorkerSlot, coordinator: Coordinator, until: float) -> StepResult | None:
         if not slot.capacity:
             self._finish_start(slot)
             return None
         call, slot.pending = slot.pending, None
         try:
-            result: StepResult = slot.handle.result(call)
+            with interrupted_at(until):
+                result: StepResult = slot.handle.result(call)
         except WorkerDied as error:
             self.workers.stop(slot)
             given_up = self._retries.died_together(slot.trials)
@@ -152,6 +191,7 @@ class Pool:
             for trial in given_up:
                 coordinator.fail(trial, f"Its worker died {DEATHS_ALONE} times, last with: {error}")
             return None
+        self._watchdog.limit.learn(result.longest)
         slot.capacity = self._plan.options.pack or result.capacity or slot.capacity
         for trial in reversed(result.declined):
             self._take_back(slot, [trial], coordinator)
@@ -161,6 +201,18 @@ class Pool:
         for judged in coordinator.judge(result.reports, result.steps if len(self.workers.slots) == 1 else None):
             self._apply_verdict(slot, judged, coordinator)
         return result
+
+    def _blame(self, slot: WorkerSlot, stall: Stall, coordinator: Coordinator) -> None:
+        self.workers.stop(slot)
+        suspects = stall.activity.trials
+        if len(suspects) == 1:
+            say(f"{stall}\nIt fails, and the sweep goes on. If it is only slow, give --stall-limit and --retry-failed.")
+            self._take_back(slot, slot.trials - {*suspects}, coordinator)
+            coordinator.fail(suspects[0], str(stall))
+        else:
+            say(f"{stall}\nThey go on in smaller packs, until the one at fault is alone.")
+            self._retries.raised_together(suspects)
+            self._take_back(slot, slot.trials, coordinator)
 
     def _apply_verdict(self, slot: WorkerSlot, trial: TrialRecord, coordinator: Coordinator) -> None:
         self._retries.checkpointed(trial.id)

@@ -13,6 +13,7 @@ from medsweep.workers.manager import WorkerManager
 from medsweep.workers.messages import StepResult
 
 _REFRESH_SECONDS = 0.5
+_SILENT_SECONDS = 30
 
 
 class ProgressDisplay(LiveView):
@@ -60,4 +61,9 @@ class ProgressDisplay(LiveView):
         if left and (pace := self._pace.trial_steps_a_second):
             speed = f"{pace:,.0f}" if pace >= 10 else f"{pace:.2g}"
             line += f", {speed} trial-steps/s, about {timedelta(seconds=round(left / pace))} of training left"
+        if silent := [slot for slot in self._workers.slots if slot.trials and slot.pending is not None]:
+            longest = min(silent, key=lambda slot: slot.called_at)
+            if (seconds := time.monotonic() - longest.called_at) > _SILENT_SECONDS:
+                others = " and its pack" * (len(longest.trials) > 1)
+                line += f"; no word from {min(longest.trials)}{others} for {seconds:.0f} s"
         return line

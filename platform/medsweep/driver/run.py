@@ -12,7 +12,9 @@ from medsweep.console import say
 from medsweep.data.origin import Origin, save_origin
 from medsweep.data.resolve import origin_of_data
 from medsweep.driver import summary
+from medsweep.driver.deadline import Deadline
 from medsweep.driver.dry_run import dry_run
+from medsweep.driver.pace import Pace
 from medsweep.driver.pool import Pool
 from medsweep.driver.rerun import rerun_trial
 from medsweep.driver.stages.check import check
@@ -37,6 +39,7 @@ from medsweep.workers.backend import Backend
 from medsweep.workers.in_process import InProcessBackend
 from medsweep.workers.manager import WorkerManager
 from medsweep.workers.ray.backend import RayBackend
+from medsweep.workers.stalls import Stall
 from medsweep_datasets import InputError
 
 if TYPE_CHECKING:
@@ -72,6 +75,7 @@ def _drive(plan: Plan, created: Created, began: float, with_heading: bool) -> Sw
     lessons = lessons_to_learn(plan, created)
     data_origin = origin_of_data(request, plan.data.manifest.digest, plan.invocation.folder) if request else {}
     tracker = _open_tracker(plan, sweep) if settings.chosen_tracker() else None  # a wrong login must not wait for Ray
+    deadline = Deadline(plan, Pace(), began)
     with holding_lease(sweep) as progress, contextlib.closing(WorkerManager(plan, sweep, backend)) as workers:
         is_new = not segment_count(sweep)
         if is_new:
@@ -84,7 +88,8 @@ def _drive(plan: Plan, created: Created, began: float, with_heading: bool) -> Sw
 
         if is_new and plan.bounds:
             sweep.write(".checked", b"")  # so that the workers find the folder
-            Pool(plan, workers, lambda: None).run(require_metrics, plan.sample_config(0), plan.bounds)
+            with contextlib.suppress(Stall):  # its trials will fail, each with the stack
+                Pool(plan, workers, lambda: None, deadline.end).run(require_metrics, plan.sample_config(0), plan.bounds)
         for line in why_new(created, plan.invocation.command) if is_new and with_heading else ():
             say(line)
         save_manifest(plan.data.manifest)
@@ -95,7 +100,7 @@ def _drive(plan: Plan, created: Created, began: float, with_heading: bool) -> Sw
                 journal.append(*lessons)
             if with_heading:
                 summary.print_heading(plan, journal.state, sweep, is_new)
-            run_stages(plan, sweep, journal, workers, tracker, started, progress, began)
+            run_stages(plan, sweep, journal, workers, tracker, started, progress, deadline)
     return journal.state
 
 

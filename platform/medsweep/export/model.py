@@ -1,7 +1,6 @@
 """Builds the model, loads it back, checks its score and stores it."""
 
 import json
-import tempfile
 import warnings
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -17,6 +16,7 @@ from medsweep.export.networks import Networks, write_networks
 from medsweep.export.signature import input_form_of, signature
 from medsweep.export.standalone import FORMAT_VERSION, ArraysInArraysOut, load_wrapper
 from medsweep.export.user_code import names_patients, without_secrets
+from medsweep.scratch import scratch_folder
 from medsweep.settings import variables
 from medsweep.storage.folder import Folder
 from medsweep.storage.layout import CARD_FILE, model_folder
@@ -39,9 +39,9 @@ def export_model(
 ) -> tuple[float, str]:
     """Returns the validation score of the model as loaded back, and what loading it needs."""
     quiet_mlflow()
-    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
+    with scratch_folder() as scratch, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="mlflow")
-        folder = Path(scratch, "model")
+        folder = scratch / "model"
         metadata = {
             "format_version": FORMAT_VERSION,
             "kind": getattr(inference.wrapper, "kind", "arrays"),

@@ -13,6 +13,8 @@ from medsweep.storage.checkpoints import latest_checkpoint, list_checkpoints
 from medsweep.storage.folder import Folder
 from medsweep.storage.layout import sweep_folder
 
+SPARE_COMPLETED = 32  # beside one for each finalist: those that a continued sweep is most likely to want
+
 
 def has_weights(sweep: Folder, trial: TrialRecord) -> bool:
     """Whether a completed trial's last checkpoint can be read."""
@@ -28,6 +30,29 @@ def drop_spent_checkpoints(sweep: Folder, trials: Iterable[TrialRecord]) -> None
         earlier = [name for step, name in list_checkpoints(sweep, trial.id) if step < trial.checkpoint]
         for name in earlier if trial.state == "completed" else earlier[:-1]:
             sweep.delete(name)
+
+
+class BestCompleted:
+    """Keeps the weights of only the search's best completed trials, so that storage does not grow with the sweep."""
+
+    def __init__(self, sweep: Folder, state: SweepState, finalists: int) -> None:
+        self._sweep, self._ranking, self._most = sweep, Ranking(state), finalists + SPARE_COMPLETED
+        self._kept: dict[str, TrialRecord] = {}
+
+    def add(self, trials: Iterable[TrialRecord]) -> None:
+        """`trials` are any that have changed."""
+        for trial in trials:
+            self._kept[trial.id] = trial
+        ranked = sorted(filter(self._may_go, self._kept.values()), key=self._ranking.key, reverse=True)
+        for trial in ranked[self._most :]:
+            self._sweep.delete(f"checkpoints/{trial.id}")
+        self._kept = {trial.id: trial for trial in ranked[: self._most]}
+
+    @staticmethod
+    def _may_go(trial: TrialRecord) -> bool:
+        completions = sum(report.state == "completed" for report in trial.reports)  # again only if they were needed
+        is_searched = trial.drawn.candidate is None and not trial.drawn.winner_of
+        return is_searched and trial.state == "completed" and trial.is_ranked and completions == 1
 
 
 def clean(name: str) -> tuple[int, list[str]]:

@@ -39,6 +39,7 @@ def make_plan(
             "A loss is never an objective: it contains the weights being swept."
         )
     time_limit = None if options.time_limit is None else parse_duration(options.time_limit)
+    stall_limit = None if options.stall_limit is None else parse_duration(options.stall_limit, "--stall-limit")
     budget = sweep.budget(options.preset).overridden(
         trials=options.trials, steps=options.steps, seeds=options.confirm, exact_rows=options.exact_rows
     )
@@ -72,6 +73,7 @@ def make_plan(
         seed=options.seed,
         workers=1 if workers and options.in_process else workers,
         time_limit=time_limit,
+        stall_limit=stall_limit,
         options=options,
         invocation=invocation,
         declared=recipe,

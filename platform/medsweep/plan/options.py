@@ -62,6 +62,7 @@ class Options:
     folds: int | None = None
     exact_rows: int | None = None
     time_limit: str | None = None
+    stall_limit: str | None = None
     no_test: bool = False
     in_process: bool = False
     device: DeviceChoice = "auto"
@@ -118,11 +119,11 @@ class Options:
             )
 
 
-def parse_duration(text: str) -> float:
+def parse_duration(text: str, flag: str = "--time-limit") -> float:
     part = r"\s*(\d+(?:\.\d+)?)\s*([dhms])"
     seconds = sum(float(number) * _SECONDS_IN[unit] for number, unit in re.findall(part, text.lower()))
-    if not re.fullmatch(f"(?:{part})+", text.lower().strip()):
-        raise InputError(f"--time-limit takes a time such as 2h, 90m or 1h30m, not {text!r}.")
-    if seconds <= RESERVE_SECONDS:
+    if not (seconds and re.fullmatch(f"(?:{part})+", text.lower().strip())):
+        raise InputError(f"{flag} takes a time such as 2h, 90m or 1h30m, not {text!r}.")
+    if flag == "--time-limit" and seconds <= RESERVE_SECONDS:
         raise InputError(f"--time-limit must be over the {RESERVE_SECONDS} seconds that are kept for registering.")
     return seconds

@@ -47,6 +47,7 @@ class Plan:
     seed: int
     workers: int | None  # devices for each trial, under Ray Train
     time_limit: float | None  # in seconds
+    stall_limit: float | None
     options: Options
     invocation: Invocation
     continues: str | None = None  # a finished sweep with fewer steps

@@ -18,6 +18,7 @@ _TYPE = re.compile(r"[A-Za-z_][\w.<>]*(?=:|$)")
 _GROUP_MARGIN = re.compile(r"^ *\| ")
 _OUR_OWN_WORDS = re.compile(
     r"[^\W\d]\S* is not finite at step \d+\Z|Its worker died \d+ times"
+    r"|[\w, -]+ made no progress for \d+ s, in a \w+|--time-limit ended it before its first rung"
     r"|There is no winner: \d+ of \d+ trials diverged or failed|The first \d+ trials all failed"
 )
 _REFUSAL = re.compile(rf"^{InputError.__module__}\.InputError: (.*)\Z", re.MULTILINE | re.DOTALL)

@@ -3,14 +3,12 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol
 
+from medsweep.activity import Activity, Kind
 from medsweep.workers.devices import Placement
+from medsweep.workers.stalls import Stack
 from medsweep.workers.worker import Result, WorkerContext
 
 Call = Any  # a backend's token for a call that has started
-
-
-class WorkerDied(Exception):
-    """A worker's process, GPU or node was lost. Its trials go on elsewhere, from their checkpoints."""
 
 
 class WorkerHandle(Protocol):
@@ -23,6 +21,12 @@ class WorkerHandle(Protocol):
         """Wait for a call. Raises what the method raised, or WorkerDied."""
 
     def stop(self) -> None: ...
+
+    def activity(self) -> tuple[Activity | None, float, dict[Kind, float]]:
+        """What it is doing, for how many seconds, and its longest of each kind before. It may be in a call."""
+
+    def kill(self) -> list[Stack]:
+        """End its processes, whatever they do, and give their stacks. `stop` must follow."""
 
 
 class Backend(Protocol):

@@ -6,17 +6,19 @@ from typing import Any
 
 import torch
 
+from medsweep.activity import Activity, Kind
 from medsweep.plan.plan import Plan
 from medsweep.workers.backend import Call, WorkerHandle
 from medsweep.workers.devices import Placement, driver_device
+from medsweep.workers.stalls import Stack, StallLimit, StallReporter
 from medsweep.workers.worker import Result, Worker, WorkerContext
 
 
 class InProcessHandle:
     """A call runs when its result is asked for."""
 
-    def __init__(self, context: WorkerContext) -> None:
-        self._worker = Worker(context)
+    def __init__(self, context: WorkerContext, limit: StallLimit) -> None:
+        self._worker, self._reporter = Worker(context), StallReporter(limit)
 
     def call(self, method: str, *arguments: Any) -> Call:
         return partial(getattr(self._worker, method), *arguments)
@@ -25,7 +27,14 @@ class InProcessHandle:
         return call()
 
     def stop(self) -> None:
+        self._reporter.stop()
         del self._worker  # with its packs' memory
+
+    def activity(self) -> tuple[Activity | None, float, dict[Kind, float]]:
+        return None, 0, {}  # whenever the driver can ask
+
+    def kill(self) -> list[Stack]:
+        return []
 
 
 class InProcessBackend:
@@ -47,7 +56,8 @@ class InProcessBackend:
         return f"1 × {'gpu' if self._placement.gpus else 'cpu'}, in this process"
 
     def start(self, sweep_id: str, context: WorkerContext) -> WorkerHandle:
-        return InProcessHandle(context.without_pack() if self._plan.workers else context)
+        limit = StallLimit(self._plan.stall_limit, self._plan.time_limit)
+        return InProcessHandle(context.without_pack() if self._plan.workers else context, limit)
 
     def wait(self, calls: list[Call], seconds: float) -> list[Call]:
         return calls

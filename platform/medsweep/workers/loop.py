@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch.nn import functional as F
 
+from medsweep.activity import Kind, doing
 from medsweep.errors import StorageError
 from medsweep.journal.facts import Reported, TrialState, finite_metrics
 from medsweep.redaction import redacted
@@ -146,26 +147,34 @@ class TrainingLoop:
             self._declined.append(trial)
             return
         try:
-            config = make_config(self._recipe.config, spec.config)
-            if self._recipe.check:
-                self._recipe.check(config, on_fold(self._data, spec.fold))
-            packing = self._trusted_packing(config)
-            group = (spec.fold, packing.group(config, self._device)) if packing else trial
-            if group not in self._packs:
-                data = on_fold(self._data, spec.fold)
-                self._packs[group] = (
-                    packing.build(config, data, self._device, True) if packing else self._plain_pack(spec.fold)
-                )
             loaded_step, state = latest_checkpoint(self._sweep, trial, step)
-            self._packs[group].add(trial, config, spec.seed, state)
-            self._residents[trial] = _Resident(spec, group, loaded_step)
-            if len(self._residents) > 1 and self._peak_bytes() > self._memory:
+            with doing("start", [trial]):
+                config = make_config(self._recipe.config, spec.config)
+                group = self._group_for(spec, config)
+                self._packs[group].add(trial, config, spec.seed, state)
+                self._residents[trial] = _Resident(spec, group, loaded_step)
+                is_too_large = len(self._residents) > 1 and self._peak_bytes() > self._memory
+            if is_too_large:
                 self._remove(trial)
                 self._declined.append(trial)
         except _NOT_A_TRIALS_FAULT:
             raise
         except Exception:  # a recipe is the user's code
             self._reports.append(Reported(trial, step, "failed", error=redacted(traceback.format_exc())))
+
+    def _group_for(self, spec: TrialSpec, config: Any) -> Hashable:
+        """Builds its pack, if it is the first of that group."""
+        if self._recipe.check:
+            self._recipe.check(config, on_fold(self._data, spec.fold))
+        packing = self._trusted_packing(config)
+        group = (spec.fold, packing.group(config, self._device)) if packing else spec.trial
+        if group not in self._packs:
+            data = on_fold(self._data, spec.fold)
+            self._packs[group] = (
+                packing.build(config, data, self._device, True) if packing else self._plain_pack(spec.fold)
+            )
+            self._stride = 0  # it may be far slower than the others, and a long stride would look like a stall
+        return group
 
     def _trusted_packing(self, config: Any) -> Packing | None:
         if self._packing and not self._packing_checked:
@@ -179,7 +188,7 @@ class TrainingLoop:
     def _advance_pack(self, group: Hashable, steps: int) -> None:
         pack = self._packs[group]
         try:
-            with self._charged_to(self._members(group)):
+            with self._charged_to(self._members(group), "step"):
                 trained = pack.train(steps)
             for trial, losses in trained.items():
                 self._residents[trial].paths.add(pack.step_path(trial) if hasattr(pack, "step_path") else STACKED_PACK)
@@ -187,10 +196,11 @@ class TrainingLoop:
             members = {trial: self._residents[trial] for trial in self._members(group)}
             members = {trial: resident for trial, resident in members.items() if not resident.is_repeating}
             due = [trial for trial, resident in members.items() if resident.step in resident.spec.stops]
-            with self._charged_to(due):
-                scores = pack.score(due, "validation") if due else []
-            for trial, score in zip(due, scores, strict=True):
-                self._reach_stop(trial, score)
+            if due:
+                with self._charged_to(due, "score"):
+                    scores = pack.score(due, "validation")
+                for trial, score in zip(due, scores, strict=True):
+                    self._reach_stop(trial, score)
             for trial, resident in members.items():
                 if trial not in due and time.monotonic() - resident.checkpointed_at > CHECKPOINT_SECONDS:
                     self._report(trial, "running")
@@ -206,9 +216,10 @@ class TrainingLoop:
             del self._packs[group]
 
     @contextmanager
-    def _charged_to(self, trials: Sequence[str]) -> Iterator[None]:
+    def _charged_to(self, trials: Sequence[str], kind: Kind) -> Iterator[None]:
         start = time.monotonic()
-        yield
+        with doing(kind, trials):
+            yield
         for trial in trials:
             self._residents[trial].device_seconds += (time.monotonic() - start) * self._devices / len(trials)
 
@@ -257,7 +268,9 @@ class TrainingLoop:
         resident = self._residents[trial]
         pack = self._packs[resident.group]
         if state in ("running", "completed"):
-            save_checkpoint(self._sweep, trial, resident.step, pack.state(trial), is_last=state == "completed")
+            with doing("checkpoint", [trial]):
+                weights = pack.state(trial)
+            save_checkpoint(self._sweep, trial, resident.step, weights, is_last=state == "completed")
             resident.checkpointed_at = time.monotonic()
         hardware = f"{self._device.type} {str(pack.dtype).removeprefix('torch.')}"
         hardware += f", {' and '.join(sorted(resident.paths))}" * bool(resident.paths)

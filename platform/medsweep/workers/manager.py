@@ -1,6 +1,8 @@
+import math
 import time
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Any
 
 from medsweep.plan.plan import Plan
 from medsweep.storage.folder import Folder
@@ -25,6 +27,12 @@ class WorkerSlot:
     to_drop: list[str] = field(default_factory=list)
     has_side_job: bool = False
     last_busy: float = field(default_factory=time.monotonic)
+    called_at: float = math.inf
+    next_look: float = 0  # for a stall in that call
+
+    def call(self, method: str, *arguments: Any) -> Call:
+        self.called_at, self.next_look = time.monotonic(), 0
+        return self.handle.call(method, *arguments)
 
 
 class WorkerManager:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from medsweep.activity import Kind
 from medsweep.journal.facts import Reported
 from medsweep.journal.state import TrialRecord
 from medsweep.space.configs import Values
@@ -52,3 +53,4 @@ class StepResult:
     usage: dict[str, float] = field(default_factory=dict)  # of its device during this stretch
     declined: list[str] = field(default_factory=list)  # those that did not fit in its memory, in the order given
     capacity: int | None = None  # how many trials it can hold, going by those that it has; None if it cannot tell
+    longest: dict[Kind, float] = field(default_factory=dict)  # the seconds of its slowest start, step and score so far

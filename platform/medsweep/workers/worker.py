@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import torch
 from ray import cloudpickle
 
+from medsweep import activity
 from medsweep.errors import SweepError
 from medsweep.plan.definitions import ChangedGlobals
 from medsweep.plan.options import DeviceChoice
@@ -104,7 +105,7 @@ class Worker:
         device = self._context.device
         with watching(device), text_withheld(self._context.sweep), measuring(device) as usage:
             result = self._loop.advance(admit, drop, seconds)
-        return replace(result, usage=usage)
+        return replace(result, usage=usage, longest=dict(activity.record.longest))
 
     @without_tf32()
     def run(self, job: Callable[..., Result], *arguments: Any) -> Result:

@@ -4,11 +4,15 @@ import re
 import stat
 import subprocess
 import sys
+from contextlib import suppress
 
+import psutil
 import pytest
 
 from medsweep.workers.ray.cluster import WORKER_ENVIRONMENT
+from tests.drivers import drivers
 from tests.mishaps import open_to_all
+from tests.records import wait_for
 
 pytestmark = pytest.mark.ray
 
@@ -17,21 +21,55 @@ def mode(path):
     return stat.S_IMODE(path.stat().st_mode)
 
 
-def test_one_process_can_start_a_private_cluster_twice_and_its_logs_are_closed():
+def test_one_process_starts_a_private_cluster_twice_though_a_raylet_dies_and_its_logs_are_closed_and_go():
     with open_to_all() as folder:
-        closed, users_own = folder / f"ray-{os.geteuid()}", folder / "ray/session_2024_users_own"
+        users_own = folder / "ray/session_2024_users_own"
         (users_own / "logs").mkdir(parents=True)
         (users_own / "logs/runtime_env_agent.log").write_text("Starting")
-        once = "with cluster.connection(): print(len(ray.nodes()))"
-        # The first session is put where the first release kept its own, with the line that Ray logged for that.
-        move = f"os.rename(os.path.realpath('{closed}/s/session_latest'), '{folder}/ray/session_2024_ours')"
+        # Where the first release kept its own, with the line that Ray logged for that.
+        (ours := folder / "ray/session_2024_ours/logs").mkdir(parents=True)
         line = 'Creating runtime env: {"env_vars": {"RAY_API_SERVER_ADDRESS": "http://127.0.0.1:0"}}'
-        move += f"; open('{folder}/ray/session_2024_ours/logs/runtime_env_agent.log', 'a').write({line!r})"
-        code = f"import os, ray; from medsweep.workers.ray import cluster\n{once}\n{move}\n{once}"
-        environment = os.environ | {"RAY_TMPDIR": str(folder)}
-        assert subprocess.check_output([sys.executable, "-c", code], env=environment, text=True).split() == ["1", "1"]
-        assert list(closed.glob("s/session_2*/logs/raylet.out"))
-        assert [mode(closed), mode(folder / "ray/session_2024_ours"), mode(users_own)] == [0o700, 0o700, 0o755]
+        (ours / "runtime_env_agent.log").write_text(line)
+        said = subprocess.check_output([sys.executable, "-c", TWICE], env=os.environ | {"RAY_TMPDIR": str(folder)})
+        first, *_, last = said.decode().splitlines()
+        assert "did not start, so it is tried again: its raylet ended" in first and said.count(b"1 0o700") == 2
+        assert last == "1 0o700" and [path.name for path in folder.iterdir()] == ["ray"]
+        assert [mode(ours.parent), mode(users_own)] == [0o700, 0o755]
+
+
+TWICE = """
+import os, pathlib, ray
+from ray._private import services
+from medsweep.workers.ray import cluster
+
+def start_and_kill(*arguments, start=services.start_raylet, killed=[], **keywords):
+    raylet = start(*arguments, **keywords)
+    if not killed:
+        killed.append(raylet.process.kill())
+    return raylet
+
+services.start_raylet = start_and_kill
+for _ in range(2):
+    with cluster.connection():
+        (log,) = pathlib.Path(os.environ["RAY_TMPDIR"]).glob("*/s/session_latest/logs/raylet.out")
+        print(len(ray.nodes()), oct(log.parents[3].stat().st_mode & 0o777))
+"""
+
+
+def test_a_killed_driver_leaves_no_process_and_no_folder_even_with_a_trial_that_spins(new_home, hirid_folder):
+    with open_to_all() as folder, drivers(hirid_folder) as start:
+        environment = new_home.environment | {"TMPDIR": str(folder), "RAY_TMPDIR": str(folder)}
+        driver = start(new_home, environment, "s", "--set=fault=spin", "--max-devices=1")
+        driver.train_on(1)
+        children = psutil.Process(driver.process.pid).children(recursive=True)
+        assert any("RuntimeEnvAgent" in " ".join(child.cmdline()) for child in children) and list(folder.iterdir())
+        driver.process.kill()
+        wait_for(lambda: not any(map(is_running, children)) and not list(folder.iterdir()))
+
+
+def is_running(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
 
 
 WHAT_RUNS = """

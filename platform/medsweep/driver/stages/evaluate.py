@@ -6,6 +6,7 @@ from functools import partial
 from statistics import fmean
 from typing import Any, Literal
 
+from medsweep.activity import doing
 from medsweep.driver.pool import Pool
 from medsweep.driver.stages.readout import assess_readout
 from medsweep.journal.facts import PAPER, Evaluated
@@ -53,7 +54,9 @@ def score_rows(context: WorkerContext, split: Split, rows: dict[str, list[TrialS
         return score
 
     def score_trial(trial: TrialSpec, split: Split) -> Score:
-        return context.trained(trial).score(split)
+        trained = context.trained(trial)
+        with doing("score", [trial.trial]):
+            return trained.score(split)
 
     scores = {
         name: [stored(trial.trial, partial(score_trial, trial)) for trial in trials] for name, trials in rows.items()

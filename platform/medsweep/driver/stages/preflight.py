@@ -1,22 +1,22 @@
 """A try before training, which finds the mistakes in a user's recipe, and what of it cannot be packed or exported."""
 
 from collections.abc import Sequence
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch
 
 import torch
 
+from medsweep.activity import doing
 from medsweep.errors import SweepError, did_you_mean
 from medsweep.plan.plan import Plan
 from medsweep.space.configs import config_values
+from medsweep.scratch import scratch_folder
 from medsweep.space.goal import Bound
 from medsweep.storage.layout import OUR_PACKAGES
 from medsweep.storage.mistakes import mistake_text, mistakes_named
 from medsweep.workers.worker import WorkerContext
 from medsweep_datasets import InputError
-from medsweep_models import Inference, Recipe, Trial
+from medsweep_models import Inference, Recipe, Score, Trial
 
 _SPARE_CONFIGS = 4  # that are tried before a failure is taken for a mistake
 
@@ -41,9 +41,7 @@ def preflight_configs(plan: Plan) -> tuple[dict[str, Any], list[Any], list[str]]
 def require_metrics(context: WorkerContext, config: Any, bounds: Sequence[Bound]) -> None:
     """Only a score says which metrics a recipe has."""
     try:
-        trial = context.recipe.build(config, context.data, 0, context.device)
-        trial.step()
-        known = list(trial.score("validation").metrics)
+        known = list(_stepped_and_scored(context, config)[1].metrics)
     except Exception:  # its trials will fail, each with the traceback
         return
     for name in (bound.metric for bound in bounds):
@@ -89,15 +87,13 @@ def _tried(context: WorkerContext, config: Any, read: set[str]) -> list[str] | s
 
     try:
         with patch.object(type(config), "__getattribute__", noting):
-            trial = recipe.build(config, context.data, 0, context.device)
-            trial.step()
-            trial.score("validation")
+            trial, _ = _stepped_and_scored(context, config)
     except (InputError, SweepError):
         raise
     except Exception as error:
         return mistake_text(error, context.sweep)
     with mistakes_named(context.sweep):
-        if not _resumes(trial, recipe.build(config, context.data, 0, context.device)):
+        if not _resumes(trial, _built(context, config)):
             notes.append(
                 "would not go on from a checkpoint as it was, so a paused trial's result will differ. Keep whatever "
                 "changes in training in a parameter, a buffer or the optimiser's state."
@@ -106,23 +102,37 @@ def _tried(context: WorkerContext, config: Any, read: set[str]) -> list[str] | s
             notes.append(f"cannot be vectorised, so its trials train one by one.\n  {obstacle}")
         if recipe.inference:
             _require_embeddable(context, inference := recipe.inference(trial))
-            with TemporaryDirectory() as scratch:
-                networks = write_networks(inference, Path(scratch))
+            with scratch_folder() as scratch:
+                networks = write_networks(inference, scratch)
             if networks.obstacle:
                 notes.append(f"will still be registered if it wins. {networks.needs}\n  {networks.obstacle}")
     return notes
 
 
+def _built(context: WorkerContext, config: Any) -> Trial:
+    with doing("start"):
+        return context.recipe.build(config, context.data, 0, context.device)
+
+
+def _stepped_and_scored(context: WorkerContext, config: Any) -> tuple[Trial, Score]:
+    trial = _built(context, config)
+    with doing("step"):
+        trial.step()
+    with doing("score"):
+        return trial, trial.score("validation")
+
+
 def _resumes(trial: Trial, fresh: Trial) -> bool:
-    fresh.load(trial.state())
-    first, second = (torch.tensor([float(term) for term in one.step().values()]) for one in (trial, fresh))
+    with doing("step"):
+        fresh.load(trial.state())
+        first, second = (torch.tensor([float(term) for term in one.step().values()]) for one in (trial, fresh))
     return first.shape == second.shape and torch.allclose(first, second, rtol=1e-3, equal_nan=True)
 
 
 def _check_wrapper(context: WorkerContext, config: Any) -> None:
     assert context.recipe.inference
     try:
-        inference = context.recipe.inference(context.recipe.build(config, context.data, 0, context.device))
+        inference = context.recipe.inference(_built(context, config))
     except Exception:  # it may need a trained trial
         return
     _require_embeddable(context, inference)

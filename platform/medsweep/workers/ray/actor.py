@@ -1,18 +1,20 @@
 """A worker as a Ray actor."""
 
 import gc
+from collections.abc import Sequence
 from typing import Any
 
 import ray
 from ray.exceptions import ActorDiedError, ActorUnavailableError, OutOfMemoryError, RayTaskError
 
 from medsweep.console import say
-from medsweep.errors import DeviceLost, SweepError
-from medsweep.workers.backend import Call, WorkerDied
+from medsweep.errors import DeviceLost, SweepError, WorkerDied
+from medsweep.workers.backend import Call
 from medsweep.workers.devices import report_gpu_fault
 from medsweep.workers.gpu_faults import kernel_fault
 from medsweep.workers.ray.cluster import worker_runtime_env
 from medsweep.workers.ray.nodes import require_access
+from medsweep.workers.ray.processes import Inspected, Process, this_process
 from medsweep.workers.worker import Worker, WorkerContext
 from medsweep_datasets import InputError
 
@@ -22,6 +24,8 @@ SELF_EXPLAINING = (InputError, SweepError)  # the driver raises these without th
 
 class RayWorker(Worker):
     """A worker in a process of its own, on a node that may lack what the driver has."""
+
+    followers: Sequence[Process] = ()  # a group's other ranks
 
     def start(self) -> int:
         gc.freeze()  # the libraries' objects, which every full collection would walk
@@ -33,8 +37,11 @@ class RayWorker(Worker):
             say(f"The GPU of Ray node {node} has no CUDA that torch can use, so its worker trains on a CPU core.")
         return super().start()
 
+    def processes(self) -> list[Process]:
+        return [this_process(), *self.followers]
 
-class ActorHandle:
+
+class ActorHandle(Inspected):
     """The driver's end of a `RayWorker` actor."""
 
     def __init__(self, name: str, context: WorkerContext) -> None:
@@ -43,6 +50,7 @@ class ActorHandle:
             name=name, namespace=NAMESPACE, **options, runtime_env=worker_runtime_env()
         )
         self._actor: Any = worker.remote(context)
+        self._listing = self.call("processes")
 
     def call(self, method: str, *arguments: Any) -> Call:
         return getattr(self._actor, method).remote(*arguments)

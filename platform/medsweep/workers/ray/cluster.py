@@ -6,7 +6,7 @@ import secrets
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +16,10 @@ from ray._private import ray_constants
 from ray._private.utils import estimate_available_memory
 
 from medsweep import settings
+from medsweep.scratch import scratch_folder
 from medsweep.workers import allocation
 from medsweep.workers.ray.idle_processes import without_idle_processes
+from medsweep.workers.ray.startup import PATIENT, start_patiently
 from medsweep_datasets import InputError
 
 _TOKEN = secrets.token_hex(32)  # Ray reads one only once in a process, so a second private cluster must share it
@@ -46,12 +48,13 @@ def connection() -> Iterator[None]:
     if ray.is_initialized():
         yield
         return
-    try:
-        _connect()
-        yield
-    finally:
-        _private_addresses.clear()
-        ray.shutdown()
+    with ExitStack() as after_shutdown:
+        try:
+            _connect(after_shutdown)
+            yield
+        finally:
+            _private_addresses.clear()
+            ray.shutdown()
 
 
 def worker_runtime_env() -> dict[str, Any] | None:
@@ -60,7 +63,7 @@ def worker_runtime_env() -> dict[str, Any] | None:
     return None if is_ours else {"env_vars": WORKER_ENVIRONMENT}
 
 
-def _connect() -> None:
+def _connect(after_shutdown: ExitStack) -> None:
     on_sigterm = signal.getsignal(signal.SIGTERM)
     if address := settings.ray_address():
         try:
@@ -71,20 +74,23 @@ def _connect() -> None:
                 "Start it, or unset RAY_ADDRESS to run on this machine."
             ) from None
     else:
-        _start_private_cluster()
+        # Ray opens its folder to everyone, so it goes inside a closed one. The names are short, because the paths of
+        # Ray's sockets below them may have only 107 bytes.
+        temporary = Path(get_default_ray_temp_dir()).absolute().parent
+        temporary.mkdir(parents=True, exist_ok=True)
+        _start_private_cluster(after_shutdown.enter_context(scratch_folder("ray", temporary)) / "s")
         _private_addresses.add(ray.get_runtime_context().gcs_address)
     if signal.getsignal(signal.SIGTERM) is not on_sigterm:  # Ray's own handler would skip our clean-up
         signal.signal(signal.SIGTERM, on_sigterm)
 
 
-def _start_private_cluster() -> None:
+def _start_private_cluster(sessions: Path) -> None:
     # Ray finds its address by probing a public one, unless told that it is alone. It reads the variable on
     # import, which a script does before it reaches us, so this process needs the constant changed too.
     os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
     ray_constants.ENABLE_RAY_CLUSTER = False
     os.environ["RAY_AUTH_TOKEN"] = _TOKEN
 
-    sessions = _private_sessions_folder()
     _close_old_sessions()
 
     loopback = "lo0" if sys.platform == "darwin" else "lo"
@@ -98,29 +104,16 @@ def _start_private_cluster() -> None:
     }
     # Workers inherit these from the raylet. With a `runtime_env`, each would import Ray twice.
     with settings.variables(for_workers), without_idle_processes():
-        ray.init(
+        start_patiently(
             address="local",
             num_cpus=allocation.cores(),
             _memory=min(allocation.memory(), estimate_available_memory()),
             include_dashboard=False,
             logging_level=logging.ERROR,
             object_store_memory=2**28,  # only small messages pass through it
-            _system_config=_WITHOUT_EXTRAS,
+            _system_config=_WITHOUT_EXTRAS | PATIENT,
             _temp_dir=str(sessions),
         )
-
-
-def _private_sessions_folder() -> Path:
-    """For the workers' logs. Ray opens its folder to everyone, so it goes inside a closed one.
-
-    The names are short, because the paths of Ray's sockets below them may have only 107 bytes.
-    """
-    closed = Path(f"{get_default_ray_temp_dir()}-{os.geteuid()}").absolute()
-    closed.mkdir(0o700, parents=True, exist_ok=True)
-    if closed.lstat().st_uid != os.geteuid():
-        raise InputError(f"{closed} belongs to another account. Set RAY_TMPDIR to a folder of your own.")
-    closed.chmod(0o700)
-    return closed / "s"
 
 
 def _close_old_sessions() -> None:

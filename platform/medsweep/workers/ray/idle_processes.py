@@ -14,6 +14,12 @@ _RAYLET: Any = ray._raylet  # its stubs lack what its agents use
 _AGENT_FLAG = "--dashboard_agent_command"
 # A raylet insists on a dashboard agent that lives as long as it does. This one waits for the end of its input.
 _IDLE_AGENT = subprocess.list2cmdline([sys.executable, "-S", "-c", "import os; os.read(0, 1)"])
+_ENVIRONMENTS_FLAG = "--runtime_env_agent_command"
+_UNTIL_THE_END_OF_INPUT = (
+    "import os, runpy, sys, threading; del sys.argv[0]; sys.path[0] = os.path.dirname(sys.argv[0]); "
+    "threading.Thread(target=lambda: (os.read(0, 1), os._exit(0)), daemon=True).start(); "
+    "runpy.run_path(sys.argv[0], run_name='__main__')"
+)
 _AGENTS_PORTS = ("METRICS_AGENT_PORT_NAME", "METRICS_EXPORT_PORT_NAME", "DASHBOARD_AGENT_LISTEN_PORT_NAME")
 
 
@@ -26,6 +32,7 @@ def without_idle_processes() -> Iterator[None]:
     start_process = services.start_ray_process
 
     def start_with_idle_agent(command: list[str], *arguments: Any, **keywords: Any) -> Any:
+        command = [_ending_with_the_raylet(part) if part.startswith(_ENVIRONMENTS_FLAG) else part for part in command]
         flags = dict(part.split("=", 1) for part in command if "=" in part)
         if _AGENT_FLAG in flags:
             command = [f"{_AGENT_FLAG}={_IDLE_AGENT}" if part.startswith(_AGENT_FLAG) else part for part in command]
@@ -39,3 +46,9 @@ def without_idle_processes() -> Iterator[None]:
         patch.object(node.Node, "start_monitor", lambda _: None),
     ):
         yield
+
+
+def _ending_with_the_raylet(flag: str) -> str:
+    """When a driver is killed, the agent for runtime environments would stay, trying to tell the dead cluster."""
+    python = subprocess.list2cmdline([sys.executable])
+    return flag.replace(f"{python} -u ", f"{python} -u {subprocess.list2cmdline(['-c', _UNTIL_THE_END_OF_INPUT])} ", 1)

@@ -1,5 +1,4 @@
 import os
-import tempfile
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -12,12 +11,13 @@ from ray.exceptions import RayActorError
 from ray.train.v2.api.config import LoggingConfig, RunConfig, ScalingConfig
 
 from medsweep import settings
-from medsweep.errors import DeviceLost, StorageError
+from medsweep.errors import DeviceLost, StorageError, WorkerDied
+from medsweep.scratch import scratch_folder
 from medsweep.storage.folder import Folder
 from medsweep.storage.s3 import S3Folder, s3_filesystem
-from medsweep.workers.backend import WorkerDied
 from medsweep.workers.ray.actor import NAMESPACE
 from medsweep.workers.ray.cluster import WORKER_ENVIRONMENT
+from medsweep.workers.ray.processes import Inspected
 from medsweep.workers.ray.train.mailbox import Mailbox
 from medsweep.workers.ray.train.ranks import run_rank
 from medsweep.workers.ray.train.rendezvous import Rendezvous
@@ -33,7 +33,7 @@ _TRAIN_SETTINGS = {
 }
 
 
-class GroupHandle:
+class GroupHandle(Inspected):
     """The driver's end of a worker that is a Ray Train group. Calls reach rank 0 through a mailbox actor."""
 
     def __init__(self, name: str, context: WorkerContext, ranks: int) -> None:
@@ -45,6 +45,7 @@ class GroupHandle:
         options: dict[str, Any] = {"name": name, "namespace": NAMESPACE, "num_cpus": 0, "label_selector": here}
         self._mailbox: Any = ray.remote(Mailbox).options(**options).remote()
         self._failure: str | None = None
+        self._listing = self.call("processes")
         self._stopped = threading.Event()
         # On the main thread, `fit()` would block the driver and take over Ctrl-C.
         self._thread = threading.Thread(target=self._run, name="ray-train", daemon=True)
@@ -77,8 +78,8 @@ class GroupHandle:
         try:
             if self._has_room():
                 runs.write(f"{self._name}/started", b"")  # waits out an outage, which Ray Train would not
-                with tempfile.TemporaryDirectory() as scratch:
-                    self._trainer(runs, None if settings.ray_address() else Path(scratch, "meeting")).fit()
+                with scratch_folder() as scratch:
+                    self._trainer(runs, None if settings.ray_address() else scratch / "meeting").fit()
         except Exception as error:
             self._failure = str(error)
         if not self._stopped.is_set():

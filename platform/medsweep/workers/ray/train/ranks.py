@@ -10,6 +10,7 @@ from torch import distributed
 
 from medsweep.storage.failures import text_withheld
 from medsweep.workers.ray.actor import SELF_EXPLAINING, RayWorker
+from medsweep.workers.ray.processes import this_process
 from medsweep.workers.ray.train.replicated import OutOfStep, ReplicatedPack
 from medsweep.workers.worker import WorkerContext
 
@@ -22,6 +23,7 @@ def run_rank(context: WorkerContext, mailbox: Any) -> None:
         return
     pack = ReplicatedPack(context.recipe, context.data, context.device)
     worker = RayWorker(context, pack.on_fold)
+    worker.followers = pack.from_every_rank(this_process())[1:]
     try:
         if distributed.get_rank() == 0:
             _serve(worker, mailbox)

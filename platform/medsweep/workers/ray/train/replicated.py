@@ -52,6 +52,11 @@ class ReplicatedPack(PackOfOne):
                 losses = dict(zip(losses, totals / self._replicas.count, strict=True))
         return {key: losses}
 
+    def from_every_rank(self, own: Any) -> list[Any]:
+        gathered = [None] * self._replicas.count
+        distributed.all_gather_object(gathered, own, group=self._orders)
+        return gathered
+
     def follow(self) -> None:
         while order := self._broadcast(None):
             method, arguments = order
