@@ -47,7 +47,7 @@ def table(rows: Sequence[Sequence[str]]) -> Table:
 
 def say_table(rows: Sequence[Sequence[str]]) -> None:
     # A log has no width to fit.
-    (console if console.is_terminal else _Console(_PLAIN, force_terminal=False, width=1000)).print(table(rows))
+    (console if console.is_terminal else _Console(**_PLAIN, force_terminal=False, width=1000)).print(table(rows))
 
 
 @contextmanager

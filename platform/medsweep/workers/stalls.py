@@ -15,6 +15,7 @@ from medsweep.errors import SweepError
 LEAST_SECONDS = 120.0
 FIRST_SECONDS = 1800.0  # for a sweep's first start, step or score, which may compile or read all the data
 TIMES_THE_LONGEST = 10
+WORKERS_CODE = "medsweep/workers/"
 
 Stack = Sequence[FrameSummary]  # with the innermost last
 
@@ -52,10 +53,14 @@ class Stall(SweepError):
         names = [*self.activity.trials]
         who = ", ".join(names[:8]) + f" and {len(names) - 8} more" * (len(names) > 8) if names else "A trial"
         lines = [f"{who} made no progress for {self.seconds:.0f} s, in a {self.activity.kind}"]
-        frames = ([f'  File "{f.filename}", line {f.lineno}, in {f.name}' for f in stack] for stack in self.stacks)
-        for own in dict.fromkeys("\n".join(each) for each in frames if each):
-            lines += ["Traceback (most recent call last):", own, "Stall"]
+        for frames in dict.fromkeys(map(_below_the_worker, self.stacks)):
+            lines += ["Traceback (most recent call last):", frames, "Stall"]
         return "\n".join(lines)
+
+
+def _below_the_worker(stack: Stack) -> str:
+    last = max((place for place, frame in enumerate(stack) if WORKERS_CODE in frame.filename), default=0)
+    return "\n".join(f'  File "{frame.filename}", line {frame.lineno}, in {frame.name}' for frame in stack[last:])
 
 
 class StallReporter:

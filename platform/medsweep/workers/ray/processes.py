@@ -23,7 +23,7 @@ from medsweep.activity import Activity, Kind
 from medsweep.errors import WorkerDied
 from medsweep.scratch import scratch_folder
 from medsweep.workers.ray.nodes import Node, start_on
-from medsweep.workers.stalls import Stack
+from medsweep.workers.stalls import WORKERS_CODE, Stack
 
 _ANSWER_SECONDS = 60
 _DUMP_SECONDS = 2.0
@@ -89,7 +89,7 @@ def _read_stack(process: Process) -> Stack:
         os.kill(process.pid, signal.SIGUSR2)
         time.sleep(_DUMP_SECONDS)
         for thread in (process.folder / "stacks").read_text().split("\n\n"):
-            if "medsweep/workers/" in thread:
+            if WORKERS_CODE in thread:
                 frames = _FRAME.findall(thread)[::-1]
                 return [FrameSummary(file, int(line), name, lookup_line=False) for file, line, name in frames]
     return []

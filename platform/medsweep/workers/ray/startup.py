@@ -61,7 +61,8 @@ def _start(started: list[node.Node], options: dict[str, Any]) -> None:
             with suppress(RuntimeError):
                 return get_node(*arguments)
             time.sleep(0.05)
-        raise SweepError(f"its {dead[0][0]} ended" if dead else f"its node was not up after {_SECONDS} seconds")
+        # No RuntimeError, after which Ray would ask again.
+        raise OSError(f"its {dead[0][0]} ended" if dead else f"its node was not up after {_SECONDS} seconds")
 
     with (
         patch.object(node.Node, "start_head_processes", start_and_note),
