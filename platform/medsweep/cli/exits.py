@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 import typer
 from typer.main import get_command
 
+from medsweep.cli.signals import stop_on_signals
 from medsweep.errors import SweepError
 from medsweep.plan.options import Invocation
 from medsweep.redaction import redacted
@@ -33,8 +34,7 @@ def run_and_exit(app: typer.Typer) -> None:
     if _is_notebook():  # the flags are the kernel's own, and it must go on
         app([], standalone_mode=False)
         return
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, signal.default_int_handler)
+    stop_on_signals()
     try:
         _with_plain_switches(get_command(app))()
     except SystemExit as exit:

@@ -5,16 +5,18 @@ import sys
 import time
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from threading import Timer
 
 import torch
 from rich.filesize import decimal
 
 from medsweep.console import say, say_table
+from medsweep.driver.deadline import interrupted_at
 from medsweep.driver.pace import expected_steps
 from medsweep.driver.stages.check import check
 from medsweep.driver.stages.preflight import needs_preflight, preflight, preflight_configs
 from medsweep.driver.summary import print_search
-from medsweep.errors import SweepError
+from medsweep.errors import SweepError, TimeLimitReached
 from medsweep.journal.segments import has_segment
 from medsweep.journal.state import SweepState
 from medsweep.plan.identity import identify
@@ -39,6 +41,7 @@ from medsweep_models.training.precision import without_tf32
 TIMED_SECONDS = 5.0
 _SAMPLES_SHOWN = 5
 _WARM_UP_STEPS = 2
+_STEP_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,7 @@ def dry_run(plan: Plan) -> None:
         say(line)
     _show_plan(plan, state)
     device = driver_device(plan)
+    _require_a_quick_step(plan, device)
     if needs_preflight(plan.recipe):
         here, script = (plan.options.device, Placement(1, int(device.type == "cuda"))), plan.invocation.script_text
         context = WorkerContext(_as_trained(plan), plan.data, plan.objective, storage_root(), *here, script=script)
@@ -89,6 +93,25 @@ def _show_plan(plan: Plan, state: SweepState) -> None:
                 [str(number + 1), *(setting(values[n]) if plan.space.applies(n, values) else "" for n in swept)]
             )
         say_table(rows)
+
+
+@one_thread()
+def _require_a_quick_step(plan: Plan, device: torch.device) -> None:
+    """Measuring takes a dozen steps, which a huge configuration would stretch to hours."""
+    seconds = plan.stall_limit or _STEP_SECONDS
+    least = timedelta(seconds=round(seconds * plan.budget.steps))
+    too_slow = Timer(seconds, say, [f"\nA step takes over {seconds:g} s here, so one whole trial takes over {least}."])
+    try:
+        trial = plan.recipe.build(plan.sample_config(0), plan.data, 0, device)
+        too_slow.start()  # it speaks even if the step cannot be interrupted
+        with interrupted_at(time.monotonic() + seconds + 1):
+            trial.step()
+    except TimeLimitReached:
+        raise SweepError("To measure it all the same, give a longer --stall-limit.") from None
+    except Exception:
+        return  # what follows names the mistake
+    finally:
+        too_slow.cancel()
 
 
 def _as_trained(plan: Plan) -> Recipe:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from mlflow import MlflowClient
 from mlflow.entities import LifecycleStage
@@ -10,6 +9,7 @@ from mlflow.entities import LifecycleStage
 from medsweep import settings
 from medsweep.journal.state import SweepState
 from medsweep.report.stored import STAMP_FILE
+from medsweep.scratch import scratch_folder
 from medsweep.storage.folder import Folder
 from medsweep.storage.layout import REPORT
 from medsweep.storage.results import FIGURES
@@ -25,10 +25,10 @@ def log_figures(client: MlflowClient, state: SweepState, sweep: Folder) -> None:
             continue
         logged = {Path(file.path).name for file in client.list_artifacts(run_id, FIGURES)}
         if missing := set(stored.names()) - logged:
-            with TemporaryDirectory() as scratch:
+            with scratch_folder() as scratch:
                 for name in missing:
-                    Path(scratch, name).write_bytes(stored.read(name))
-                client.log_artifacts(run_id, scratch, FIGURES)
+                    (scratch / name).write_bytes(stored.read(name))
+                client.log_artifacts(run_id, str(scratch), FIGURES)
 
 
 def log_stored_report(client: MlflowClient, state: SweepState, sweep: Folder, is_new: bool) -> None:

@@ -69,6 +69,7 @@ def test_a_trial_that_holds_the_gil_is_named_with_its_stack_and_its_pack_goes_on
 
 
 @pytest.mark.ray
+@pytest.mark.drill
 def test_by_default_a_group_that_hangs_gives_its_devices_back(run_sweep, home, monkeypatch):
     monkeypatch.setattr(stalls, "LEAST_SECONDS", 3)
     monkeypatch.setattr(stalls, "TIMES_THE_LONGEST", 1)
@@ -77,6 +78,7 @@ def test_by_default_a_group_that_hangs_gives_its_devices_back(run_sweep, home, m
 
 
 @pytest.mark.ray
+@pytest.mark.drill
 def test_a_frozen_worker_is_replaced_and_its_trial_is_not_blamed(run_sweep, home, tmp_path):
     def frozen_once(*arguments):
         if not (tmp_path / "frozen").exists():
@@ -99,7 +101,7 @@ def test_in_this_process_a_stall_is_only_reported(run_sweep, home):
     assert "t0000 made no progress" in said and "in slow_to_start\n" in said and states(home) == ["completed"]
 
 
-@pytest.mark.parametrize("where", ["in process", pytest.param("on Ray", marks=pytest.mark.ray)])
+@pytest.mark.parametrize("where", ["in process", pytest.param("on Ray", marks=[pytest.mark.ray, pytest.mark.drill])])
 def test_a_hung_search_is_cut_in_time_to_confirm(run_sweep, home, monkeypatch, where):
     end = []
     soon = property(lambda _: end[0] if end else end.append(time.monotonic() + 2) or end[0])
@@ -124,6 +126,26 @@ def test_at_the_limit_a_sweep_stops_wherever_it_is_and_the_same_command_goes_on(
     (tmp_path / "fixed").touch()
     run_sweep(*QUICK, sweep=sweep)
     assert states(home) == ["completed"]
+
+
+def test_a_dry_run_gives_up_on_a_step_that_takes_too_long(run_sweep):
+    said = run_sweep("--dry-run", "--set=step_seconds=600", "--stall-limit=0.1s", status=1)
+    assert "A step takes over 0.1 s here, so one whole trial takes over 0:00:03" in said
+
+
+ONE_LONG_OPERATION = """
+import hashlib, os, threading
+from medsweep.cli import signals
+signals._GRACE_SECONDS = 0.5
+signals.stop_on_signals()
+threading.Timer(0.2, os.kill, [os.getpid(), 15]).start()
+hashlib.pbkdf2_hmac("sha512", b"", b"", 2**31 - 1)
+"""
+
+
+def test_sigterm_ends_a_command_within_one_long_operation():
+    finished = subprocess.run([sys.executable, "-c", ONE_LONG_OPERATION], capture_output=True, text=True, timeout=120)
+    assert finished.returncode == 1 and "cannot be interrupted" in finished.stderr
 
 
 def test_the_pace_follows_a_machine_that_becomes_busy(monkeypatch):
