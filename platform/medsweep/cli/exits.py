@@ -10,10 +10,10 @@ from typing import Any, NoReturn
 import typer
 from typer.main import get_command
 
-from medsweep.cli.signals import stop_on_signals
 from medsweep.errors import SweepError
 from medsweep.plan.options import Invocation
 from medsweep.redaction import redacted
+from medsweep.signals import stop_on_signals
 from medsweep_datasets.errors import InputError
 
 _BAD_PATH = (PermissionError, NotADirectoryError, IsADirectoryError, FileExistsError)

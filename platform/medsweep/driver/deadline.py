@@ -1,12 +1,7 @@
 """`--time-limit`: the search ends early enough to confirm, test and register, and nothing runs past the limit."""
 
 import math
-import signal
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import NoReturn
 
 from medsweep.driver.pace import Pace
 from medsweep.errors import TimeLimitReached
@@ -16,7 +11,6 @@ from medsweep.plan.plan import Plan
 _RESERVE_SHARE = 0.05  # of the limit, on top of RESERVE_SECONDS
 _SHARE_TO_WATCH = 0.05  # the first steps load data and compile, and say little of the pace
 _EXIT_SECONDS = 10  # to end the workers and write the report
-_REPEAT_SECONDS = 5  # of an interruption, which a recipe may swallow
 
 
 class Deadline:
@@ -51,33 +45,6 @@ class Deadline:
         return waves * plan.budget.steps * self._step_seconds + reserve + (readout.seconds(plan.data) if readout else 0)
 
 
-class _Interruption(BaseException):
-    """No `Exception`, which would count as a trial's failure."""
-
-
 def require_time(until: float) -> None:
     if time.monotonic() >= until:
         raise TimeLimitReached
-
-
-@contextmanager
-def interrupted_at(until: float) -> Iterator[None]:
-    """Raises TimeLimitReached from the block at that time. Only the main thread can be interrupted."""
-    if until == math.inf or threading.current_thread() is not threading.main_thread():
-        yield
-        return
-
-    def interrupt(*_: object) -> NoReturn:
-        raise _Interruption
-
-    handler = signal.signal(signal.SIGALRM, interrupt)
-    try:
-        try:
-            signal.setitimer(signal.ITIMER_REAL, max(until - time.monotonic(), 0.1), _REPEAT_SECONDS)
-            yield
-        finally:
-            signal.setitimer(signal.ITIMER_REAL, 0)
-    except _Interruption:
-        raise TimeLimitReached from None
-    finally:
-        signal.signal(signal.SIGALRM, handler)

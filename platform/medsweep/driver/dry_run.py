@@ -11,7 +11,6 @@ import torch
 from rich.filesize import decimal
 
 from medsweep.console import say, say_table
-from medsweep.driver.deadline import interrupted_at
 from medsweep.driver.pace import expected_steps
 from medsweep.driver.stages.check import check
 from medsweep.driver.stages.preflight import needs_preflight, preflight, preflight_configs
@@ -25,6 +24,7 @@ from medsweep.plan.recorded import as_recorded, why_new
 from medsweep.plan.warm_start import lessons_to_learn
 from medsweep.report.rows import setting
 from medsweep.scratch import scratch_folder
+from medsweep.signals import interrupted_at
 from medsweep.space.budget import REDUCTION_FACTOR
 from medsweep.space.configs import config_values
 from medsweep.space.text import as_code

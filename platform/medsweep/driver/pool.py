@@ -8,13 +8,14 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from medsweep.console import say
-from medsweep.driver.deadline import interrupted_at, require_time
+from medsweep.driver.deadline import require_time
 from medsweep.driver.pace import Pace
 from medsweep.driver.retries import DEATHS_ALONE, RetryPolicy
 from medsweep.driver.watchdog import Watchdog
 from medsweep.errors import SweepError, TimeLimitReached, WorkerDied
 from medsweep.journal.state import TrialRecord
 from medsweep.plan.plan import Plan
+from medsweep.signals import interrupted_at
 from medsweep.workers.backend import Call
 from medsweep.workers.devices import Placement
 from medsweep.workers.manager import WorkerManager, WorkerSlot
@@ -182,7 +183,7 @@ class Pool:
             return None
         call, slot.pending = slot.pending, None
         try:
-            with interrupted_at(until):
+            with interrupted_at(until, patient_until=self._end):
                 result: StepResult = slot.handle.result(call)
         except WorkerDied as error:
             self.workers.stop(slot)

@@ -135,7 +135,7 @@ def test_a_dry_run_gives_up_on_a_step_that_takes_too_long(run_sweep):
 
 ONE_LONG_OPERATION = """
 import hashlib, os, threading
-from medsweep.cli import signals
+from medsweep import signals
 signals._GRACE_SECONDS = 0.5
 signals.stop_on_signals()
 threading.Timer(0.2, os.kill, [os.getpid(), 15]).start()
