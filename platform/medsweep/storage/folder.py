@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, Self, TypeVar
 
+from medsweep.activity import off_the_clock
 from medsweep.console import say
 from medsweep.errors import StorageError, StorageOutage
 from medsweep.redaction import redacted
+from medsweep.scratch import scratch_folder
 
 Result = TypeVar("Result")
 
@@ -19,6 +20,7 @@ OUTAGE_PATIENCE_SECONDS = 30 * 60
 _RETRY_SECONDS = 2
 
 
+@off_the_clock()
 def wait_out(attempt: Callable[[], Result], patience: float) -> Result:
     """Calls `attempt` again while it raises StorageOutage, for up to `patience` seconds."""
     deadline, has_warned = time.monotonic() + patience, False
@@ -83,11 +85,11 @@ class Folder(ABC):
 
     @contextmanager
     def local_copy(self) -> Iterator[Path]:
-        with TemporaryDirectory() as scratch:
+        with scratch_folder() as scratch:
             for name in self.sizes():
                 Path(scratch, name).parent.mkdir(parents=True, exist_ok=True)
                 Path(scratch, name).write_bytes(self.read(name))
-            yield Path(scratch)
+            yield scratch
 
     def _at(self, name: str) -> str:
         return f"{self.location}/{name}" if name else self.location
