@@ -89,7 +89,7 @@ def test_missing_rights_are_refused_at_the_start_and_by_the_doctor(administrator
     administrator.execute_command("ACL", "SETUSER", "sweeps", *rights)
     with pytest.raises(InputError, match=r"Redis refused: .*\nA lease needs"):
         lease_of(sweep_folder("s")).acquire()
-    (found,) = (found for found in check_services(None, None) if found.subject == "Redis")
+    (found,) = (found for found in check_services(None, []) if found.subject == "Redis")
     assert not found.is_ok and "A lease needs" in found.text
 
 

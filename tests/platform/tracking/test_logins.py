@@ -160,7 +160,7 @@ def test_a_proxys_size_limit_is_named_before_training_and_when_it_refuses(site, 
 
 def test_the_doctor_tries_writes_and_leaves_nothing(site, proxy, monkeypatch):
     def examine():
-        return next(found for found in check_services(None, None) if found.subject == "MLflow")
+        return next(found for found in check_services(None, []) if found.subject == "MLflow")
 
     def contents():
         return [one.name for one in (*site.client.search_experiments(), *site.client.search_registered_models())]

@@ -102,7 +102,7 @@ def test_a_sweep_in_a_deleted_experiment_is_refused_until_it_is_restored_or_move
 
 
 def test_the_doctor_leaves_a_local_tracker_as_it_was(home):
-    (found,) = (found for found in check_services(None, None) if found.subject == "MLflow")
+    (found,) = (found for found in check_services(None, []) if found.subject == "MLflow")
     assert found.is_ok and "takes an experiment" in found.text
     assert [experiment.name for experiment in home.client.search_experiments()] == ["Default"]
     assert not home.client.search_registered_models() and not list(home.path.glob("mlflow-artifacts/*"))
