@@ -49,7 +49,7 @@ class DiskFolder(Folder):
             try:
                 os.link(staged, path)  # atomic, where checking and then writing is not
             except FileExistsError:
-                return False
+                return Path(path).read_bytes() == content  # our own write, if only an NFS server's reply was lost
         return True
 
     def _delete(self, path: str) -> None:

@@ -46,9 +46,9 @@ def test_a_refused_write_leaves_the_file_as_it_was(folder, content):
     assert folder.read("file") == b"first"
 
 
-def test_a_write_whose_reply_was_lost_is_not_taken_for_anothers(bucket):
-    assert open_folder(bucket).create("file", b"ours")
-    assert open_folder(bucket).create("file", b"ours")
+def test_a_write_whose_reply_was_lost_is_not_taken_for_anothers(folder):
+    assert folder.create("file", b"ours")
+    assert folder.create("file", b"ours")
 
 
 def test_a_listing_does_not_hide_another_writers_later_files(bucket):
