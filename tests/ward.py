@@ -75,7 +75,8 @@ def exported(recipe, config, data, folder, with_heads=False):
     if with_heads:
         save_readout(sweep, "t", recipe.readout.fit(trial))
         assess_readout(context, spec, "test", False)
-    export_on(context, spec, score)
+    *_, end_of_card = export_on(context, spec, score)
+    sweep.write("models/t/MODEL_CARD.md", end_of_card.encode())
     return folder / "ward-sweep/models/t"
 
 

@@ -19,7 +19,7 @@ from medsweep.export.user_code import names_patients, without_secrets
 from medsweep.scratch import scratch_folder
 from medsweep.settings import variables
 from medsweep.storage.folder import Folder
-from medsweep.storage.layout import CARD_FILE, model_folder
+from medsweep.storage.layout import model_folder
 from medsweep_datasets.shards.manifest import Manifest
 from medsweep_models import Inference
 from medsweep_models.protocols.inference import SCORE_TOLERANCE
@@ -36,8 +36,8 @@ def export_model(
     earlier_data: Sequence[str],
     script: str = "",
     pretrained: str | None = None,
-) -> tuple[float, str]:
-    """Returns the validation score of the model as loaded back, and what loading it needs."""
+) -> tuple[float, str, str]:
+    """Returns the validation score of the model as loaded back, what loading it needs, and the end of its card."""
     quiet_mlflow()
     with scratch_folder() as scratch, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="mlflow")
@@ -57,7 +57,6 @@ def export_model(
             networks.artifacts.pop("source", None)
         with variables({"MLFLOW_UV_AUTO_DETECT": "false"}):  # or it copies the user's uv.lock, with private sources
             _save(inference, networks, config, metadata, folder, script)
-        (folder / CARD_FILE).write_text(f"\n## Input and output\n\n{inference.card}", encoding="utf-8")
 
         loaded = mlflow.pyfunc.load_model(str(folder))
         reproduced = float(inference.rescore(loaded.predict).metrics[objective])
@@ -69,7 +68,7 @@ def export_model(
         for file in folder.rglob("*"):
             if file.is_file() and "__pycache__" not in file.parts:
                 model_folder(sweep, trial).write(file.relative_to(folder).as_posix(), file.read_bytes())
-    return reproduced, networks.needs
+    return reproduced, networks.needs, f"\n## Input and output\n\n{inference.card}"
 
 
 def _save(

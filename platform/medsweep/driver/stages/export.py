@@ -28,9 +28,9 @@ def exporting(plan: Plan, sweep: Folder, journal: Journal, pool: Pool) -> Iterat
     spec = TrialSpec.of(trial, state.created.identity["rungs"])
     finish = pool.run_aside(export_on, spec, trial.score, state.data_seen[1:], state.pretrained)
     yield
-    (reproduced, needs), model = finish(), model_folder(sweep, trial.id)
-    heading = card_heading(state, plan.data.manifest, needs)
-    model.write(CARD_FILE, heading.encode() + model.read(CARD_FILE))
+    reproduced, needs, end_of_card = finish()
+    card = card_heading(state, plan.data.manifest, needs) + end_of_card
+    model_folder(sweep, trial.id).write(CARD_FILE, card.encode())  # whole, since a replaced driver may write it too
     journal.append(Exported(trial.id, reproduced))
 
 
@@ -40,7 +40,7 @@ def export_on(
     advertised: float,
     earlier_data: Sequence[str] = (),
     pretrained: str | None = None,
-) -> tuple[float, str]:
+) -> tuple[float, str, str]:
     from medsweep.export.model import export_model  # late, so that the driver does without MLflow's pyfunc
 
     assert context.recipe.inference
