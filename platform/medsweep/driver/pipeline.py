@@ -183,9 +183,11 @@ def _recorded(
     journal.wait_until_stored()  # from here on, an earlier driver's writes are refused
 
     def end(ended: Ended, patience: float | None = None) -> None:
-        journal.append(ended)
-        publish_report(sweep, journal, mlflow_sync)
-        if not mlflow_sync.close(patience):
+        with mlflow_sync.mending_if_replaced():
+            journal.append(ended)
+            publish_report(sweep, journal, mlflow_sync)
+            has_caught_up = mlflow_sync.close(patience)
+        if not has_caught_up:
             say(f"MLflow is behind the journal. `medsweep sync {sweep.name}` brings it up to date.")
 
     try:

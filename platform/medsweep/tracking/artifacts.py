@@ -1,5 +1,6 @@
 """Files for MLflow's runs: the finalists' figures and the sweep's report."""
 
+import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from medsweep.storage.layout import REPORT
 from medsweep.storage.results import FIGURES
 from medsweep.tracking.tracker import open_client
 from medsweep_datasets import InputError
+
+_REPORT_TAG = "medsweep.report"
 
 
 def log_figures(client: MlflowClient, state: SweepState, sweep: Folder) -> None:
@@ -32,12 +35,17 @@ def log_figures(client: MlflowClient, state: SweepState, sweep: Folder) -> None:
 
 
 def log_stored_report(client: MlflowClient, state: SweepState, sweep: Folder, is_new: bool) -> None:
-    run_id = state.parent_run_id
-    is_there = run_id and client.get_run(run_id).info.lifecycle_stage == LifecycleStage.ACTIVE
-    if run_id and is_there and (is_new or not client.list_artifacts(run_id, REPORT)):
+    """A tag, set last, says which report the run has, since an upload may have been cut short or left out."""
+    if not (run_id := state.parent_run_id):
+        return
+    run, stamp = client.get_run(run_id), hashlib.sha256((sweep / REPORT).read(STAMP_FILE)).hexdigest()[:12]
+    if run.info.lifecycle_stage != LifecycleStage.ACTIVE:
+        return
+    if is_new or run.data.tags.get(_REPORT_TAG) != stamp or not client.list_artifacts(run_id, REPORT):
         with (sweep / REPORT).local_copy() as folder:
             (folder / STAMP_FILE).unlink()
             client.log_artifacts(run_id, str(folder), REPORT)
+        client.set_tag(run_id, _REPORT_TAG, stamp)
 
 
 def attach_report(state: SweepState, folder: Path, files: Sequence[Path]) -> str:

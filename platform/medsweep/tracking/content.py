@@ -19,7 +19,7 @@ _PLURAL = re.compile(r"(?<![siu])(?<!bia|sse)(?<!ie)s$")  # and not loss, axis, 
 _SIGNS = str.maketrans({"<": " lt ", ">": " gt ", "≤": " le ", "≥": " ge "})
 
 # MLflow has no status for paused, pruned or diverged, so the tag `state` tells apart what shares one.
-_STATUS_OF = {
+STATUS_OF = {
     "running": "RUNNING",
     "paused": "RUNNING",
     "completed": "FINISHED",
@@ -43,7 +43,7 @@ class RunContent:
 
     @property
     def status(self) -> str:
-        return _STATUS_OF[self.state]
+        return STATUS_OF[self.state]
 
 
 def origin_tags(state: SweepState, provenance: Mapping[str, str]) -> dict[str, str]:

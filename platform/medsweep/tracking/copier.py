@@ -12,7 +12,7 @@ from mlflow.exceptions import MlflowException
 from medsweep.journal.state import SweepState
 from medsweep.report.description import description
 from medsweep.tracking.bulk import has_known_tables, insert_runs
-from medsweep.tracking.content import RunContent, milliseconds, within_limit
+from medsweep.tracking.content import STATUS_OF, RunContent, milliseconds, within_limit
 from medsweep.tracking.leaderboard import saved_view, view_tag
 from medsweep.tracking.refusals import FORBIDDEN, http_status
 from medsweep.tracking.sweep_run import data_input, sweep_run
@@ -21,7 +21,7 @@ from medsweep.tracking.trial_run import trial_run
 
 _MOST_EXPERIMENTS = 10_000
 _SWEEP_TAG = "medsweep.sweep_id"
-_TRIAL_TAG = "medsweep.trial"
+_TRIAL_TAG, _PARENT_TAG = "medsweep.trial", "mlflow.parentRunId"
 _COPIED_TAG = "medsweep.points_copied"  # release 0.1.0 counted under another name, so its runs get today's metrics
 _STATE_TAG, _LIVE = "state", ("running", "paused")
 _DESCRIPTION_TAG, _OUR_DESCRIPTION_TAG = "mlflow.note.content", "medsweep.description"
@@ -39,7 +39,7 @@ class _Run:
 
     def holds(self, content: RunContent) -> bool:
         has_progress = (self.state, self.metrics_copied) == (content.state, len(content.metrics))
-        return has_progress and self.tags.get("error") == content.tags.get("error")
+        return has_progress and all(self.tags.get(name) == content.tags.get(name) for name in ("error", _PARENT_TAG))
 
 
 class RunCopier:
@@ -60,9 +60,21 @@ class RunCopier:
                 found.state, found.metrics_copied = None, 0
             self._keep_one(tags.get(_TRIAL_TAG), found, recorded)
 
+    def outdated(self) -> list[str]:
+        """The trials whose runs are not as the journal last left them, as after a replaced driver's late write."""
+        parent = self._runs[None].id if None in self._runs else None
+        return [
+            trial.id
+            for trial in self._state.trials.values()
+            if (run := self._runs.get(trial.id))
+            and (run.id, run.state, run.status, run.tags.get(_PARENT_TAG))
+            != (trial.run_id, trial.state, STATUS_OF[trial.state], parent)
+        ]
+
     def copy(self, trial: str | None) -> str:
         """Returns the run's id. `trial` is None for the sweep's own run, which must come first."""
         content = trial_run(self._state, self._state.trials[trial]) if trial else sweep_run(self._state)
+        content = replace(content, tags=content.tags | self._identifying_tags(trial))
         run = self._runs.get(trial) or self._create(trial, content)
         if run.deleted:
             return run.id
@@ -140,7 +152,7 @@ class RunCopier:
                     raise
 
     def _create(self, trial: str | None, content: RunContent) -> _Run:
-        tags = content.tags | self._identifying_tags(trial)
+        tags = dict(content.tags)
         if trial and content.status != "RUNNING":  # this saves a call. The tags count only once the run has its status.
             tags |= _progress_tags(content)
         run = self._client.create_run(self.experiment_id, milliseconds(content.started), tags, content.name)
@@ -148,7 +160,7 @@ class RunCopier:
         return self._runs[trial]
 
     def _identifying_tags(self, trial: str | None) -> dict[str, str]:
-        as_a_child = {_TRIAL_TAG: trial, "mlflow.parentRunId": self._runs[None].id} if trial else {}
+        as_a_child = {_TRIAL_TAG: trial, _PARENT_TAG: self._runs[None].id} if trial else {}
         return {_SWEEP_TAG: self._state.created.id, **as_a_child}
 
 

@@ -16,7 +16,7 @@ from medsweep_datasets import InputError
 TRACKER_ADVICE = (
     "Check MLFLOW_TRACKING_URI, and MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD if it has a login."
 )
-FORBIDDEN, TOO_LARGE = 403, 413
+FORBIDDEN, NOT_FOUND, TOO_LARGE = 403, 404, 413
 
 _TRANSIENT = (408, 429)  # and any from 500 on
 _PASSING = (

@@ -1,13 +1,14 @@
 import queue
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 
 from mlflow import MlflowClient
 
 from medsweep.console import say
-from medsweep.errors import SweepError
+from medsweep.errors import Replaced, SweepError
 from medsweep.journal.facts import (
     Drawn,
     Ended,
@@ -25,6 +26,7 @@ from medsweep.journal.facts import (
     Tracked,
 )
 from medsweep.journal.state import SweepState
+from medsweep.journal.status import read_state
 from medsweep.journal.writer import Journal
 from medsweep.tracking.copier import RunCopier
 from medsweep.tracking.refusals import explained, is_outage
@@ -34,6 +36,7 @@ from medsweep_datasets import InputError
 OUTAGE_PATIENCE_SECONDS = 30.0
 _RETRY_SECONDS = 2
 _RUNS_AT_ONCE = 200
+_MOST_REFUSALS = 3  # the client sends a request again if its reply is lost, and MLflow may refuse it as a duplicate
 
 
 class MlflowSync:
@@ -48,14 +51,14 @@ class MlflowSync:
         self._refusal_of_runs: str | None = None  # while it lasts: the thread tries on, since it may be lifted
         self._refusal_of_work: str | None = None
         self._inbox: queue.SimpleQueue[Sequence[Fact] | threading.Event] = queue.SimpleQueue()
-        self._closed = self._has_given_up = False
+        self._closed = self._has_given_up = self._has_skipped_work = False
         journal.followers.append(self._inbox.put)
         self._thread = threading.Thread(target=self._copy_until_closed, name="mlflow", daemon=True)
         self._thread.start()
 
     def when_caught_up(self, work: Callable[[MlflowClient], None]) -> bool:
         """For work that needs the runs to exist, and is safe to repeat. False after a refusal or a long outage."""
-        deadline = None
+        deadline, refusals = None, 0
         while self._wait(None):
             self._journal.check_still_driving()
             try:
@@ -65,22 +68,43 @@ class MlflowSync:
                 raise
             except Exception as error:  # each of MLflow's stores raises its own kinds
                 if not is_outage(error):
+                    if (refusals := refusals + 1) < _MOST_REFUSALS:
+                        continue
                     self._refusal_of_work = self._refusal_of_work or explained(error)
-                    break
+                    return False
                 deadline = deadline or time.monotonic() + OUTAGE_PATIENCE_SECONDS
                 if time.monotonic() > deadline:
                     say(f"Cannot write to MLflow ({error}).")
                     break
             time.sleep(_RETRY_SECONDS)
+        self._has_skipped_work = True
         return False
 
     def close(self, patience: float | None = None) -> bool:
         """Returns whether MLflow has all that the journal has."""
         has_caught_up = self._wait(patience)
-        self._closed = True
-        self._inbox.put([])
-        self._thread.join(None if has_caught_up else 0)
-        return has_caught_up
+        self._stop(None if has_caught_up else 0)
+        return has_caught_up and not self._has_skipped_work
+
+    @contextmanager
+    def mending_if_replaced(self) -> Iterator[None]:
+        """MLflow has no fence, so a driver that was paused may have written over a later state, or added a run.
+
+        Its successor looks again at its own end. If that has passed, this driver puts the runs right.
+        """
+        try:
+            yield
+        except Replaced:
+            self._stop(None)
+            state = read_state(self._state.created.name)
+            if state.ended and state.parent_run_id and all(trial.run_id for trial in state.trials.values()):
+                try:
+                    copier = RunCopier(self._tracker, state)
+                    for trial in [None, *copier.outdated()]:
+                        copier.copy(trial)
+                except Exception:  # each of MLflow's stores raises its own kinds
+                    say(f"MLflow may be behind the journal. `medsweep sync {state.created.name}` brings it up to date.")
+            raise
 
     def raise_if_refused(self) -> None:
         """At a sweep's end, since a refusal stops nothing that does not need MLflow."""
@@ -90,6 +114,11 @@ class MlflowSync:
                 f"{refusal}\nNothing is lost: `medsweep status {name}` has the results. "
                 f"Once that is fixed, run `medsweep sync {name}`."
             )
+
+    def _stop(self, patience: float | None) -> None:
+        self._closed = True
+        self._inbox.put([])
+        self._thread.join(patience)
 
     def _wait(self, patience: float | None) -> bool:
         """Wait until MLflow has caught up. Gives up on a refusal, after a long outage, and at once in any later one."""
@@ -149,7 +178,9 @@ class MlflowSync:
     def _copy_some(self) -> None:
         self._journal.check_still_driving()
         try:
-            self._copier = self._copier or RunCopier(self._tracker, self._state)
+            if not self._copier:
+                self._copier = RunCopier(self._tracker, self._state)
+                self._stale |= dict.fromkeys(self._copier.outdated())
             run_ids = self._copy_next(self._copier)
         except Exception as error:  # each of MLflow's stores raises its own kinds
             self._copier, self._failures = None, self._failures + 1

@@ -16,6 +16,7 @@ from medsweep.storage.layout import CARD_FILE
 from medsweep.tracking.champion import ORIGIN_TAG, contest_champion, contestant_tags, is_original
 from medsweep.tracking.content import within_limit
 from medsweep.tracking.logged_model import link_model, log_model
+from medsweep.tracking.refusals import FORBIDDEN, NOT_FOUND, http_status
 
 
 def register_version(
@@ -29,7 +30,7 @@ def register_version(
     name, trial = state.created.model_name, state.trials[state.chosen.model_trial]
     origin = f"{state.created.id}-{trial.id}"
     registered = partial(Registered, run_id=run_id, trial=trial.id, tracker=_this_tracker())
-    version = next(filter(is_original, client.search_model_versions(f"tags.{ORIGIN_TAG} = '{origin}'")), None)
+    version = _only_version(client, origin, kept_number(earlier))
     if version is None and (here := [past for past in earlier if past.run_id == run_id]):
         return registered(here[-1].model_uri, champion="", is_deleted=True)
 
@@ -54,6 +55,7 @@ def register_version(
         }
         description = within_limit(model.read(CARD_FILE).decode(), f"the model's `{CARD_FILE}`")
         version = _numbered(client, name, partial(create, tags=tags, description=description), kept_number(earlier))
+        version = _only_version(client, origin, kept_number(earlier)) or version
     link_model(client, state, logged, version)
     champion = contest_champion(client, version, state.created.direction)
     return registered(f"models:/{version.name}/{version.version}", champion=champion)
@@ -63,6 +65,20 @@ def kept_number(earlier: Sequence[Registered]) -> int:
     """The version's first number at this tracker's address, or else anywhere. 0 if it has had none."""
     first = next((past for past in earlier if past.tracker == _this_tracker()), earlier[0] if earlier else None)
     return int(first.model_uri.rpartition("/")[2]) if first else 0
+
+
+def _only_version(client: MlflowClient, origin: str, least: int) -> ModelVersion | None:
+    """The first, from the number `least` on. A repeated request or a replaced driver may have made more, which go."""
+    found = filter(is_original, client.search_model_versions(f"tags.{ORIGIN_TAG} = '{origin}'"))
+    versions = sorted(found, key=lambda version: (int(version.version) < least, int(version.version)))
+    for extra in versions[1:]:
+        try:
+            if int(extra.version) > int(versions[0].version):
+                client.delete_model_version(extra.name, extra.version)
+        except MlflowException as error:
+            if http_status(error) not in (FORBIDDEN, NOT_FOUND):  # EDIT permission does not allow deleting
+                raise
+    return next(iter(versions), None)
 
 
 def create_model(client: MlflowClient, name: str) -> None:
