@@ -23,8 +23,7 @@ from tests.test_layout import ROOT
 pytestmark = pytest.mark.slow
 
 OVERLAYS = sorted(folder.name for folder in (ROOT / "infra/overlays").iterdir())
-EXAMPLES = {"own_fine_tune", "own_gru", "own_monai"}  # to copy and edit, so they have no job
-SCRIPTS = sorted({path.stem for path in ROOT.glob("sweeps/*.py") if "Comparison" not in path.read_text()} - EXAMPLES)
+SCRIPTS = sorted(script.stem for script in (ROOT / "sweeps").glob("*.py") if "Comparison" not in script.read_text())
 
 
 @cache

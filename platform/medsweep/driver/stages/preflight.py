@@ -9,8 +9,8 @@ import torch
 from medsweep.activity import doing
 from medsweep.errors import SweepError, did_you_mean
 from medsweep.plan.plan import Plan
-from medsweep.space.configs import config_values
 from medsweep.scratch import scratch_folder
+from medsweep.space.configs import config_values
 from medsweep.space.goal import Bound
 from medsweep.storage.layout import OUR_PACKAGES
 from medsweep.storage.mistakes import mistake_text, mistakes_named
