@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import torch
@@ -62,13 +63,10 @@ def _seconds(data: Shards) -> float:
 def _in_arrays(trial: ModuleTrial) -> Inference:
     network, validation = trial.model.network.eval(), trial.examples("validation")
     seen = [trial.examples("train").first, validation.first]
-    shapes = [[one.shape[1:] for one in arguments(network, batch.inputs).values()] for batch in seen]
-    if isinstance(validation, LazyExamples):
-        for batches in validation.one_by_one(validation.rows[:_SIZES_SEEN]):
-            shapes += [[one.shape[1:] for one in arguments(network, batch.inputs).values()] for batch in batches]
-    first, axes = arguments(network, validation.first.inputs), []
-    for sizes in zip(*shapes, strict=True):
-        axes.append(_free_axes(sizes))
+    more = validation.one_by_one(validation.rows[:_SIZES_SEEN]) if isinstance(validation, LazyExamples) else ()
+    batches = chain(seen, chain.from_iterable(more))
+    shapes = [[one.shape[1:] for one in arguments(network, batch.inputs).values()] for batch in batches]
+    first, axes = arguments(network, validation.first.inputs), [*map(_free_axes, zip(*shapes, strict=True))]
     made_up = {name: _zeros(one, own) for (name, one), own in zip(first.items(), axes, strict=True)}
 
     def rescore(predict: Callable[[Any], Any]) -> Score:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from copy import copy
 from typing import Any
 
 import torch
@@ -29,7 +28,7 @@ def loaded_weights(
 
     Constants, the pretrained model's weights and the shards' own outcome are left out.
     """
-    data, found = copy(pretrained.preprocessed(data) if pretrained else data), set[str]()
+    data, found = pretrained.preprocessed(data) if pretrained else data, set[str]()
     for split in _SMALLEST_FIRST:
         built, has_own_targets = 0, False
         with suppress(Exception):  # the preflight names a mistake
