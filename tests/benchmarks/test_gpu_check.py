@@ -2,7 +2,9 @@
 
 import json
 import sys
+import weakref
 from dataclasses import replace
+from functools import partial
 
 import psutil
 import pytest
@@ -15,6 +17,7 @@ from benchmarks.gpu_check.isolation import run_apart
 from benchmarks.gpu_check.report import failures, markdown
 from medsweep_models.dgpvae.packed import fused, operations
 from medsweep_models.dgpvae.packed.stack import Stack
+from medsweep_models.training.compiling import captured
 from tests.pretend_gpu import pretend_gpu
 from tests.records import wait_for
 
@@ -124,3 +127,14 @@ def test_scores_in_a_lower_precision_fail(on_a_pretend_gpu, monkeypatch):
     monkeypatch.setattr(Stack, "encoder", rounded_encoder)
     _, failed = on_a_pretend_gpu("dgpvae-float32")
     assert "scores beside a CPU's" in failed[0]
+
+
+def test_a_graph_keeps_alive_what_its_step_reads():
+    """A real one has only addresses, where the pretend one has the tensors."""
+    with pretend_gpu() as device:
+        network = torch.nn.Linear(1, 1, device=device)
+        replay = captured(partial(network, torch.ones(1, device=device)))
+        network = weakref.ref(network)
+        assert network() is not None and replay().shape == (1,)
+        del replay
+        assert network() is None

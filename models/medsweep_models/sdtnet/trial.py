@@ -68,7 +68,7 @@ class SegmentationTrial:
         batch = self._batches.at(self._steps)
         if self._is_to_compile and self._steps >= config.warmup_steps:  # a graph is for one kind of batch
             speed_up = partial(fastest, self._update, self._updates.model.encoder, batch, self._replicas.count == 1)
-            self._update = self._updates.sound_step(speed_up, batch, rate, self._steps)
+            self._update = self._updates.sound_step(speed_up, batch, self._steps)
             self._is_to_compile = False
         terms = self._update(batch, rate)
         self._steps += 1

@@ -23,6 +23,7 @@ from medsweep_models.training.replicas import Replicas
 
 # The modality's terms are left out: its batch norm magnifies each pixel that rounding takes across the threshold.
 CHECKED_TERMS = ("loss", "supervised", "discriminator")
+_CHECKED_RATE = 1e-4  # at a larger one, two sound steps soon part through rounding alone
 _WARMED_UP = ("encoder.", "segmentor.")
 TOLERANCE = {torch.float32: 1e-2, torch.bfloat16: 5e-2}
 
@@ -43,6 +44,10 @@ class _Learner:
         loss.backward(inputs=list(self._weights.values()))
         self._adam.step()
         self._adam.zero_grad()
+
+    def distance_from(self, state: State) -> Tensor:
+        moves = [weight.detach().cpu() - state[f"weights.{name}"] for name, weight in self._weights.items()]
+        return torch.nn.utils.get_total_norm(moves)
 
     def state(self) -> State:
         weights = {f"weights.{name}": tensor.clone() for name, tensor in self.module.state_dict().items()}
@@ -87,16 +92,18 @@ class Updates:
             terms["discriminator"] = self.update_discriminator(batch["real_masks"], predicted, rate)
         return {name: term.detach() for name, term in terms.items()}
 
-    def sound_step(self, speed_up: Callable[[], Step], batch: Batch, rate: float, at: int) -> Step:
-        """The faster step, if on every replica it gives the plain losses from the present weights, of step `at`."""
+    def sound_step(self, speed_up: Callable[[], Step], batch: Batch, at: int) -> Step:
+        """The faster step, if on every replica it gives the plain losses and size of update, from step `at`."""
         saved, faster = {name: tensor.cpu() for name, tensor in self.state().items()}, cache(speed_up)
 
         def losses(make_step: Callable[[], Step]) -> Tensor:
             try:
                 step = make_step()
                 self.load(saved, at)  # making it may have trained
-                steps = [step(batch, rate) for _ in range(CHECKED_STEPS)]
-                return torch.stack([terms[name] for terms in steps for name in CHECKED_TERMS if name in terms])
+                steps = [step(batch, _CHECKED_RATE) for _ in range(CHECKED_STEPS)]
+                found = [terms[name].cpu() for terms in steps for name in CHECKED_TERMS if name in terms]
+                moved = [net.distance_from(unprefixed(name, saved)) for name, net in self._learners.items()]
+                return torch.stack([*found, *(distance / _CHECKED_RATE for distance in moved)])
             finally:
                 self.load(saved, at)
 

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -61,6 +62,17 @@ def require_no_wait(step: Callable[[], Tensor]) -> None:
             torch.cuda.set_sync_debug_mode(before)
 
 
+@dataclass(frozen=True)
+class _Replay:
+    graph: torch.cuda.CUDAGraph
+    terms: Tensor
+    step: Callable[[], Tensor]  # a graph has only its tensors' addresses, so this keeps them from being freed
+
+    def __call__(self) -> Tensor:
+        self.graph.replay()
+        return self.terms.clone()
+
+
 def captured(step: Callable[[], Tensor]) -> Callable[[], Tensor]:
     """Makes a few real steps first. From then on, each tensor that the step reads must be changed only in place."""
     # Compilation and lazy allocation must be over before the capture, and happen off the default stream.
@@ -74,12 +86,7 @@ def captured(step: Callable[[], Tensor]) -> Callable[[], Tensor]:
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         terms = step()
-
-    def replay() -> Tensor:
-        graph.replay()
-        return terms.clone()
-
-    return replay
+    return _Replay(graph, terms, step)
 
 
 def matches_plain(compiled_losses: Callable[[], Tensor], plain_losses: Callable[[], Tensor], tolerance: float) -> bool:

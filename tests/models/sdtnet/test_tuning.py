@@ -66,22 +66,26 @@ def test_the_compiled_trunk_gives_the_plain_step_and_serves_the_next_trial(data)
         torch.testing.assert_close(compiled.state(), plain.state())
 
 
-def scaled_loss(terms):
-    return {**terms, "loss": 1.1 * terms["loss"]}
+def scaled_loss(step, batch, rate):
+    return (terms := step(batch, rate)) | {"loss": 1.1 * terms["loss"]}
 
 
-def raising(terms):
+def short_update(step, batch, rate):
+    return step(batch, 0.9 * rate)
+
+
+def raising(*given):
     raise RuntimeError("no graphs")
 
 
-@pytest.mark.parametrize("fault", [None, scaled_loss, raising])
+@pytest.mark.parametrize("fault", [None, scaled_loss, short_update, raising])
 def test_a_faster_step_is_kept_only_if_it_matches_and_its_check_leaves_no_trace(data, fault, recwarn):
     config = replace(SMALL, base_width=2, batch_size=4)
     checked, unchecked = (Updates(config, 0, CPU, Replicas(), size=SIZE) for _ in range(2))
     batch = Batches(checked.model, data, 0, CPU, Replicas()).at(0)
 
     def faster(batch, rate):
-        return (fault or dict)(checked.step(batch, rate))
+        return fault(checked.step, batch, rate) if fault else checked.step(batch, rate)
 
     def speed_up():
         checked.step(batch, 0.1)  # as a capture's warm-up does
@@ -89,7 +93,7 @@ def test_a_faster_step_is_kept_only_if_it_matches_and_its_check_leaves_no_trace(
 
     for updates in (checked, unchecked):
         updates.step(batch, 1e-3)
-    chosen = checked.sound_step(speed_up, batch, 1e-3, at=1)
+    chosen = checked.sound_step(speed_up, batch, at=1)
     for step in (chosen, unchecked.step):
         step(batch, 1e-3)
     torch.testing.assert_close(checked.state(), unchecked.state(), rtol=0, atol=0)
@@ -102,7 +106,7 @@ def test_no_plain_step_needs_memory_once_a_graph_holds_its_own(data, monkeypatch
     batch, step = Batches(updates.model, data, 0, CPU, Replicas()).at(0), updates.step
     monkeypatch.setattr(updates, "step", lambda *given: events.append("plain") or step(*given))
     monkeypatch.setattr(torch.cuda, "empty_cache", partial(events.append, "handed back"))
-    assert updates.sound_step(lambda: events.append("captured") or step, batch, 1e-3, at=0) is step
+    assert updates.sound_step(lambda: events.append("captured") or step, batch, at=0) is step
     assert events[-3:] == ["plain", "handed back", "captured"]
 
 
@@ -118,7 +122,7 @@ def choose_as_a_rank(rank, folder, meeting):
         for updates in (checked, unchecked):
             updates.step(batches.at(0), 1e-3)
         speed_up = partial(faulty_step, checked, fault if rank else "none")
-        chosen = checked.sound_step(speed_up, batches.at(1), 1e-3, at=1)
+        chosen = checked.sound_step(speed_up, batches.at(1), at=1)
         assert (chosen == checked.step) == (fault != "none"), fault
         with torch.compiler.set_stance("fail_on_recompile"):  # which could raise on one rank again
             for step in (chosen, unchecked.step):
@@ -129,16 +133,16 @@ def choose_as_a_rank(rank, folder, meeting):
 
 def faulty_step(updates, fault):
     if fault == "compiling":
-        raising(None)
+        raising()
     if fault == "none":
         return with_compiled_trunk(updates.step, updates.model.encoder, backend="eager")
     if fault == "other losses":
-        return lambda *given: scaled_loss(updates.step(*given))
+        return partial(scaled_loss, updates.step)
 
     def step(*given):
         head = updates.model.encoder.head
         add_hook = head.register_forward_pre_hook if "forward" in fault else head.register_full_backward_pre_hook
-        with add_hook(lambda *_: raising(None)):
+        with add_hook(raising):
             return updates.step(*given)
 
     return step
