@@ -10,7 +10,7 @@ import pytest
 from mlflow import MlflowClient
 
 from medsweep import console, settings
-from medsweep.driver import run
+from medsweep.driver import reuse, run
 from medsweep.errors import Replaced, SweepError, WorkerDied
 from medsweep.journal import lease, writer
 from medsweep.storage.disk import DiskFolder
@@ -182,10 +182,12 @@ class Schedule:
         return action()
 
     def _open_seams(self, patch):
+        home = str(self._folder)
+
         def through(seam, function):
             def call(*arguments, **keywords):
-                path = next((one for one in arguments if isinstance(one, str) and one.startswith("/")), "")
-                what = f"{function.__name__} {path.removeprefix(str(self._folder))}"
+                path = next((one for one in arguments if isinstance(one, str) and one.startswith(home)), "")
+                what = f"{function.__name__} {path.removeprefix(home)}"
                 return self._call(seam, what, lambda: function(*arguments, **keywords))
 
             return call
@@ -226,7 +228,8 @@ class Schedule:
         patch.setattr(settings, "has_server", lambda: True)
         patch.setattr(copier, "insert_runs", through("update", copier.insert_runs))
         patch.setattr(tracker.Tracker, "__init__", open_tracker)
-        patch.setattr(tracker.Tracker.experiment_id, "lock", nullcontext(), raising=False)  # Python 3.11 shares it
+        for cached in (tracker.Tracker.experiment_id, reuse.StoredTrials._trials):
+            patch.setattr(cached, "lock", nullcontext(), raising=False)  # in Python 3.11, all instances share it
         patch.setattr(writer, "write_segment", store)
         patch.setattr(writer.Journal, "__init__", open_journal)
         patch.setattr(lease, "lease_of", lease_of)

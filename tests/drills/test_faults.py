@@ -179,7 +179,7 @@ def test_kills_at_random_points_change_no_trial_verdict_or_winner(site, start_dr
     flags = [*FLAGS, "--pack", 1, "--max-devices", 1, "--no-reuse", "--search", search]
 
     def start(name):  # the log's path is a setting, and another space would draw other points
-        return start_driver(home, site.cluster.driver | home.environment, name, *flags, log_as="both")
+        return start_driver(home, site.cluster.driver | home.environment, f"{name}-{search}", *flags, log_as="both")
 
     (driver := start("unbroken")).finish()
     driver.step_log.unlink()
@@ -191,7 +191,7 @@ def test_kills_at_random_points_change_no_trial_verdict_or_winner(site, start_dr
     driver.assert_nothing_lost(TRIALS, repeats=UNSTORED_STEPS)
 
     def outcome(name):
-        status = home.status(name)
+        status = home.status(f"{name}-{search}")
         trials = status["trials"] + status["confirmations"]
         return [(t["id"], t["config"]["rate"], t["state"], t["step"], t["score"]) for t in trials], status["results"]
 

@@ -9,6 +9,10 @@ from medsweep_datasets import InputError, Shards
 from medsweep_datasets.shards.manifest import ShardFile
 
 
+class DamagedShard(StorageError, InputError):
+    """Bad input, which no retry mends, and yet no trial's fault."""
+
+
 class WaitingShards(Shards):
     """Once `verify` has passed, a shard that is missing, unreadable or half copied is waited for like an outage."""
 
@@ -36,7 +40,7 @@ class WaitingShards(Shards):
         try:
             raise self._damaged(shard, "is damaged: its hash differs from the manifest's")
         except InputError as error:  # or that the shards were replaced
-            raise StorageError(str(error)) from None
+            raise DamagedShard(str(error)) from None
 
 
 def waiting(shards: Shards) -> Shards:
