@@ -21,7 +21,7 @@ BATCH_SIZE = 32
 @dataclass(frozen=True)
 class Config:
     rate: float = 0.001
-    fault: str = "none"  # "nan", "raise", "memory", "die", "hang" or "spin", at step 2
+    fault: str = "none"  # "nan", "raise", "memory", "die", "hang" or "spin", at step 2; or "print", at each
     step_seconds: float = 0.0
     dies_once_at: str = ""  # a file, made as the process dies
     raises_unless: str = ""  # this file exists
@@ -57,6 +57,8 @@ class TinyTrial:
             torch.empty(2**60, dtype=torch.uint8)
         if self.steps == 2 and self.config.fault == "die":
             os._exit(1)
+        if self.config.fault == "print":
+            print(self.steps, flush=True)
         if self.steps == 2 and self.config.fault == "hang":
             time.sleep(600)
         if self.steps == 2 and self.config.fault == "spin":  # without letting go of the GIL

@@ -2,9 +2,12 @@
 
 import logging
 import os
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
+from io import FileIO
 from typing import Any
 
 from rich import box
@@ -16,19 +19,10 @@ from medsweep.redaction import redacted
 
 _LOG_SECONDS = 10
 
-
-class _Console(Console):
-    def on_broken_pipe(self) -> None:
-        """As after `| head`. Rich would exit, and a sweep must not end for want of a reader."""
-        pipe, nowhere = os.fstat(self.file.fileno()), os.open(os.devnull, os.O_WRONLY)
-        for stream in [stream for stream in (1, 2) if os.path.samestat(os.fstat(stream), pipe)]:
-            os.dup2(nowhere, stream)
-
-
 # Names come from users, so nothing is read as markup.
 _PLAIN: dict[str, Any] = {"markup": False, "highlight": False, "emoji": False, "force_jupyter": False}
 # A notebook claims to be a terminal, and cannot redraw lines as one does.
-console = _Console(**_PLAIN, force_terminal=False if Console().is_jupyter else None)
+console = Console(**_PLAIN, force_terminal=False if Console().is_jupyter else None)
 
 
 def say(text: str = "") -> None:
@@ -47,7 +41,7 @@ def table(rows: Sequence[Sequence[str]]) -> Table:
 
 def say_table(rows: Sequence[Sequence[str]]) -> None:
     # A log has no width to fit.
-    (console if console.is_terminal else _Console(**_PLAIN, force_terminal=False, width=1000)).print(table(rows))
+    (console if console.is_terminal else Console(**_PLAIN, force_terminal=False, width=1000)).print(table(rows))
 
 
 @contextmanager
@@ -65,6 +59,21 @@ def counting() -> Iterator[Callable[[str, int], None]]:
                 logged = time.monotonic()
 
         yield count
+
+
+def outlive_the_reader() -> None:
+    """As after `| head`. Otherwise a print would raise, and fail the trial that made it."""
+
+    def write(file: FileIO, content: bytes) -> int:
+        try:
+            return FileIO.write(file, content)
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), file.fileno())
+            return len(content)
+
+    for buffer in [stream.buffer for stream in (sys.__stdout__, sys.__stderr__) if stream]:
+        if isinstance(file := getattr(buffer, "raw", buffer), FileIO):
+            vars(file)["write"] = partial(write, file)
 
 
 def quiet_mlflow() -> None:

@@ -1,8 +1,9 @@
 """Temporary folders that are deleted even if their process is killed."""
 
+import atexit
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -25,3 +26,8 @@ def scratch_folder(prefix: str = "medsweep-", parent: Path | None = None) -> Ite
         folder.cleanup()
         with suppress(BrokenPipeError), janitor.stdin:
             janitor.stdin.write(b"\n")
+
+
+def folder_until_exit() -> Path:
+    atexit.register((at_exit := ExitStack()).close)
+    return at_exit.enter_context(scratch_folder())

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 import typer
 from typer.main import get_command
 
+from medsweep.console import outlive_the_reader
 from medsweep.errors import SweepError
 from medsweep.plan.options import Invocation
 from medsweep.redaction import redacted
@@ -35,6 +36,7 @@ def run_and_exit(app: typer.Typer) -> None:
         app([], standalone_mode=False)
         return
     stop_on_signals()
+    outlive_the_reader()
     try:
         _with_plain_switches(get_command(app))()
     except SystemExit as exit:

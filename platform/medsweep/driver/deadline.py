@@ -35,8 +35,8 @@ class Deadline:
     def _step_seconds(self) -> float:
         """0 until it is known. A few trials cannot use the whole pace: each goes only as fast as one among many."""
         pace = self.pace
-        is_known = pace.trial_steps_a_second and pace.seconds_watched >= _SHARE_TO_WATCH * (self._plan.time_limit or 0)
-        return pace.most_at_once / pace.trial_steps_a_second if is_known else 0
+        is_known = pace.overall and pace.seconds_watched >= _SHARE_TO_WATCH * (self._plan.time_limit or 0)
+        return pace.most_at_once / pace.overall if is_known else 0
 
     def _needed_after_the_search(self, share_of_reserve: float) -> float:
         plan, readout = self._plan, self._plan.recipe.readout

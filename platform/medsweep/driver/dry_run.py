@@ -36,6 +36,7 @@ from medsweep.workers.messages import StepResult, TrialSpec
 from medsweep.workers.usage import peak_process_bytes
 from medsweep.workers.worker import WorkerContext
 from medsweep_models import Recipe
+from medsweep_models.training.compiling import uncompiled
 from medsweep_models.training.precision import without_tf32
 
 TIMED_SECONDS = 5.0
@@ -100,14 +101,18 @@ def _require_a_quick_step(plan: Plan, device: torch.device) -> None:
     """Measuring takes a dozen steps, which a huge configuration would stretch to hours."""
     seconds = plan.stall_limit or _STEP_SECONDS
     least = timedelta(seconds=round(seconds * plan.budget.steps))
-    too_slow = Timer(seconds, say, [f"\nA step takes over {seconds:g} s here, so one whole trial takes over {least}."])
+    verdict = (
+        f"\nThe first step takes over {seconds:g} s here. If all do, one whole trial takes over {least}. "
+        "To measure it all the same, give a longer --stall-limit."
+    )
+    too_slow = Timer(seconds, say, [verdict])
     try:
         trial = plan.recipe.build(plan.sample_config(0), plan.data, 0, device)
         too_slow.start()  # it speaks even if the step cannot be interrupted
-        with interrupted_at(time.monotonic() + seconds + 1):
+        with uncompiled(), interrupted_at(time.monotonic() + seconds + 1):
             trial.step()
     except TimeLimitReached:
-        raise SweepError("To measure it all the same, give a longer --stall-limit.") from None
+        raise SweepError("The dry run stops without a forecast.") from None
     except Exception:
         return  # what follows names the mistake
     finally:

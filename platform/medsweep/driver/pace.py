@@ -13,10 +13,7 @@ _LEAST_SECONDS = 60
 
 
 class Pace:
-    """Of all workers together, from the end of their first result: start-up is no part of it.
-
-    It covers the last quarter of that time, or the last minute, so that it follows a machine that has become busy.
-    """
+    """Trial-steps a second of all workers together, from the end of their first result: start-up is no part of it."""
 
     def __init__(self) -> None:
         self._since: float | None = None
@@ -36,8 +33,14 @@ class Pace:
         return time.monotonic() - self._since if self._since else 0
 
     @property
-    def trial_steps_a_second(self) -> float:
-        """0 until it is known."""
+    def overall(self) -> float:
+        """0 until it is known. One long score or a short outage hardly moves it."""
+        steps = self._totals[-1][1] if self._totals else 0
+        return steps and steps / self.seconds_watched
+
+    @property
+    def recent(self) -> float:
+        """Over the last quarter of the time, or the last minute, so that it follows a machine that has become busy."""
         steps = self._totals[-1][1] - self._totals[0][1] if self._totals else 0
         return steps and steps / (time.monotonic() - self._totals[0][0])
 

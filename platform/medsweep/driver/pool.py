@@ -20,7 +20,7 @@ from medsweep.workers.backend import Call
 from medsweep.workers.devices import Placement
 from medsweep.workers.manager import WorkerManager, WorkerSlot
 from medsweep.workers.messages import StepResult, TrialSpec, advance_seconds
-from medsweep.workers.stalls import Stall
+from medsweep.workers.stalls import Stall, StallLimit
 from medsweep.workers.worker import Result
 
 if TYPE_CHECKING:  # workers import the stages that use a pool, and need no Ray Tune
@@ -29,6 +29,7 @@ if TYPE_CHECKING:  # workers import the stages that use a pool, and need no Ray 
 Listener = Callable[[list[StepResult]], None]
 
 _POLL_SECONDS = 0.25
+_START_SECONDS = 1800  # for a device to be free, and its worker to import
 _MISSING_MODULE = "\nEvery node needs that module. Install it there, or keep it in a Ray job's own folder."
 
 
@@ -38,8 +39,8 @@ class Pool:
     def __init__(self, plan: Plan, workers: WorkerManager, check_still_driving: Callable[[], None], end: float) -> None:
         """From the time `end` on, whatever it waits for raises TimeLimitReached."""
         self._plan, self.workers, self._check_still_driving = plan, workers, check_still_driving
-        self._retries, self._watchdog, self._end = RetryPolicy(), Watchdog(plan), end
-        self._failed_starts = 0
+        self._retries, self._end, self._failed_starts = RetryPolicy(), end, 0
+        self._watchdog = Watchdog(StallLimit(plan.stall_limit, plan.time_limit))
 
     def train(
         self, coordinator: Coordinator, pace: Pace, listeners: Sequence[Listener], until: Callable[[], float]
@@ -134,6 +135,7 @@ class Pool:
             require_time(self._end)
             if stall := self._watchdog.end_if_stalled(slot):
                 self.workers.stop(slot)
+                say("A worker has stalled. If it is only slow, give --stall-limit.")
                 raise stall
         with interrupted_at(self._end):  # in this process, the call runs only now
             return slot.handle.result(call)
@@ -159,6 +161,11 @@ class Pool:
 
     def _answering(self) -> list[WorkerSlot]:
         """All that have answered. A round looks at every slot, so a round for each answer would not scale."""
+        overdue = time.monotonic() - _START_SECONDS
+        for slot in [slot for slot in self.workers.slots if not slot.capacity and slot.called_at < overdue]:
+            say(f"A worker has not started in {_START_SECONDS // 60} minutes, so the sweep asks for another.")
+            slot.handle.kill()
+            self.workers.stop(slot)
         busy = {slot.pending: slot for slot in self.workers.slots if slot.pending is not None}
         if not busy:
             time.sleep(_POLL_SECONDS)  # the cluster has no node for us just now
@@ -172,8 +179,11 @@ class Pool:
             self.workers.stop(slot)
             self._failed_starts += 1
             if self._failed_starts >= DEATHS_ALONE + len(self.workers.slots):  # one lost node may take several
-                advice = _MISSING_MODULE * ("ModuleNotFoundError" in str(error))
-                raise SweepError(f"Workers cannot start: {error}{advice}") from None
+                cause = f"{error}{_MISSING_MODULE * ('ModuleNotFoundError' in str(error))}"
+                if not any(other.capacity for other in self.workers.slots):
+                    raise SweepError(f"Workers cannot start: {cause}") from None
+                if self._failed_starts.bit_count() == 1:  # ever more rarely
+                    say(f"A worker cannot start, so the sweep goes on with the others: {cause}")
         else:
             slot.capacity, slot.pending, self._failed_starts = self._plan.options.pack or suits_the_device, None, 0
 
@@ -192,7 +202,7 @@ class Pool:
             for trial in given_up:
                 coordinator.fail(trial, f"Its worker died {DEATHS_ALONE} times, last with: {error}")
             return None
-        self._watchdog.limit.learn(result.longest)
+        self._watchdog.learn(result.longest)
         slot.capacity = self._plan.options.pack or result.capacity or slot.capacity
         for trial in reversed(result.declined):
             self._take_back(slot, [trial], coordinator)

@@ -58,7 +58,7 @@ class ProgressDisplay(LiveView):
         line += f"; {workers} worker{'s' * (workers > 1)}"
 
         left = steps_left(state, self._plan, self._steps)
-        if left and (pace := self._pace.trial_steps_a_second):
+        if left and (pace := self._pace.recent):
             speed = f"{pace:,.0f}" if pace >= 10 else f"{pace:.2g}"
             line += f", {speed} trial-steps/s, about {timedelta(seconds=round(left / pace))} of training left"
         if silent := [slot for slot in self._workers.slots if slot.trials and slot.pending is not None]:

@@ -8,7 +8,7 @@ import time
 from typing import TYPE_CHECKING
 
 from medsweep import settings
-from medsweep.console import say
+from medsweep.console import outlive_the_reader, say
 from medsweep.data.origin import Origin, save_origin
 from medsweep.data.resolve import origin_of_data
 from medsweep.driver import summary
@@ -63,6 +63,7 @@ def carry_out(plan: Plan) -> SweepState | None:
 def drive(plan: Plan, cell: Created | None = None) -> SweepState:
     """Run or resume the plan's sweep to its end. A comparison's `cell` is already identified, and gets no heading."""
     began = time.monotonic()
+    outlive_the_reader()
     with plan.data.held():
         check(plan)
         plan = plan if cell else as_recorded(plan)

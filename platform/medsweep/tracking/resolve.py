@@ -1,14 +1,13 @@
 """From what a user calls a model to its files. Only a registry's URI needs MLflow's database or server."""
 
-import atexit
 import re
 import shutil
-import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from medsweep import settings
 from medsweep.journal.status import read_state, sweep_names
+from medsweep.scratch import folder_until_exit
 from medsweep.storage.folder import Folder
 from medsweep.storage.layout import model_folder, open_folder, storage_root, sweep_folder
 from medsweep_datasets import InputError
@@ -57,7 +56,7 @@ def _from_tracker(uri: str) -> tuple[Path, str]:
         if parts := _REGISTRY_URI.fullmatch(uri):  # MLflow's own download would ask its default registry
             name, version = parts["name"], _version_of(client, **parts.groupdict())
             label, source = f"models:/{name}/{version}", client.get_model_version_download_uri(name, version)
-        folder = download_artifacts(source, dst_path=str(_scratch()), tracking_uri=tracker)
+        folder = download_artifacts(source, dst_path=str(folder_until_exit()), tracking_uri=tracker)
     except (MlflowException, OSError) as error:
         raise InputError(f"Cannot load {uri} from {tracker}: {error}\n{_ADVICE}") from None
     return Path(folder), label
@@ -76,10 +75,4 @@ def _version_of(client: "MlflowClient", name: str, version: str | None, alias: s
 
 def _local_copy(model: Folder) -> Path:
     with model.local_copy() as copy:
-        return Path(shutil.move(copy, _scratch()))
-
-
-def _scratch() -> Path:
-    folder = tempfile.mkdtemp(prefix="medsweep-model-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return Path(folder)
+        return Path(shutil.move(copy, folder_until_exit()))

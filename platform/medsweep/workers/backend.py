@@ -25,6 +25,9 @@ class WorkerHandle(Protocol):
     def activity(self) -> tuple[Activity | None, float, dict[Kind, float]]:
         """What it is doing, for how many seconds, and its longest of each kind before. It may be in a call."""
 
+    def is_compiling(self) -> bool:
+        """Whether one of its threads is in a compiler, which may start at any step."""
+
     def kill(self) -> list[Stack]:
         """End its processes, whatever they do, and give their stacks. `stop` must follow."""
 

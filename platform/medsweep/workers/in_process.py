@@ -33,6 +33,9 @@ class InProcessHandle:
     def activity(self) -> tuple[Activity | None, float, dict[Kind, float]]:
         return None, 0, {}  # whenever the driver can ask
 
+    def is_compiling(self) -> bool:
+        return False
+
     def kill(self) -> list[Stack]:
         return []
 

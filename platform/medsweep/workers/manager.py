@@ -1,4 +1,3 @@
-import math
 import time
 from collections import Counter
 from dataclasses import dataclass, field
@@ -27,7 +26,7 @@ class WorkerSlot:
     to_drop: list[str] = field(default_factory=list)
     has_side_job: bool = False
     last_busy: float = field(default_factory=time.monotonic)
-    called_at: float = math.inf
+    called_at: float = field(default_factory=time.monotonic)
     next_look: float = 0  # for a stall in that call
 
     def call(self, method: str, *arguments: Any) -> Call:

@@ -3,7 +3,7 @@
 import sys
 import threading
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from traceback import FrameSummary
 
@@ -13,7 +13,7 @@ from medsweep.console import say
 from medsweep.errors import SweepError
 
 LEAST_SECONDS = 120.0
-FIRST_SECONDS = 1800.0  # for a sweep's first start, step or score, which may compile or read all the data
+FIRST_SECONDS = 1800.0  # for a compiler, and a worker's first start, step or score, which may read all the data
 TIMES_THE_LONGEST = 10
 WORKERS_CODE = "medsweep/workers/"
 
@@ -37,8 +37,13 @@ class StallLimit:
     def shortest(self) -> float:
         return self._given or max(self._least, TIMES_THE_LONGEST * max(self._longest.values(), default=0))
 
-    def of(self, kind: Kind) -> float:
-        return self.shortest if self._given or kind in self._longest else max(self._first, self.shortest)
+    @property
+    def first(self) -> float:
+        return self._given or max(self._first, self.shortest)
+
+    def of(self, kind: Kind, done: Collection[Kind]) -> float:
+        """`done` are the kinds that this worker has finished before. A new one's caches are cold."""
+        return self.shortest if kind in done and kind in self._longest else self.first
 
 
 @dataclass(eq=False)
@@ -77,8 +82,8 @@ class StallReporter:
     def _watch(self) -> None:
         reported = None
         while not self._stopped.wait(min(1, self._limit.shortest / 4)):
-            self._limit.learn(activity.record.longest.copy())
+            self._limit.learn(done := activity.record.longest.copy())
             current = activity.record.current
-            if current and current is not reported and current.seconds > self._limit.of(current.kind):
+            if current and current is not reported and current.seconds > self._limit.of(current.kind, done):
                 reported, stack = current, traceback.extract_stack(sys._current_frames().get(current.thread))
                 say(f"{Stall(current, current.seconds, [stack])}\nWithout --in-process, the sweep would end it.")

@@ -50,7 +50,7 @@ def test_the_deadline_leaves_room_for_confirmation_and_registration(monkeypatch)
     # A step takes 4 / 8 s. Six confirming trials are two waves of 100 steps: 100 s. The reserve is 60 + 50 s.
     plan = SimpleNamespace(time_limit=1000, confirming_trials=6, budget=SimpleNamespace(steps=100), data=None)
     plan.recipe = SimpleNamespace(readout=None)
-    pace = SimpleNamespace(trial_steps_a_second=8, most_at_once=4, seconds_watched=700)
+    pace = SimpleNamespace(overall=8, most_at_once=4, seconds_watched=700)
     monkeypatch.setattr(deadline, "time", SimpleNamespace(monotonic=lambda: 740))
     assert [Deadline(plan, pace, started=0).has_room_for(steps) for steps in (99, 101)] == [True, False]
     plan.recipe.readout = SimpleNamespace(seconds=lambda data: 20)

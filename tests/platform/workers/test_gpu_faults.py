@@ -12,6 +12,7 @@ import ray
 import torch
 
 from medsweep.cli.doctor.checks import check_gpus
+from medsweep.errors import DeviceLost
 from medsweep.plan.build import make_plan
 from medsweep.plan.options import Invocation, Options
 from medsweep.storage.layout import open_folder
@@ -155,6 +156,10 @@ def test_a_worker_on_a_node_that_joined_later_launches_a_kernel(visible_gpus, ic
         RayWorker(context).start()
     RayWorker(replace(context, may_forgo_gpu=True)).start()
     assert context.device.type == "cpu" and "compute capability" in " ".join(capsys.readouterr().out.split())
+    visible_gpus((8, 0))
+    kernel_fault.cache_clear()
+    with pytest.raises(DeviceLost, match="A kernel fails on it"):  # which costs one worker, and refuses no sweep
+        RayWorker(context).start()
 
 
 def test_a_quick_sweep_turns_to_the_cores_of_a_cluster_that_had_scaled_to_zero(icu_data, monkeypatch):

@@ -56,6 +56,30 @@ for _ in range(2):
 """
 
 
+@pytest.mark.drill
+def test_a_start_that_is_slower_than_rays_own_limits_succeeds_at_the_first_try_under_a_long_tmpdir(tmp_path):
+    (long := tmp_path / ("job" * 20)).mkdir()
+    said = subprocess.check_output([sys.executable, "-c", SLOWLY], env=os.environ | {"TMPDIR": str(long)}, text=True)
+    assert said == "1\n"
+
+
+SLOWLY = """
+import signal, threading, ray
+from ray._private import services
+from medsweep.workers.ray import cluster
+
+def start_and_pause(*arguments, start=services.start_raylet, **keywords):
+    raylet = start(*arguments, **keywords)
+    raylet.process.send_signal(signal.SIGSTOP)
+    threading.Timer(45, raylet.process.send_signal, [signal.SIGCONT]).start()
+    return raylet
+
+services.start_raylet = start_and_pause
+with cluster.connection():
+    print(ray.get(ray.remote(lambda: 1).remote()))
+"""
+
+
 def test_a_killed_driver_leaves_no_process_and_no_folder_even_with_a_trial_that_spins(new_home, hirid_folder):
     with open_to_all() as folder, drivers(hirid_folder) as start:
         environment = new_home.environment | {"TMPDIR": str(folder), "RAY_TMPDIR": str(folder)}

@@ -11,7 +11,7 @@ from medsweep.console import say
 from medsweep.errors import DeviceLost, SweepError, WorkerDied
 from medsweep.workers.backend import Call
 from medsweep.workers.devices import report_gpu_fault
-from medsweep.workers.gpu_faults import kernel_fault
+from medsweep.workers.gpu_faults import kernel_fault, setup_fault
 from medsweep.workers.ray.cluster import worker_runtime_env
 from medsweep.workers.ray.nodes import require_access
 from medsweep.workers.ray.processes import Inspected, Process, this_process
@@ -32,6 +32,8 @@ class RayWorker(Worker):
         context, node = self._context, ray.get_runtime_context().get_node_id()[:6]
         require_access(context.sweep, context.data, node)
         if context.placement.gpus and (fault := kernel_fault()):
+            if not (setup_fault() or context.may_forgo_gpu):  # it may be busy, or the only bad one of many
+                raise DeviceLost(f"The NVIDIA GPU of Ray node {node} cannot be used. {fault}")
             report_gpu_fault(fault, f"Ray node {node}", context.may_forgo_gpu)
         elif context.placement.gpus and context.device.type == "cpu":  # it is not NVIDIA's
             say(f"The GPU of Ray node {node} has no CUDA that torch can use, so its worker trains on a CPU core.")

@@ -24,6 +24,7 @@ from medsweep_datasets import InputError
 
 _TOKEN = secrets.token_hex(32)  # Ray reads one only once in a process, so a second private cluster must share it
 _private_addresses: set[str] = set()
+_LONGEST_PARENT = 25  # of the 103 bytes that a socket's path may have, our folder and Ray's take the rest
 
 # Otherwise glibc returns a step's large buffers to the system, and the next step faults them in again.
 WORKER_ENVIRONMENT = {"MALLOC_MMAP_THRESHOLD_": str(2**30), "MALLOC_TRIM_THRESHOLD_": str(2**30)}
@@ -74,9 +75,9 @@ def _connect(after_shutdown: ExitStack) -> None:
                 "Start it, or unset RAY_ADDRESS to run on this machine."
             ) from None
     else:
-        # Ray opens its folder to everyone, so it goes inside a closed one. The names are short, because the paths of
-        # Ray's sockets below them may have only 107 bytes.
+        # Ray opens its folder to everyone, so it goes inside a closed one.
         temporary = Path(get_default_ray_temp_dir()).absolute().parent
+        temporary = temporary if len(bytes(temporary)) <= _LONGEST_PARENT else Path("/tmp")
         temporary.mkdir(parents=True, exist_ok=True)
         _start_private_cluster(after_shutdown.enter_context(scratch_folder("ray", temporary)) / "s")
         _private_addresses.add(ray.get_runtime_context().gcs_address)

@@ -7,7 +7,7 @@ import re
 import signal
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -21,14 +21,14 @@ from ray.exceptions import RayError
 from medsweep import activity
 from medsweep.activity import Activity, Kind
 from medsweep.errors import WorkerDied
-from medsweep.scratch import scratch_folder
+from medsweep.scratch import folder_until_exit
 from medsweep.workers.ray.nodes import Node, start_on
 from medsweep.workers.stalls import WORKERS_CODE, Stack
 
 _ANSWER_SECONDS = 60
 _DUMP_SECONDS = 2.0
 _FRAME = re.compile(r'File "(.*)", line (\d+) in (.*)')
-_until_exit = ExitStack()
+_COMPILER = re.compile(r"/(torch/_inductor/(compile_fx|async_compile)|torch/_dynamo/convert_frame|triton/compiler/)")
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,9 @@ class Process:
 @cache
 def this_process() -> Process:
     """From now on it publishes its activity, and writes its stacks on SIGUSR2."""
-    folder = _until_exit.enter_context(scratch_folder())
+    folder = folder_until_exit()
     activity.record.file = os.open(folder / "activity", os.O_WRONLY | os.O_CREAT)
-    faulthandler.register(signal.SIGUSR2, os.open(folder / "stacks", os.O_WRONLY | os.O_CREAT))
+    faulthandler.register(signal.SIGUSR2, os.open(folder / "stacks", os.O_WRONLY | os.O_CREAT | os.O_APPEND))
     return Process(ray.get_runtime_context().get_node_id(), os.getpid(), folder)
 
 
@@ -58,9 +58,12 @@ class Inspected:
     def activity(self) -> tuple[Activity | None, float, dict[Kind, float]]:
         return next(filter(None, self._on_each(_read_activity)), (None, 0, {}))
 
+    def is_compiling(self) -> bool:
+        return any(map(_COMPILER.search, self._on_each(_dump_threads)))
+
     def kill(self) -> list[Stack]:
         # All stacks first, since one rank's end would wake the others.
-        stacks = [stack for stack in self._on_each(_read_stack) if stack]
+        stacks = [*filter(None, map(_workers_stack, self._on_each(_dump_threads)))]
         self._on_each(_kill)
         return stacks
 
@@ -83,16 +86,19 @@ def _read_activity(process: Process) -> tuple[Activity | None, float, dict[Kind,
     return None
 
 
-def _read_stack(process: Process) -> Stack:
-    """That of the thread which is in a method of `Worker`, or of a rank that follows."""
+def _dump_threads(process: Process) -> str:
     with suppress(OSError):
+        os.truncate(dump := process.folder / "stacks", 0)
         os.kill(process.pid, signal.SIGUSR2)
         time.sleep(_DUMP_SECONDS)
-        for thread in (process.folder / "stacks").read_text().split("\n\n"):
-            if WORKERS_CODE in thread:
-                frames = _FRAME.findall(thread)[::-1]
-                return [FrameSummary(file, int(line), name, lookup_line=False) for file, line, name in frames]
-    return []
+        return dump.read_text()
+    return ""
+
+
+def _workers_stack(threads: str) -> Stack:
+    """That of the thread which is in a method of `Worker`, or of a rank that follows."""
+    frames = _FRAME.findall(next((thread for thread in threads.split("\n\n") if WORKERS_CODE in thread), ""))
+    return [FrameSummary(file, int(line), name, lookup_line=False) for file, line, name in reversed(frames)]
 
 
 def _kill(process: Process) -> None:

@@ -3,6 +3,8 @@
 import socket
 import time
 from contextlib import suppress
+from pathlib import Path
+from textwrap import shorten
 from typing import Any
 from unittest.mock import patch
 
@@ -61,8 +63,11 @@ def _start(started: list[node.Node], options: dict[str, Any]) -> None:
             with suppress(RuntimeError):
                 return get_node(*arguments)
             time.sleep(0.05)
-        # No RuntimeError, after which Ray would ask again.
-        raise OSError(f"its {dead[0][0]} ended" if dead else f"its node was not up after {_SECONDS} seconds")
+        if not dead:  # no RuntimeError, after which Ray would ask again
+            raise OSError(f"its node was not up after {_SECONDS} seconds")
+        logs = Path(started[-1].get_logs_dir_path()).glob(f"{dead[0][0]}*.err")  # which go with the cluster
+        last_words = shorten(" ".join(log.read_text(errors="replace") for log in logs), 500)
+        raise OSError(f"its {dead[0][0]} ended. {last_words}")
 
     with (
         patch.object(node.Node, "start_head_processes", start_and_note),
