@@ -12,6 +12,8 @@ from medsweep_models.dgpvae.packed.networks import Layer
 
 # The largest tile's outputs, columns and inputs. Float32 is multiplied exactly, which leaves the tensor cores out.
 _TILE = {torch.bfloat16: (128, 128, 64), torch.float32: (64, 64, 16)}
+# Told of no limit on registers, the assembler may spill a few to fit more blocks at once.
+_LAUNCH = {"num_warps": 4, "num_stages": 3, "maxnreg": 255}
 _LEAST_SIDE = 16
 _ROW_ALIGNMENT = 8
 
@@ -67,7 +69,7 @@ def _multiply(
     grid = triton.cdiv(outputs, tile[0]), triton.cdiv(columns, tile[1]), slots
     out, row_sums = x.new_empty(slots, outputs, columns), x.new_empty(slots, outputs, grid[1], dtype=torch.float32)
     layout = *weight.stride(), 0 if bias is None else bias.stride(0), padded_inputs
-    _product[grid](weight, x, bias, gate, out, row_sums, *layout, *sizes, *tile, relu, num_warps=4, num_stages=3)
+    _product[grid](weight, x, bias, gate, out, row_sums, *layout, *sizes, *tile, relu, **_LAUNCH)
     return out, row_sums
 
 
