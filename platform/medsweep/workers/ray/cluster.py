@@ -19,7 +19,7 @@ from medsweep import settings
 from medsweep.scratch import scratch_folder
 from medsweep.workers import allocation
 from medsweep.workers.ray.idle_processes import without_idle_processes
-from medsweep.workers.ray.startup import PATIENT, start_patiently
+from medsweep.workers.ray.startup import FOR_A_BUSY_MACHINE, start_patiently
 from medsweep_datasets import InputError
 
 _TOKEN = secrets.token_hex(32)  # Ray reads one only once in a process, so a second private cluster must share it
@@ -112,7 +112,7 @@ def _start_private_cluster(sessions: Path) -> None:
             include_dashboard=False,
             logging_level=logging.ERROR,
             object_store_memory=2**28,  # only small messages pass through it
-            _system_config=_WITHOUT_EXTRAS | PATIENT,
+            _system_config=_WITHOUT_EXTRAS | FOR_A_BUSY_MACHINE,
             _temp_dir=str(sessions),
         )
 

@@ -18,10 +18,11 @@ from medsweep.errors import SweepError
 ATTEMPTS = 3
 _SECONDS = 300  # for each of Ray's processes
 
-PATIENT = {
+FOR_A_BUSY_MACHINE = {
     "agent_register_timeout_ms": 1000 * _SECONDS,
     "worker_register_timeout_seconds": _SECONDS,
     "health_check_failure_threshold": 100,  # the only node is this machine, which is there as long as the driver is
+    "worker_niceness": 0,  # at Ray's 15, a worker gets 3% of a core that another process wants
 }
 
 
