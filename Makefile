@@ -29,7 +29,7 @@ test-ray: $(INSTALLED)
 test-all: test test-slow test-ray
 
 drills: $(INSTALLED)
-	$(BIN)/python -m pytest -m drill
+	$(BIN)/python -m pytest -m drill --numprocesses $(JOBS) --dist loadfile
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

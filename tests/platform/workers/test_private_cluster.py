@@ -101,7 +101,7 @@ import json, os, psutil, ray
 from medsweep.workers.ray import cluster
 
 with cluster.connection():
-    task = ray.remote(lambda: dict(os.environ)).options(runtime_env=cluster.worker_runtime_env())
+    task = ray.remote(lambda: dict(os.environ, niceness=os.nice(0))).options(runtime_env=cluster.worker_runtime_env())
     in_a_worker, children = ray.get(task.remote()), psutil.Process().children(recursive=True)
     programs = [" ".join(child.cmdline()[:4]) for child in children]
 print(json.dumps([in_a_worker, dict(os.environ), programs, len(psutil.wait_procs(children, 10)[1])]))
@@ -114,7 +114,7 @@ def test_a_private_cluster_runs_no_dashboard_or_autoscaler_and_only_its_workers_
     assert (
         in_a_worker.items() >= {**WORKER_ENVIRONMENT, "GLOO_SOCKET_IFNAME": in_a_worker["NCCL_SOCKET_IFNAME"]}.items()
     )
-    assert "RAY_API_SERVER_ADDRESS" not in in_the_driver
+    assert "RAY_API_SERVER_ADDRESS" not in in_the_driver and in_a_worker["niceness"] == os.nice(0)
     assert any("raylet" in program for program in programs) and not left
     assert not [program for program in programs if re.search("dashboard|autoscaler", program, re.IGNORECASE)]
 
