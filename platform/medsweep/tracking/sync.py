@@ -2,13 +2,13 @@ import queue
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 
 from mlflow import MlflowClient
 
 from medsweep.console import say
-from medsweep.errors import Replaced, SweepError
+from medsweep.errors import Replaced, StorageError, SweepError
 from medsweep.journal.facts import (
     Drawn,
     Ended,
@@ -60,6 +60,7 @@ class MlflowSync:
         """For work that needs the runs to exist, and is safe to repeat. False after a refusal or a long outage."""
         deadline, refusals = None, 0
         while self._wait(None):
+            self._journal.wait_until_stored()  # the runs' ids, so that a successor keeps the runs that the work names
             self._journal.check_still_driving()
             try:
                 work(self._tracker.client)
@@ -94,16 +95,10 @@ class MlflowSync:
         """
         try:
             yield
-        except Replaced:
+        except (Replaced, StorageError):  # a journal that has broken no longer notices a successor
             self._stop(None)
-            state = read_state(self._state.created.name)
-            if state.ended and state.parent_run_id and all(trial.run_id for trial in state.trials.values()):
-                try:
-                    copier = RunCopier(self._tracker, state)
-                    for trial in [None, *copier.outdated()]:
-                        copier.copy(trial)
-                except Exception:  # each of MLflow's stores raises its own kinds
-                    say(f"MLflow may be behind the journal. `medsweep sync {state.created.name}` brings it up to date.")
+            with suppress(StorageError):
+                self._mend(read_state(self._state.created.name))
             raise
 
     def raise_if_refused(self) -> None:
@@ -114,6 +109,15 @@ class MlflowSync:
                 f"{refusal}\nNothing is lost: `medsweep status {name}` has the results. "
                 f"Once that is fixed, run `medsweep sync {name}`."
             )
+
+    def _mend(self, state: SweepState) -> None:
+        if state.ended and state.parent_run_id and all(trial.run_id for trial in state.trials.values()):
+            try:
+                copier = RunCopier(self._tracker, state)
+                for trial in [None, *copier.outdated()]:
+                    copier.copy(trial)
+            except Exception:  # each of MLflow's stores raises its own kinds
+                say(f"MLflow may be behind the journal. `medsweep sync {state.created.name}` brings it up to date.")
 
     def _stop(self, patience: float | None) -> None:
         self._closed = True
