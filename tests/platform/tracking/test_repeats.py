@@ -7,7 +7,8 @@ import pytest
 from mlflow import MlflowClient
 
 from medsweep.driver import pipeline
-from medsweep.errors import Replaced
+from medsweep.errors import Replaced, StorageError
+from medsweep.journal import writer
 from medsweep.journal.status import read_state
 from medsweep.journal.writer import Journal
 from medsweep.report import build
@@ -37,7 +38,8 @@ def test_a_request_that_is_sent_twice_leaves_one_version(sweep, home, monkeypatc
     assert [int(version.version) for version in home.client.search_model_versions()] == [1]
 
 
-def test_a_replaced_driver_mends_what_it_wrote_after_its_successor_ended(sweep, home):
+@pytest.mark.parametrize("error", [Replaced, StorageError])
+def test_a_replaced_driver_mends_what_it_wrote_after_its_successor_ended(sweep, home, error):
     state = sync("s")
     with closing(Journal(sweep_folder("s"), state.created)) as journal:
         replaced = MlflowSync(Tracker("m"), journal)
@@ -45,8 +47,8 @@ def test_a_replaced_driver_mends_what_it_wrote_after_its_successor_ended(sweep, 
         client.create_run(run.info.experiment_id, tags=run.data.tags)
         client.set_tag(run.info.run_id, "state", "paused")
         client.update_run(state.parent_run_id, "RUNNING")
-        with pytest.raises(Replaced), replaced.mending_if_replaced():
-            raise Replaced
+        with pytest.raises(error), replaced.mending_if_replaced():
+            raise error
     home.assert_tracked_once("s")
 
 
@@ -63,6 +65,14 @@ def test_a_sweeps_end_mends_a_replaced_drivers_late_writes(run_sweep, home, monk
     monkeypatch.setattr(pipeline, "Ended", after_late_writes)
     run_sweep("--name", "s", "--trials", 1, "--confirm", 1, "--no-test")
     home.assert_tracked_once("s")
+
+
+def test_work_on_runs_waits_until_the_stored_journal_names_them(sweep, monkeypatch):
+    monkeypatch.setattr(writer, "SECONDS_BETWEEN_SEGMENTS", 600)
+    with closing(Journal(sweep_folder("s"), read_state("s").created)) as journal:
+        mlflow_sync, stored = MlflowSync(Tracker("m"), journal), []
+        mlflow_sync.when_caught_up(lambda client: stored.append(read_state("s").trials["t0000"].run_id))
+        assert stored == [journal.state.trials["t0000"].run_id] != [None] and mlflow_sync.close()
 
 
 def test_work_that_an_outage_left_undone_leaves_mlflow_behind(sweep, monkeypatch):
