@@ -50,6 +50,7 @@ class RunCopier:
         self._database = tracker.database if tracker.database and has_known_tables(tracker.database) else None
         self.experiment_id = experiment_for(tracker, state)
         self._runs: dict[str | None, _Run] = {}
+        self.has_created = False  # by a request, which may have arrived twice
         self._view, self._sweeps_points = "", set[tuple[str, int, int]]()
         recorded = {state.parent_run_id, *(trial.run_id for trial in state.trials.values())}
         for run in runs_of(self._client, self.experiment_id, state.created.id):
@@ -156,7 +157,7 @@ class RunCopier:
         if trial and content.status != "RUNNING":  # this saves a call. The tags count only once the run has its status.
             tags |= _progress_tags(content)
         run = self._client.create_run(self.experiment_id, milliseconds(content.started), tags, content.name)
-        self._runs[trial] = _Run(run.info.run_id, tags=tags)
+        self._runs[trial], self.has_created = _Run(run.info.run_id, tags=tags), True
         return self._runs[trial]
 
     def _identifying_tags(self, trial: str | None) -> dict[str, str]:

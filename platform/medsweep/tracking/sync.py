@@ -51,7 +51,7 @@ class MlflowSync:
         self._refusal_of_runs: str | None = None  # while it lasts: the thread tries on, since it may be lifted
         self._refusal_of_work: str | None = None
         self._inbox: queue.SimpleQueue[Sequence[Fact] | threading.Event] = queue.SimpleQueue()
-        self._closed = self._has_given_up = self._has_skipped_work = False
+        self._is_closing = self._closed = self._has_given_up = self._has_skipped_work = False
         journal.followers.append(self._inbox.put)
         self._thread = threading.Thread(target=self._copy_until_closed, name="mlflow", daemon=True)
         self._thread.start()
@@ -83,6 +83,7 @@ class MlflowSync:
 
     def close(self, patience: float | None = None) -> bool:
         """Returns whether MLflow has all that the journal has."""
+        self._is_closing = True
         has_caught_up = self._wait(patience)
         self._stop(None if has_caught_up else 0)
         return has_caught_up and not self._has_skipped_work
@@ -162,6 +163,8 @@ class MlflowSync:
                     self._copy_some()
                 except SweepError:  # the journal is broken, and the driver's own thread raises that
                     return
+            if self._is_closing and not self._stale and self._copier and self._copier.has_created:
+                self._copier, self._stale[None] = None, None  # a new one drops any second run
             while waiting and not self._stale:
                 waiting.pop().set()
 

@@ -13,6 +13,7 @@ from medsweep.journal.status import read_state
 from medsweep.journal.writer import Journal
 from medsweep.report import build
 from medsweep.storage.layout import sweep_folder
+from medsweep.tracking import copier
 from medsweep.tracking import sync as sync_module
 from medsweep.tracking.catch_up import sync
 from medsweep.tracking.sync import MlflowSync
@@ -30,12 +31,14 @@ def unreachable(*arguments):
     raise ConnectionError
 
 
-@pytest.mark.parametrize("request_name", ["create_model_version", "log_outputs"])
-def test_a_request_that_is_sent_twice_leaves_one_version(sweep, home, monkeypatch, request_name):
+@pytest.mark.parametrize("request_name", ["create_run", "create_model_version", "log_outputs"])
+def test_a_request_that_is_sent_twice_leaves_one_run_and_one_version(sweep, home, monkeypatch, request_name):
+    monkeypatch.setattr(copier, "has_known_tables", lambda database: False)  # as with a server
     send = getattr(MlflowClient, request_name)
     monkeypatch.setattr(MlflowClient, request_name, lambda *given, **named: [send(*given, **named) for _ in "12"][1])
     assert sync("s").model_uri == "models:/m/1"
     assert [int(version.version) for version in home.client.search_model_versions()] == [1]
+    home.assert_tracked_once("s")
 
 
 @pytest.mark.parametrize("error", [Replaced, StorageError])
