@@ -96,7 +96,7 @@ class Updates:
         """The faster step, if on every replica it gives the plain losses and size of update, from step `at`."""
         saved, faster = {name: tensor.cpu() for name, tensor in self.state().items()}, cache(speed_up)
 
-        def losses(make_step: Callable[[], Step]) -> Tensor:
+        def outcome(make_step: Callable[[], Step]) -> Tensor:
             try:
                 step = make_step()
                 self.load(saved, at)  # making it may have trained
@@ -109,9 +109,9 @@ class Updates:
 
         with self._alone():
             # A graph keeps its activations' memory for good, so the plain step runs first and hands its own back.
-            expected = losses(lambda: self.step)
+            expected = outcome(lambda: self.step)
             torch.cuda.empty_cache()
-            is_trusted = matches_plain(lambda: losses(faster), lambda: expected, TOLERANCE[self.dtype])
+            is_trusted = matches_plain(lambda: outcome(faster), lambda: expected, TOLERANCE[self.dtype])
         return faster() if self._replicas.all_agree(is_trusted, self._device) else self.step
 
     def update_model(self, batch: Batch, rate: Rate) -> tuple[Terms, Tensor | None]:

@@ -173,8 +173,9 @@ def _recorded(
         for fact in facts:
             stored.apply(fact)
         untidy.update(fact.trial for fact in facts if isinstance(fact, Reported | Pruned))
-        drop_spent_checkpoints(sweep, (stored.trials[trial] for trial in sorted(untidy)))
-        best.add(stored.trials[trial] for trial in sorted(untidy))
+        changed = [stored.trials[trial] for trial in sorted(untidy)]
+        drop_spent_checkpoints(sweep, changed)
+        best.add(changed)
         untidy.clear()
 
     mlflow_sync = MlflowSync(tracker, journal)

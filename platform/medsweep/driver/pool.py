@@ -161,16 +161,19 @@ class Pool:
 
     def _answering(self) -> list[WorkerSlot]:
         """All that have answered. A round looks at every slot, so a round for each answer would not scale."""
-        overdue = time.monotonic() - _START_SECONDS
-        for slot in [slot for slot in self.workers.slots if not slot.capacity and slot.called_at < overdue]:
-            say(f"A worker has not started in {_START_SECONDS // 60} minutes, so the sweep asks for another.")
-            slot.handle.kill()
-            self.workers.stop(slot)
+        self._end_overdue_starts()
         busy = {slot.pending: slot for slot in self.workers.slots if slot.pending is not None}
         if not busy:
             time.sleep(_POLL_SECONDS)  # the cluster has no node for us just now
             return []
         return [busy[call] for call in self.workers.backend.wait(list(busy), _POLL_SECONDS)]
+
+    def _end_overdue_starts(self) -> None:
+        overdue = time.monotonic() - _START_SECONDS
+        for slot in [slot for slot in self.workers.slots if not slot.capacity and slot.called_at < overdue]:
+            say(f"A worker has not started in {_START_SECONDS // 60} minutes, so the sweep asks for another.")
+            slot.handle.kill()
+            self.workers.stop(slot)
 
     def _finish_start(self, slot: WorkerSlot) -> None:
         try:
