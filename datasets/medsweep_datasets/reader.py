@@ -6,12 +6,12 @@ Importing a reader is instant: its functions import NumPy and the code that read
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Protocol
 
 from medsweep_datasets.errors import InputError
 from medsweep_datasets.outputs import Output
 from medsweep_datasets.registered import RegisteredModel
+from medsweep_datasets.scratch import scratch_folder
 
 if TYPE_CHECKING:
     from medsweep_datasets.shards.manifest import Manifest
@@ -60,9 +60,9 @@ class Reader:
         if self.simulate is None:
             self.prepare(Path(), out, progress, series=self.demo_size)
             return
-        with TemporaryDirectory() as raw:
-            self.simulate(Path(raw), self.demo_size, 0, progress)
-            self.prepare(Path(raw), out, progress)
+        with scratch_folder() as raw:
+            self.simulate(raw, self.demo_size, 0, progress)
+            self.prepare(raw, out, progress)
 
 
 def as_flags(options: dict[str, Any]) -> list[str]:

@@ -78,7 +78,9 @@ class Shards:
                 self._content(shard)
 
     def _content(self, shard: ShardFile) -> bytes:
-        content = self._fetch(shard)
+        return self._intact(shard, self._fetch(shard))
+
+    def _intact(self, shard: ShardFile, content: bytes) -> bytes:
         if hashlib.sha256(content).hexdigest() != shard.sha256:
             raise self._damaged(shard, "is damaged: its hash differs from the manifest's")
         return content

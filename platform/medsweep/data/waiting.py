@@ -1,6 +1,5 @@
 """Shards that a sweep has checked and then cannot read are the storage's fault, and never a trial's."""
 
-import hashlib
 from functools import partial
 
 from medsweep.errors import StorageError, StorageOutage
@@ -33,13 +32,11 @@ class WaitingShards(Shards):
             content = self._fetch(shard)
         except OSError as error:
             raise StorageOutage(f"Cannot read shard {self._path(shard)}: {error.strerror or 'it is missing'}") from None
-        if hashlib.sha256(content).hexdigest() == shard.sha256:
-            return content
         if len(content) < shard.size:
             raise StorageOutage(f"Cannot read shard {self._path(shard)}: it is truncated")
         try:
-            raise self._damaged(shard, "is damaged: its hash differs from the manifest's")
-        except InputError as error:  # or that the shards were replaced
+            return self._intact(shard, content)
+        except InputError as error:
             raise DamagedShard(str(error)) from None
 
 

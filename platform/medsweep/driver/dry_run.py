@@ -23,7 +23,6 @@ from medsweep.plan.plan import Plan
 from medsweep.plan.recorded import as_recorded, why_new
 from medsweep.plan.warm_start import lessons_to_learn
 from medsweep.report.rows import setting
-from medsweep.scratch import scratch_folder
 from medsweep.signals import interrupted_at
 from medsweep.space.budget import REDUCTION_FACTOR
 from medsweep.space.configs import config_values
@@ -35,6 +34,7 @@ from medsweep.workers.loop import TrainingLoop
 from medsweep.workers.messages import StepResult, TrialSpec
 from medsweep.workers.usage import peak_process_bytes
 from medsweep.workers.worker import WorkerContext
+from medsweep_datasets.scratch import scratch_folder
 from medsweep_models import Recipe
 from medsweep_models.training.compiling import uncompiled
 from medsweep_models.training.precision import without_tf32

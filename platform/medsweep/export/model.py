@@ -16,10 +16,10 @@ from medsweep.export.networks import Networks, write_networks
 from medsweep.export.signature import input_form_of, signature
 from medsweep.export.standalone import FORMAT_VERSION, ArraysInArraysOut, load_wrapper
 from medsweep.export.user_code import names_patients, without_secrets
-from medsweep.scratch import scratch_folder
 from medsweep.settings import variables
 from medsweep.storage.folder import Folder
 from medsweep.storage.layout import model_folder
+from medsweep_datasets.scratch import scratch_folder
 from medsweep_datasets.shards.manifest import Manifest
 from medsweep_models import Inference
 from medsweep_models.protocols.inference import SCORE_TOLERANCE

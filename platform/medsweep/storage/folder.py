@@ -12,7 +12,7 @@ from medsweep.activity import off_the_clock
 from medsweep.console import say
 from medsweep.errors import StorageError, StorageOutage
 from medsweep.redaction import redacted
-from medsweep.scratch import scratch_folder
+from medsweep_datasets.scratch import scratch_folder
 
 Result = TypeVar("Result")
 

@@ -5,8 +5,6 @@ import re
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from urllib.parse import unquote, urlsplit
 
 from mlflow import MlflowClient
@@ -23,6 +21,7 @@ from medsweep.tracking.refusals import ADVICE_BY_STATUS, FORBIDDEN, TOO_LARGE, S
 from medsweep.tracking.tracker import Tracker
 from medsweep.tracking.versions import create_model
 from medsweep_datasets import InputError
+from medsweep_datasets.scratch import scratch_folder
 
 _PROBE_TAG, _PROBE_FILE = "medsweep.version", ".medsweep-probe"
 _PROBE_MB = 2  # over nginx's default limit
@@ -99,8 +98,8 @@ def _has_deleted_model(client: MlflowClient, state: SweepState | None) -> bool:
 
 def _upload_probe(location: str) -> None:
     files = get_artifact_repository(location, tracking_uri=settings.tracking_uri())
-    with TemporaryDirectory() as scratch:
-        probe = Path(scratch, _PROBE_FILE)
+    with scratch_folder() as scratch:
+        probe = scratch / _PROBE_FILE
         probe.write_bytes(bytes(_PROBE_MB * 10**6))
         files.log_artifact(str(probe))
     with suppress(Exception):  # deleting takes a higher permission, which a sweep does not need

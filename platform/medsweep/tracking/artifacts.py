@@ -10,12 +10,12 @@ from mlflow.entities import LifecycleStage
 from medsweep import settings
 from medsweep.journal.state import SweepState
 from medsweep.report.stored import STAMP_FILE
-from medsweep.scratch import scratch_folder
 from medsweep.storage.folder import Folder
 from medsweep.storage.layout import REPORT
 from medsweep.storage.results import FIGURES
 from medsweep.tracking.tracker import open_client
 from medsweep_datasets import InputError
+from medsweep_datasets.scratch import scratch_folder
 
 _REPORT_TAG = "medsweep.report"
 

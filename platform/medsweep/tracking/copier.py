@@ -14,7 +14,7 @@ from medsweep.report.description import description
 from medsweep.tracking.bulk import has_known_tables, insert_runs
 from medsweep.tracking.content import STATUS_OF, RunContent, milliseconds, within_limit
 from medsweep.tracking.leaderboard import saved_view, view_tag
-from medsweep.tracking.refusals import FORBIDDEN, http_status
+from medsweep.tracking.refusals import if_deletable
 from medsweep.tracking.sweep_run import data_input, sweep_run
 from medsweep.tracking.tracker import Tracker, deleted
 from medsweep.tracking.trial_run import trial_run
@@ -145,12 +145,9 @@ class RunCopier:
         rivals = [found, *([self._runs[trial]] if trial in self._runs else [])]
         self._runs[trial], *extra = sorted(rivals, key=lambda run: (run.id not in recorded, run.deleted))
         for run in extra:
-            try:
-                if not run.deleted:
+            if not run.deleted:
+                with if_deletable():
                     self._client.delete_run(run.id)
-            except MlflowException as error:
-                if http_status(error) != FORBIDDEN:  # EDIT permission does not allow deleting
-                    raise
 
     def _create(self, trial: str | None, content: RunContent) -> _Run:
         tags = dict(content.tags)

@@ -10,7 +10,6 @@ from functools import cache
 from importlib.metadata import version
 from importlib.resources import files
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from alembic.script import ScriptDirectory
@@ -21,6 +20,7 @@ from medsweep.console import say
 from medsweep.errors import StorageError
 from medsweep_datasets import InputError
 from medsweep_datasets.outputs import private_file, private_folder
+from medsweep_datasets.scratch import scratch_folder
 
 _PATH_COLUMNS = (
     ("experiments", "artifact_location"),
@@ -91,8 +91,8 @@ def _migrate(database: Path, revision: str | None) -> None:
 
 @contextmanager
 def _staged(database: Path) -> Iterator[Path]:
-    with TemporaryDirectory(prefix=f".{database.name}-", dir=private_folder(database.parent)) as scratch:
-        yield private_file(Path(scratch, database.name))
+    with scratch_folder(f".{database.name}-", private_folder(database.parent)) as scratch:
+        yield private_file(scratch / database.name)
 
 
 def _upgrade(staged: Path, database: Path) -> None:

@@ -106,6 +106,16 @@ def unless_down() -> Iterator[None]:
             raise InputError(explained(error)) from None
 
 
+@contextmanager
+def if_deletable() -> Iterator[None]:
+    """For tidying up a duplicate: it may be gone already, and EDIT permission does not allow deleting."""
+    try:
+        yield
+    except MlflowException as error:
+        if http_status(error) not in (FORBIDDEN, NOT_FOUND):
+            raise
+
+
 def _is_denied_files(error: BaseException) -> bool:
     """Whether an artifact store that the client writes to directly has refused."""
     reply = error if isinstance(error, ClientError) else error.__context__  # boto3 wraps an upload's error

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from medsweep import settings
 from medsweep.journal.status import read_state, sweep_names
-from medsweep.scratch import folder_until_exit
 from medsweep.storage.folder import Folder
 from medsweep.storage.layout import model_folder, open_folder, storage_root, sweep_folder
 from medsweep_datasets import InputError
+from medsweep_datasets.scratch import folder_until_exit
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient

@@ -16,7 +16,7 @@ from medsweep.storage.layout import CARD_FILE
 from medsweep.tracking.champion import ORIGIN_TAG, contest_champion, contestant_tags, is_original
 from medsweep.tracking.content import within_limit
 from medsweep.tracking.logged_model import link_model, log_model
-from medsweep.tracking.refusals import FORBIDDEN, NOT_FOUND, http_status
+from medsweep.tracking.refusals import if_deletable
 
 
 def register_version(
@@ -72,12 +72,9 @@ def _only_version(client: MlflowClient, origin: str, least: int) -> ModelVersion
     found = filter(is_original, client.search_model_versions(f"tags.{ORIGIN_TAG} = '{origin}'"))
     versions = sorted(found, key=lambda version: (int(version.version) < least, int(version.version)))
     for extra in versions[1:]:
-        try:
-            if int(extra.version) > int(versions[0].version):
+        if int(extra.version) > int(versions[0].version):
+            with if_deletable():
                 client.delete_model_version(extra.name, extra.version)
-        except MlflowException as error:
-            if http_status(error) not in (FORBIDDEN, NOT_FOUND):  # EDIT permission does not allow deleting
-                raise
     return next(iter(versions), None)
 
 

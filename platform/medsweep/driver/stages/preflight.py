@@ -9,13 +9,13 @@ import torch
 from medsweep.activity import doing
 from medsweep.errors import SweepError, did_you_mean
 from medsweep.plan.plan import Plan
-from medsweep.scratch import scratch_folder
 from medsweep.space.configs import config_values
 from medsweep.space.goal import Bound
 from medsweep.storage.layout import OUR_PACKAGES
 from medsweep.storage.mistakes import mistake_text, mistakes_named
 from medsweep.workers.worker import WorkerContext
 from medsweep_datasets import InputError
+from medsweep_datasets.scratch import scratch_folder
 from medsweep_models import Inference, Recipe, Score, Trial
 
 _SPARE_CONFIGS = 4  # that are tried before a failure is taken for a mistake

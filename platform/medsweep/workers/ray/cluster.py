@@ -16,11 +16,11 @@ from ray._private import ray_constants
 from ray._private.utils import estimate_available_memory
 
 from medsweep import settings
-from medsweep.scratch import scratch_folder
 from medsweep.workers import allocation
 from medsweep.workers.ray.idle_processes import without_idle_processes
 from medsweep.workers.ray.startup import FOR_A_BUSY_MACHINE, start_patiently
 from medsweep_datasets import InputError
+from medsweep_datasets.scratch import scratch_folder
 
 _TOKEN = secrets.token_hex(32)  # Ray reads one only once in a process, so a second private cluster must share it
 _private_addresses: set[str] = set()

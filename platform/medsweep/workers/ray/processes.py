@@ -21,9 +21,9 @@ from ray.exceptions import RayError
 from medsweep import activity
 from medsweep.activity import Activity, Kind
 from medsweep.errors import WorkerDied
-from medsweep.scratch import folder_until_exit
 from medsweep.workers.ray.nodes import Node, start_on
 from medsweep.workers.stalls import WORKERS_CODE, Stack
+from medsweep_datasets.scratch import folder_until_exit
 
 _ANSWER_SECONDS = 60
 _DUMP_SECONDS = 2.0

@@ -5,13 +5,13 @@ import hashlib
 import os
 import shutil
 import subprocess
-import tempfile
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 import torch
 
+from medsweep_datasets.scratch import scratch_folder
 from medsweep_models.training.compiling import or_fall_back
 
 _SOURCES = Path(__file__).parent
@@ -56,14 +56,14 @@ def _load(command: list[str]) -> ctypes.CDLL:
     kept = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "medsweep" / f"dgpvae-{digest[:16]}.so"
     with suppress(OSError):  # not there yet, or from another system that shares this home
         return ctypes.CDLL(str(kept))
-    with tempfile.TemporaryDirectory() as folder:
-        built = Path(folder, kept.name)
+    with scratch_folder() as folder:
+        built = folder / kept.name
         compiled = subprocess.run([*command, _SOURCES / "library.cpp", "-o", built], capture_output=True, text=True)
         if compiled.returncode:
             raise RuntimeError(f"{command[0]} failed: {compiled.stderr.strip()[:500]}")
         with suppress(OSError):  # either folder may forbid writing or running
             kept.parent.mkdir(0o700, parents=True, exist_ok=True)
-            Path(shutil.copy(built, kept.with_suffix(f".{Path(folder).name}"))).replace(kept)
+            Path(shutil.copy(built, kept.with_suffix(f".{folder.name}"))).replace(kept)
             return ctypes.CDLL(str(kept))
         return ctypes.CDLL(str(built))
 

@@ -12,7 +12,6 @@ from ray.train.v2.api.config import LoggingConfig, RunConfig, ScalingConfig
 
 from medsweep import settings
 from medsweep.errors import DeviceLost, StorageError, WorkerDied
-from medsweep.scratch import scratch_folder
 from medsweep.storage.folder import Folder
 from medsweep.storage.s3 import S3Folder, s3_filesystem
 from medsweep.workers.ray.actor import NAMESPACE
@@ -23,6 +22,7 @@ from medsweep.workers.ray.train.ranks import run_rank
 from medsweep.workers.ray.train.rendezvous import Rendezvous
 from medsweep.workers.ray.train.trainer import GroupTrainer
 from medsweep.workers.worker import WorkerContext
+from medsweep_datasets.scratch import scratch_folder
 
 _TRAIN_SETTINGS = {
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",  # how soon `fit()` notices its end

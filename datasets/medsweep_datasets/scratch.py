@@ -5,7 +5,7 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory  # noqa: TID251
 
 # Its input ends without a line only if this process dies. The pause lets that one's children stop writing.
 _JANITOR = 'trap "" HUP INT TERM; exec 3<&0; { read line <&3 || { sleep 3; rm -rf -- "$0"; }; } &'
