@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from medsweep.journal.status import read_state
 from medsweep_datasets import Shards
 from medsweep_datasets.icu.table.prepare import prepare
 from tests.records import wait_for
@@ -50,7 +51,8 @@ def test_a_killed_sweep_resumes_with_an_unbroken_ones_losses_and_its_model_gives
     command = [sys.executable, *script, "--in-process", "--name=killed"]
     with subprocess.Popen(command, cwd=tmp_path, env=home.environment, stdout=subprocess.DEVNULL) as driver:
         try:
-            wait_for(lambda: (status := home.status("killed")) and any(trial["step"] for trial in status["trials"]))
+            # The journal's step: a running sweep's status also counts steps that a kill would lose.
+            wait_for(lambda: home.status("killed") and any(one.step for one in read_state("killed").trials.values()))
         finally:
             driver.kill()
     assert 0 < home.status("killed")["trials"][0]["step"] < home.status("whole")["trials"][0]["step"]
