@@ -3,6 +3,7 @@ JOBS ?= 2
 DATA ?= data/physionet2012
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+IN_PARALLEL := --numprocesses $(JOBS) --dist loadfile
 
 .PHONY: install demo test test-slow test-ray test-all drills lint bench
 
@@ -18,10 +19,10 @@ demo: $(INSTALLED)
 	$(BIN)/python sweeps/dgpvae_hirid.py --data demo --preset quick --steps 180
 
 test: $(INSTALLED)
-	$(BIN)/python -m pytest -m 'not (slow or ray or drill)' --numprocesses $(JOBS) --dist loadfile
+	$(BIN)/python -m pytest -m 'not (slow or ray or drill)' $(IN_PARALLEL)
 
 test-slow: $(INSTALLED)
-	$(BIN)/python -m pytest -m 'slow and not (ray or drill)'
+	$(BIN)/python -m pytest -m 'slow and not (ray or drill)' $(IN_PARALLEL)
 
 test-ray: $(INSTALLED)
 	$(BIN)/python -m pytest -m 'ray and not drill' --durations=20
@@ -29,7 +30,7 @@ test-ray: $(INSTALLED)
 test-all: test test-slow test-ray
 
 drills: $(INSTALLED)
-	$(BIN)/python -m pytest -m drill --numprocesses $(JOBS) --dist loadfile
+	$(BIN)/python -m pytest -m drill $(IN_PARALLEL)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
