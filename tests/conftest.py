@@ -112,6 +112,19 @@ def command(home, monkeypatch, capsys):
     return run
 
 
+@pytest.fixture
+def medsweep(command):
+    """Runs the command in this process, and gives its output."""
+    from medsweep.cli.app import main
+
+    def run(*arguments, status=0):
+        finished = command(main, "medsweep", *arguments)
+        assert finished.status == status, finished.output
+        return finished.output
+
+    return run
+
+
 @pytest.fixture(scope="session")
 def s3_server(tmp_path_factory):
     from tests import servers

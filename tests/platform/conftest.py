@@ -2,7 +2,6 @@ from contextlib import ExitStack
 
 import pytest
 
-from medsweep.cli.app import main
 from medsweep.driver import pipeline
 from medsweep.tracking import catch_up
 from medsweep.workers.ray import cluster
@@ -41,18 +40,6 @@ def backend(request):
 def run_sweep(command, backend, hirid_folder):
     def run(*flags, sweep=tiny.UNREGISTERED_SWEEP, data=hirid_folder, status=0):
         finished = command(sweep.main, "tiny.py", "--data", data, *backend, *flags)
-        assert finished.status == status, finished.output
-        return finished.output
-
-    return run
-
-
-@pytest.fixture
-def medsweep(command):
-    """Runs the command in this process, and gives its output."""
-
-    def run(*arguments, status=0):
-        finished = command(main, "medsweep", *arguments)
         assert finished.status == status, finished.output
         return finished.output
 
